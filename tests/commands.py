@@ -3,7 +3,11 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parents[1]
 
@@ -62,3 +66,25 @@ def refusal(name, *arguments, cwd, env=None):
     assert result.returncode > 0, result.stdout + result.stderr
     assert "Traceback" not in result.stderr, result.stderr
     return result.stderr
+
+
+def survivors(processes, seconds=60):
+    """Wait for processes to end. Kill and return those that do not.
+
+    A killed process closes its output before it is dead, so the end of the output is too early to
+    look. `psutil.wait_procs` would wait for zombies, which a container may never reap.
+    """
+    deadline = time.monotonic() + seconds
+    while (alive := list(filter(_is_alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    for process in alive:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    return alive
+
+
+def _is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -17,7 +17,7 @@ import capsnet
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
 from capsnet.training.run_folder import RunFolder
-from tests.commands import ROOT, TINY, run, start
+from tests.commands import ROOT, TINY, run, start, survivors
 
 # 500 validation images leave a last batch of 2, so the third of three ranks gets none.
 FEW_STEPS = [*TINY, "data.batch_size=6", "trainer.limit_train_batches=3", "hydra.run.dir=run"]
@@ -97,8 +97,7 @@ def interrupt(process, folder, after_step, send):
     ranks = psutil.Process(process.pid).children(recursive=True)
     send(process.pid)
     output = process.communicate(timeout=120)[0]
-    _, alive = psutil.wait_procs(ranks, timeout=0)
-    assert all(rank.status() == psutil.STATUS_ZOMBIE for rank in alive)
+    assert not survivors(ranks)
     return output, saved_step(folder)
 
 
