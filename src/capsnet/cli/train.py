@@ -17,7 +17,7 @@ from capsnet.training import signals
 from capsnet.training.health import DivergedError
 from capsnet.training.notices import quieten_lightning
 from capsnet.training.process import keep_freed_memory
-from capsnet.training.ranks import end_with_parent
+from capsnet.training.ranks import become_launcher, end_with_parent
 from capsnet.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,8 @@ def train(config: DictConfig) -> float | None:
     if started_by_lightning:
         end_with_parent()
         signals.end_at_once()
+    else:
+        become_launcher()
     folder = RunFolder(config.paths.run_dir)
     if config.resume and len(hydra.overrides.task) == 1 and _is_finished(folder):
         unless = ", unless it stopped early" if config.callbacks.get("early_stopping") else ""
