@@ -4,6 +4,7 @@ import signal
 import pytest
 import torch
 from hydra import compose, initialize_config_dir
+from tensorboard.summary.writer import event_file_writer
 
 from capsnet.cli.command import CONF, override
 from capsnet.training import signals
@@ -15,6 +16,9 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("CAPSNET_DATA_DIR", None)
 torch.set_num_threads(1)
+# TensorBoard reads event files in the order of their names, which end in this count. Only tests
+# resume a run within one process and one second, where file 10 would come before file 9.
+event_file_writer._global_uid = event_file_writer.AtomicCounter(10**6)
 
 
 @pytest.fixture(autouse=True)
