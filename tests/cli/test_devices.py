@@ -96,8 +96,10 @@ def interrupt(process, folder, after_step, send):
         time.sleep(0.02)
     ranks = psutil.Process(process.pid).children(recursive=True)
     send(process.pid)
-    output = process.communicate(timeout=120)[0]
-    assert not survivors(ranks)
+    try:
+        output = process.communicate(timeout=120)[0]
+    finally:
+        assert not survivors(ranks)
     return output, saved_step(folder)
 
 

@@ -26,7 +26,7 @@ def end_with_parent() -> None:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         # No signal comes for a launcher that died before that call.
         if LAUNCHER in os.environ and _has_ended(int(os.environ[LAUNCHER])):
-            sys.exit(1)
+            sys.exit("The process that launched this rank has ended.")
 
 
 def _has_ended(pid: int) -> bool:
