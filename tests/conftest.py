@@ -7,8 +7,8 @@ from hydra import compose, initialize_config_dir
 from tensorboard.summary.writer import event_file_writer
 
 from capsnet.cli.command import CONF, override
-from capsnet.training import signals
-from capsnet.training.notices import quieten_lightning
+from capsnet.training.launch import signals
+from capsnet.training.launch.notices import quieten_lightning
 from tests import commands
 
 # Tests run side by side, and so do the processes that they start.

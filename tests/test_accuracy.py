@@ -2,7 +2,7 @@
 
 import pytest
 
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import run
 
 ON_SAMPLE = ["data=mnist_sample", "trainer.max_epochs=4"]

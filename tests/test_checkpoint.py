@@ -9,7 +9,7 @@ from capsnet.checkpoint import FORMAT
 from capsnet.data import SampleDataModule
 from capsnet.errors import InputError
 from capsnet.layers import DynamicRouting
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

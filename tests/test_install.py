@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT, TINY
 
 

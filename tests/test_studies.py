@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT
 
 SHORT = (

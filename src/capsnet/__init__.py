@@ -4,13 +4,18 @@ Axis letters, everywhere: B batch, I input capsules, J output capsules, D input 
 E output capsule size, K objects in an image, C H W image.
 """
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from capsnet.moved import Aliases
 
 if TYPE_CHECKING:
     from torch import nn
 
 __all__ = ["load"]
+
+sys.meta_path.append(Aliases())
 
 
 def load(path: str | Path | None = None, *, trust_code: bool = False) -> "nn.Module":

@@ -9,7 +9,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 from capsnet.analysis import dashboard, figures
 from capsnet.checkpoint import Checkpoint, write_checkpoint
-from capsnet.training import stopwatch
+from capsnet.training.callbacks import stopwatch
 from capsnet.training.experiment import Experiment
 from tests import commands
 from tests.analysis.examples import EVERY_FIGURE

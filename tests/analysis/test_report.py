@@ -4,7 +4,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from capsnet.analysis.report import Report, Run
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import refusal
 
 

@@ -16,7 +16,7 @@ from torch.testing import assert_close
 import capsnet
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT, TINY, run, start, survivors
 
 # 500 validation images leave a last batch of 2, so the third of three ranks gets none.

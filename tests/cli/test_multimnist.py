@@ -8,7 +8,7 @@ from PIL import Image
 
 import capsnet
 from capsnet.data import MultiMNISTDataModule
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import TINY, run
 
 FIGURES = {"learning_curves", "confusion_matrix", "separation", "routing_health", "routing_map"}

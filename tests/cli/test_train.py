@@ -6,7 +6,7 @@ from hydra.errors import InstantiationException
 
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT, TINY, refusal, run
 
 

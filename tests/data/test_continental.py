@@ -4,7 +4,7 @@ import torch
 from scipy import ndimage
 
 from capsnet.data import ContinentalMNISTDataModule, MNISTDataModule, SampleDataModule, Splits
-from capsnet.data.continental import restyle
+from capsnet.data.sets.continental import restyle
 
 
 @pytest.fixture

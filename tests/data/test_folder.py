@@ -10,7 +10,7 @@ from PIL import Image
 from capsnet.checkpoint import Checkpoint
 from capsnet.cli.command import override
 from capsnet.data import FolderDataModule, SampleDataModule, capacity
-from capsnet.data.pictures import fit_picture, open_picture
+from capsnet.data.user.pictures import fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
 from tests import commands

@@ -11,7 +11,8 @@ import pytest
 import torch
 from torchvision.datasets import MNIST
 
-from capsnet.data import MNISTDataModule, SampleDataModule, download
+from capsnet.data import MNISTDataModule, SampleDataModule
+from capsnet.data.sets import download
 from capsnet.errors import InputError
 from tests.commands import refusal
 

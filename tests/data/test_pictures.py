@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from capsnet.data.pictures import fit_picture, open_picture, pictures_in
+from capsnet.data.user.pictures import fit_picture, open_picture, pictures_in
 from capsnet.errors import InputError
 
 GREYS = np.array([[0, 51, 102], [153, 204, 255]], np.uint8)

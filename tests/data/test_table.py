@@ -7,7 +7,7 @@ from PIL import Image
 
 from capsnet.cli.command import override
 from capsnet.data import TableDataModule, capacity
-from capsnet.data.pictures import fit_picture
+from capsnet.data.user.pictures import fit_picture
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
 from tests import commands

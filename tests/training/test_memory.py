@@ -6,11 +6,11 @@ from PIL import Image
 from torch import nn
 
 from capsnet.cli.command import override
-from capsnet.data import folder
 from capsnet.data.capacity import cgroup_limits
+from capsnet.data.user import folder
 from capsnet.errors import InputError
-from capsnet.training import memory
 from capsnet.training.experiment import Experiment
+from capsnet.training.launch import memory
 
 PAPER = ["data=mnist_sample", "model=capsnet", "trainer.accelerator=cpu"]
 

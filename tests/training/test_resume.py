@@ -13,9 +13,9 @@ from torch.testing import assert_close
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.errors import InputError
-from capsnet.training import signals
+from capsnet.training.callbacks.health import DivergedError
 from capsnet.training.experiment import Experiment
-from capsnet.training.health import DivergedError
+from capsnet.training.launch import signals
 from tests.commands import TINY
 
 SHORT = [

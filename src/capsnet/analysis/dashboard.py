@@ -17,7 +17,7 @@ from capsnet.analysis.routing import Health, routing_health
 from capsnet.checkpoint import Checkpoint
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.files import write_atomically
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 

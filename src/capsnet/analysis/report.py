@@ -17,7 +17,7 @@ from yaml import YAMLError
 
 from capsnet.errors import InputError
 from capsnet.spreadsheet import cell
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 
 Row = dict[str, Any]
 

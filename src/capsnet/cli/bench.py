@@ -22,8 +22,8 @@ def bench(config: DictConfig) -> None:
 
     import torch  # here, so that --help need not load it
 
-    from capsnet.analysis.bench import measure, tables
-    from capsnet.analysis.bench_workload import Setting
+    from capsnet.bench.comparison import measure, tables
+    from capsnet.bench.workload import Setting
 
     if config.device == "cuda" and not torch.cuda.is_available():
         raise InputError("device=cuda, but torch finds no GPU. Use device=cpu.")

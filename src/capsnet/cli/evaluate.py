@@ -9,7 +9,7 @@ from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.errors import InputError, require_counts
 from capsnet.files import write_atomically
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
     from capsnet.analysis.observations import Observations

@@ -8,7 +8,7 @@ from capsnet.analysis.report import Report, Run
 from capsnet.cli.command import run_command
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 
 
 def main() -> None:

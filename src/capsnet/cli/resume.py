@@ -11,7 +11,7 @@ from yaml import YAMLError
 
 from capsnet.cli.command import CONF, override, read_overrides
 from capsnet.errors import InputError
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch.run_folder import RunFolder
 
 
 def prepare_resume() -> bool:

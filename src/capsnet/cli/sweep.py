@@ -14,8 +14,8 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.command import fail, override
-from capsnet.training import signals
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.launch import signals
+from capsnet.training.launch.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from omegaconf import DictConfig
 from capsnet.cli.command import fail, run_command, short_errors
 from capsnet.cli.resume import prepare_resume, resume_command
 from capsnet.cli.sweep import run_job
-from capsnet.training import signals
-from capsnet.training.health import DivergedError
-from capsnet.training.notices import quieten_lightning
-from capsnet.training.process import keep_freed_memory
-from capsnet.training.ranks import become_launcher, end_with_parent
-from capsnet.training.run_folder import RunFolder
+from capsnet.training.callbacks.health import DivergedError
+from capsnet.training.launch import signals
+from capsnet.training.launch.notices import quieten_lightning
+from capsnet.training.launch.process import keep_freed_memory
+from capsnet.training.launch.ranks import become_launcher, end_with_parent
+from capsnet.training.launch.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -1,20 +1,24 @@
 """Data sets held in memory, and the LightningDataModule that serves them."""
 
-from capsnet.data.affine import AffNISTDataModule, AffNISTStyleDataModule, PlacedMNISTDataModule
 from capsnet.data.batches import Batch
-from capsnet.data.continental import ContinentalMNISTDataModule
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.folder import FolderDataModule
-from capsnet.data.mnist import MNISTDataModule, SampleDataModule
-from capsnet.data.multimnist import MultiMNISTDataModule
-from capsnet.data.splits import Split, Splits
-from capsnet.data.table import TableDataModule
-from capsnet.data.vision import (
+from capsnet.data.sets.affine import (
+    AffNISTDataModule,
+    AffNISTStyleDataModule,
+    PlacedMNISTDataModule,
+)
+from capsnet.data.sets.continental import ContinentalMNISTDataModule
+from capsnet.data.sets.mnist import MNISTDataModule, SampleDataModule
+from capsnet.data.sets.multimnist import MultiMNISTDataModule
+from capsnet.data.sets.vision import (
     CIFAR10DataModule,
     FashionMNISTDataModule,
     KMNISTDataModule,
     SVHNDataModule,
 )
+from capsnet.data.splits import Split, Splits
+from capsnet.data.user.folder import FolderDataModule
+from capsnet.data.user.table import TableDataModule
 
 __all__ = [
     "AffNISTDataModule",

@@ -12,8 +12,8 @@ from capsnet.checkpoint import Description
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
 from capsnet.data.batches import EvaluationBatches
 from capsnet.data.capacity import require_memory
-from capsnet.data.examples import Examples, complete, listed
-from capsnet.data.own import OwnDataModule
+from capsnet.data.user.examples import Examples, complete, listed
+from capsnet.data.user.own import OwnDataModule
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
 

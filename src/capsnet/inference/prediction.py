@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from capsnet.data.pictures import is_picture, pictures_in
+from capsnet.data.user.pictures import is_picture, pictures_in
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from capsnet.checkpoint import Description
-from capsnet.data.pictures import fit_picture, open_picture
+from capsnet.data.user.pictures import fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.inference.handwriting import prepare_digit
 

@@ -1,10 +1,10 @@
 """Capsule layers. They need only torch."""
 
-from capsnet.layers.attention import AttentionRouting
 from capsnet.layers.decoder import Decoder
 from capsnet.layers.dense import DenseCapsules
 from capsnet.layers.primary import PrimaryCapsules
-from capsnet.layers.routing import DynamicRouting
+from capsnet.layers.routing.attention import AttentionRouting
+from capsnet.layers.routing.dynamic import DynamicRouting
 from capsnet.layers.squash import squash
 from capsnet.layers.stem import Stem
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from capsnet.errors import InputError, require_counts
 from capsnet.layers.fast import blocks
 from capsnet.layers.fast.guard import fast_is_safe, is_eager, is_stock
-from capsnet.layers.routing import DynamicRouting
+from capsnet.layers.routing.dynamic import DynamicRouting
 
 
 class DenseCapsules(nn.Module):

@@ -15,11 +15,11 @@ from omegaconf import DictConfig, OmegaConf
 from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError, require_between, require_counts, require_flags
-from capsnet.training.devices import build_trainer
-from capsnet.training.memory import require_room
+from capsnet.training.callbacks.progress import ProgressBar
+from capsnet.training.launch.devices import build_trainer
+from capsnet.training.launch.memory import require_room
+from capsnet.training.launch.run_folder import RunFolder
 from capsnet.training.module import CapsuleModule
-from capsnet.training.progress import ProgressBar
-from capsnet.training.run_folder import RunFolder
 from capsnet.training.saving import passed_threshold
 
 log = logging.getLogger(__name__)

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from capsnet.checkpoint import Description
 from capsnet.data import Batch
 from capsnet.losses import CapsuleLoss, CrossEntropyLoss
-from capsnet.training import health
+from capsnet.training.callbacks import health
+from capsnet.training.callbacks.stopwatch import Stopwatch
 from capsnet.training.metrics import Totals, answers_for
 from capsnet.training.schedules import exponential
-from capsnet.training.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from hydra.core.hydra_config import HydraConfig
 from lightning import Callback, LightningModule, Trainer
 from omegaconf import DictConfig
 
-from capsnet.training import signals
+from capsnet.training.callbacks.health import DivergedError
 from capsnet.training.experiment import Experiment
-from capsnet.training.health import DivergedError
-from capsnet.training.provenance import describe_launch
-from capsnet.training.ranks import wait_for_ranks
+from capsnet.training.launch import signals
+from capsnet.training.launch.provenance import describe_launch
+from capsnet.training.launch.ranks import wait_for_ranks
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from capsnet.checkpoint import write_checkpoint
 from capsnet.errors import require_between
-from capsnet.training import signals
+from capsnet.training.launch import signals
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

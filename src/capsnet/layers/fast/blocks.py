@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
-from capsnet.layers.routing import DynamicRouting, couple
+from capsnet.layers.routing.dynamic import DynamicRouting, couple
 from capsnet.layers.squash import squash
 
 BLOCK = 3 * 2**19  # votes' elements in a block

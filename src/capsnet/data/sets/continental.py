@@ -12,7 +12,7 @@ import torch
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from capsnet.data.mnist import MNISTDataModule
+from capsnet.data.sets.mnist import MNISTDataModule
 from capsnet.data.splits import Split, Splits
 
 ZOOM = 4  # strokes are drawn this much larger, and come out smooth

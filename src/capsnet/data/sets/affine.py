@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from capsnet.data.affnist import read_affnist
-from capsnet.data.framed import CHUNK, FramedDigitsDataModule, fixed_draws
+from capsnet.data.sets.affnist import read_affnist
+from capsnet.data.sets.framed import CHUNK, FramedDigitsDataModule, fixed_draws
 from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import Augmentation, to_bytes
 from capsnet.errors import InputError

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from capsnet.data.mnist import MNISTDataModule, SampleDataModule
+from capsnet.data.sets.mnist import MNISTDataModule, SampleDataModule
 from capsnet.data.splits import Split, Splits
 from capsnet.errors import require_flags
 

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from tabulate import tabulate
 
-from capsnet.analysis import bench_meters as meters
-from capsnet.analysis.bench_workload import Job, Setting, Workload
+from capsnet.bench import meters
+from capsnet.bench.workload import Job, Setting, Workload
 
 PATHS = {"plain": False, "fast": True}
 

@@ -12,9 +12,9 @@ from typing import TextIO
 
 import numpy as np
 
-from capsnet.data.arrays import Table, number
 from capsnet.data.capacity import require_memory
-from capsnet.data.examples import listed
+from capsnet.data.user.arrays import Table, number
+from capsnet.data.user.examples import listed
 from capsnet.errors import InputError
 
 FEWEST_CELLS = 16  # a line with fewer, above the table, is a title or a note

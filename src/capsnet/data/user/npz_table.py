@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from capsnet.data.arrays import Table
 from capsnet.data.capacity import require_memory
-from capsnet.data.examples import SPLIT_WORDS, listed, split_named, words
+from capsnet.data.user.arrays import Table
+from capsnet.data.user.examples import SPLIT_WORDS, listed, split_named, words
 from capsnet.errors import InputError
 
 ROLES = {

@@ -7,9 +7,15 @@ import numpy as np
 from torch import Tensor
 from tqdm import tqdm
 
-from capsnet.data.examples import Examples, by_split, listed, split_named, warn
-from capsnet.data.own import DEFAULT_SIZE, OwnDataModule, default_size
-from capsnet.data.pictures import fit_picture, is_picture, open_picture, pictures_in, visible_in
+from capsnet.data.user.examples import Examples, by_split, listed, split_named, warn
+from capsnet.data.user.own import DEFAULT_SIZE, OwnDataModule, default_size
+from capsnet.data.user.pictures import (
+    fit_picture,
+    is_picture,
+    open_picture,
+    pictures_in,
+    visible_in,
+)
 from capsnet.errors import InputError
 
 LAYOUT = "Give each class a folder, as in cats/1.jpg or train/cats/1.jpg."

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from capsnet.data.capacity import require_memory
-from capsnet.data.framed import CHUNK, FramedDigitsDataModule, fixed_draws
-from capsnet.data.pairs import PairBatches
+from capsnet.data.sets.framed import CHUNK, FramedDigitsDataModule, fixed_draws
+from capsnet.data.sets.pairs import PairBatches
 from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import Augmentation, to_bytes
 from capsnet.errors import InputError, require_counts

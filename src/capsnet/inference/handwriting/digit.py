@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from capsnet.inference.card import find_card
-from capsnet.inference.ink import find_ink, to_grey
-from capsnet.inference.strokes import bounds, find_strokes, near_edge, stroke_width
+from capsnet.inference.handwriting.card import find_card
+from capsnet.inference.handwriting.ink import find_ink, to_grey
+from capsnet.inference.handwriting.strokes import bounds, find_strokes, near_edge, stroke_width
 
 FRAME, BOX = 28, 20  # a digit's longer side fills the box, and its mass is centred in the frame
 CENTRE = 14

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from capsnet.data.capacity import require_memory
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.examples import Examples, class_names, complete, warn
 from capsnet.data.splits import Outline, Split, Splits
+from capsnet.data.user.examples import Examples, class_names, complete, warn
 from capsnet.errors import InputError, require_between, require_counts
 
 DEFAULT_SIZE = (32, 32)

@@ -9,8 +9,8 @@ import torch
 from torchvision import datasets
 
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.download import download
-from capsnet.data.idx import find_idx, read_idx_split
+from capsnet.data.sets.download import download
+from capsnet.data.sets.idx import find_idx, read_idx_split
 from capsnet.data.splits import Split, Splits
 from capsnet.errors import InputError, require_counts
 

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from capsnet.inference.strokes import bounds, near_edge, stroke_width
+from capsnet.inference.handwriting.strokes import bounds, near_edge, stroke_width
 
 SMALLEST = 24  # pixels along a side
 LONGEST = 2.2  # the longer side over the shorter, which a bold 1 exceeds

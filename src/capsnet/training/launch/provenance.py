@@ -16,7 +16,7 @@ PACKAGES = ["capsnet", "torch", "torchvision", "lightning", "hydra-core", "torch
 
 def git_commit() -> str | None:
     """The commit of the checkout that this code runs from, marked if it has local changes."""
-    root = Path(__file__).parents[3]
+    root = Path(__file__).parents[4]
     if not (root / ".git").exists():
         return None
     command = [

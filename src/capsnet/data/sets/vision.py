@@ -12,8 +12,8 @@ from torchvision import datasets
 from torchvision.datasets.utils import check_integrity, extract_archive
 
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.download import download
-from capsnet.data.mnist import DIGITS, MNISTDataModule
+from capsnet.data.sets.download import download
+from capsnet.data.sets.mnist import DIGITS, MNISTDataModule
 from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import trim
 from capsnet.errors import InputError, require_counts

@@ -13,9 +13,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
-from capsnet.analysis.bench_workload import Job, Setting, Workload
+from capsnet.bench.workload import Job, Setting, Workload
 from capsnet.errors import InputError
-from capsnet.training.process import keep_freed_memory
+from capsnet.training.launch.process import keep_freed_memory
 
 WARM_UP = 3  # the heap grows for about this many steps, and fresh pages are slow
 

@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from capsnet.data.arrays import Table
-from capsnet.data.csv_table import read_csv
-from capsnet.data.examples import Examples, by_split
-from capsnet.data.npz_table import read_npz
-from capsnet.data.own import OwnDataModule, default_size
-from capsnet.data.pictures import fit_picture, visible_in
+from capsnet.data.user.arrays import Table
+from capsnet.data.user.csv_table import read_csv
+from capsnet.data.user.examples import Examples, by_split
+from capsnet.data.user.npz_table import read_npz
+from capsnet.data.user.own import OwnDataModule, default_size
+from capsnet.data.user.pictures import fit_picture, visible_in
 from capsnet.errors import InputError
 
 

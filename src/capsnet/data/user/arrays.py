@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet.data.examples import Examples
+from capsnet.data.user.examples import Examples
 from capsnet.errors import InputError
 
 # As programs write it. In other letter cases some are names: na is a Japanese syllable.

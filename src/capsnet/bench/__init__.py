@@ -1,0 +1,1 @@
+"""Timing the fast path beside the plain one."""

@@ -1,0 +1,1 @@
+"""The user's own folders, tables and pictures."""

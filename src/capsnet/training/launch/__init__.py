@@ -1,0 +1,1 @@
+"""What surrounds a run: devices, ranks, signals, memory and the run folder."""
