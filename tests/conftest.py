@@ -7,6 +7,7 @@ from hydra import compose, initialize_config_dir
 from tensorboard.summary.writer import event_file_writer
 
 from capsnet.cli.command import CONF, override
+from capsnet.layers.fast import agreement, blocks, convolution, patches
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
 from tests import commands
@@ -53,3 +54,31 @@ def tiny_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     commands.run("train", *commands.TINY, "hydra.run.dir=run", cwd=folder)
     return folder / "run"
+
+
+@pytest.fixture
+def went_fast(monkeypatch):
+    """The set of layers that have taken their fast form, so that no test passes on a fallback."""
+    layers = set()
+
+    def watch(layer, module, name):
+        original = getattr(module, name)
+
+        def watched(*args):
+            layers.add(layer)
+            return original(*args)
+
+        monkeypatch.setattr(module, name, watched)
+
+    def compare_unwatched(*args, compare=agreement._difference):
+        before = set(layers)
+        difference = compare(*args)
+        layers.intersection_update(before)
+        return difference
+
+    watch("stem", patches, "convolve_and_relu")
+    watch("primary", convolution, "convolve")
+    watch("primary, few", patches, "convolve_few")
+    watch("dense", blocks, "route")
+    monkeypatch.setattr(agreement, "_difference", compare_unwatched)
+    return layers

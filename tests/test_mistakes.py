@@ -11,7 +11,13 @@ from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet
 from capsnet.training.module import CapsuleModule
 
-both_paths = pytest.mark.parametrize("fast", [True, False])
+
+@pytest.fixture(params=[True, False], ids=["fast", "plain"])
+def fast(request, went_fast):
+    yield request.param
+    whole_model = "primary_capsule" not in request.node.name
+    expected = {"stem", "primary", "dense"} if whole_model else {"primary"}
+    assert went_fast == (expected if request.param else set())
 
 
 def small(**options):
@@ -23,24 +29,23 @@ def test_couplings_sum_to_one_over_the_outputs():
         assert_close(coupling.sum(dim=2), torch.ones(2, 7))
 
 
-@both_paths
 def test_a_prediction_does_not_depend_on_its_batch(fast):
     model, images = small(fast=fast, class_std=0.5), torch.rand(64, 1, 28, 28)
     assert_close(model(images).capsules[3], model(images[3:4]).capsules[0], atol=1e-3, rtol=0)
 
 
-@both_paths
 def test_a_primary_capsule_is_the_channels_of_one_pixel(fast):
-    layer = PrimaryCapsules(8, types=2, dim=4, kernel_size=1, stride=1, fast=fast).double()
-    layer.conv.weight.data = torch.eye(8).double()[..., None, None]
+    # Each channel copies the corner of its window, and the input codes where it is.
+    layer = PrimaryCapsules(16, types=4, dim=4, fast=fast).double()
+    layer.conv.weight.data.zero_()[:, :, 0, 0] = torch.eye(16)
     layer.conv.bias.data.zero_()
-    channel, row, column = torch.meshgrid(*map(torch.arange, (8, 2, 3)), indexing="ij")
-    coded = (100 * row + 10 * column + channel).double()[None]
+    channel, row, column = torch.meshgrid(*map(torch.arange, (16, 20, 18)), indexing="ij")
+    coded = (10_000 * row + 100 * column + channel + 1).double().expand(8, -1, -1, -1)
     expected = [
-        [100 * y + 10 * x + 4 * kind + k for k in range(4)]
-        for y in range(2)
-        for x in range(3)
-        for kind in range(2)
+        [10_000 * 2 * y + 100 * 2 * x + 4 * kind + k + 1 for k in range(4)]
+        for y in range(6)
+        for x in range(5)
+        for kind in range(4)
     ]
     assert_close(layer(coded)[0], squash(torch.tensor(expected).double()))
 
@@ -53,12 +58,11 @@ def test_losses_match_values_worked_by_hand():
     assert terms["loss"] == pytest.approx(0.88 + 0.098)
 
 
-@both_paths
 def test_two_classes_can_both_be_present(fast):
     model = small(fast=fast)
     weight = model.classes.weight.data  # [I,D,J,E]
     weight[:, :, 0] = weight[:, :, 1] = 30 * weight[:, :, 2]
-    assert (model(torch.rand(2, 1, 28, 28)).scores[:, :2] > 0.9).all()
+    assert (model(torch.rand(8, 1, 28, 28)).scores[:, :2] > 0.9).all()
 
 
 @pytest.mark.parametrize("training", [True, False])
@@ -83,7 +87,6 @@ def test_gradients_are_finite_at_extreme_capsules(value, dtype):
         assert torch.autograd.grad(output.sum(), votes)[0].isfinite().all()
 
 
-@both_paths
 def test_gradients_are_finite_for_a_blank_batch(fast):
     module = CapsuleModule(small(fast=fast))  # the biases start at 0, so every capsule is 0
     scores, terms = module.score(Batch.of(torch.zeros(64, 1, 28, 28), torch.arange(64) % 10))

@@ -16,7 +16,6 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from torch import Tensor, nn
 
-from capsnet import layers, models
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
 
@@ -24,7 +23,10 @@ FORMAT = 1
 SHIPPED = Path(__file__).with_name("weights") / "mnist.ckpt"
 # Whole names, not prefixes: a dotted path can lead from one of our modules to any other.
 OWN_TARGETS = [
-    f"{module.__name__}.{name}" for module in (layers, models) for name in module.__all__
+    *(f"capsnet.models.{name}" for name in ("CapsNet", "CNN", "EfficientCapsNet", "Output")),
+    *(f"capsnet.layers.{name}" for name in ("Stem", "PrimaryCapsules", "DenseCapsules", "Decoder")),
+    *(f"capsnet.layers.{name}" for name in ("DynamicRouting", "AttentionRouting")),
+    *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),
 ]
 
 

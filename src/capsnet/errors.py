@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the fix, and commands print it alone."""
 
 
+class DivergedError(InputError):
+    """Training met NaN or infinity. Raised on all ranks at once."""
+
+
 def require_counts(minimum: int = 1, /, **values: object) -> None:
     """Refuse any of `values` that is not a whole number of at least `minimum`."""
     for name, value in values.items():
@@ -30,6 +34,16 @@ def require_between(low: float, high: float = math.inf, /, **values: object) -> 
     for name, value in values.items():
         if not isinstance(value, int | float) or not low <= value <= high:
             raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
+
+
+def require_functions(**values: object) -> None:
+    """Refuse any of `values` that is neither None nor callable."""
+    for name, value in values.items():
+        if not (value is None or callable(value)):
+            raise InputError(
+                f"{name} must be a function, not {value!r}. On the command line, choose one with "
+                f"{name}=NAME."
+            )
 
 
 def require_flags(**values: object) -> None:

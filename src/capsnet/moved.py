@@ -1,4 +1,4 @@
-"""The earlier names of modules, which programs, stored configs and pickled models still use."""
+"""The earlier names of modules, which programs and stored configs still use."""
 
 import sys
 from collections.abc import Sequence

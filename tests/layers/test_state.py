@@ -38,7 +38,8 @@ def transforms(monkeypatch):
     calls, original = [], convolution._spread_kernel
 
     def watched(*args, **options):
-        calls.append(True)
+        if args[0].dtype == torch.float32:  # the comparison with the plain form is in float64
+            calls.append(True)
         return original(*args, **options)
 
     monkeypatch.setattr(convolution, "_spread_kernel", watched)

@@ -2,10 +2,11 @@
 
 from capsnet.layers.decoder import Decoder
 from capsnet.layers.dense import DenseCapsules
+from capsnet.layers.fast.agreement import recheck_fast_forms
 from capsnet.layers.primary import PrimaryCapsules
 from capsnet.layers.routing.attention import AttentionRouting
 from capsnet.layers.routing.dynamic import DynamicRouting
-from capsnet.layers.squash import squash
+from capsnet.layers.squash import exponential_squash, squash
 from capsnet.layers.stem import Stem
 
 __all__ = [
@@ -15,5 +16,7 @@ __all__ = [
     "DynamicRouting",
     "PrimaryCapsules",
     "Stem",
+    "exponential_squash",
+    "recheck_fast_forms",
     "squash",
 ]

@@ -1,15 +1,16 @@
 """Fully connected capsules: the paper's DigitCaps."""
 
+import copy
 import math
-from typing import cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import InputError, require_counts
-from capsnet.layers.fast import blocks
-from capsnet.layers.fast.guard import fast_is_safe, is_eager, is_stock
-from capsnet.layers.routing.dynamic import DynamicRouting
+from capsnet.errors import InputError, require_counts, require_functions
+from capsnet.layers.fast import forms
+from capsnet.layers.routing import DynamicRouting
+from capsnet.layers.squash import Squash
 
 
 class DenseCapsules(nn.Module):
@@ -17,9 +18,11 @@ class DenseCapsules(nn.Module):
 
     Args:
         routing: Any module from votes [B,I,J,E] to capsules [B,J,E]; by default three rounds of
-            dynamic routing. If it has a method `build(I, J, E)`, that is called once.
-        weight_std: The spread of the starting weights. By default, inputs of length 1 add up to
-            a vector of length 1 before the squash, whatever the number of capsules.
+            dynamic routing. If it has a method `build(I, J, E)`, that is called once. If another
+            layer already has this module, this one takes a copy.
+        weight_std: The standard deviation of the starting weights. By default, inputs of length 1
+            add up to a vector of length 1 before the squash, whatever the number of capsules.
+        squash: The routing's non-linearity, unless the routing was given one of its own.
         fast: Take a faster route to the same result where there is one.
     """
 
@@ -32,6 +35,7 @@ class DenseCapsules(nn.Module):
         routing: nn.Module | None = None,
         *,
         weight_std: float | None = None,
+        squash: Squash | None = None,
         fast: bool = True,
     ) -> None:
         super().__init__()
@@ -43,6 +47,7 @@ class DenseCapsules(nn.Module):
                 f"routing must be a module, not {routing!r}. On the command line, choose one with "
                 "routing=NAME and not model.routing=NAME."
             )
+        require_functions(squash=squash)
         self.in_capsules, self.in_dim = in_capsules, in_dim
         self.out_capsules, self.out_dim = out_capsules, out_dim
         self.fast = fast
@@ -50,7 +55,7 @@ class DenseCapsules(nn.Module):
             weight_std = out_capsules / math.sqrt(in_capsules * out_dim)
         self.weight = nn.Parameter(torch.empty(in_capsules, in_dim, out_capsules, out_dim))
         nn.init.normal_(self.weight, std=weight_std)
-        self.routing = DynamicRouting() if routing is None else routing
+        self.routing = _adopt(DynamicRouting() if routing is None else routing, squash)
         if callable(build := getattr(self.routing, "build", None)):
             build(in_capsules, out_capsules, out_dim)
 
@@ -60,27 +65,30 @@ class DenseCapsules(nn.Module):
         return torch.einsum("bid,idje->bije", u, self.weight)
 
     def forward(self, u: Tensor) -> Tensor:
-        if self._goes_fast(u):
-            self._check(u)
-            return blocks.route(u, self.weight, cast(DynamicRouting, self.routing))
+        if self.fast and forms.dense_goes_fast(self, u, DenseCapsules):
+            return forms.dense(self, u)
         return self.routing(self.votes(u)).to(self.weight.dtype)
 
-    def _goes_fast(self, u: Tensor) -> bool:
-        # The fast form calls neither `votes` nor the routing module, so both must be ours.
-        return (
-            self.fast
-            and is_eager(u)
-            and blocks.pays(u)
-            and fast_is_safe(u, self.weight, *self.routing.parameters())
-            and is_stock(self.routing, DynamicRouting)
-            and getattr(self.votes, "__func__", None) is DenseCapsules.votes
-        )
-
     def _check(self, u: Tensor) -> None:
-        if u.shape[1:] != (self.in_capsules, self.in_dim):
+        if u.shape[1:] != self.weight.shape[:2]:
             raise InputError(
                 f"Expected capsules [B, {self.in_capsules}, {self.in_dim}], got {list(u.shape)}."
             )
 
     def extra_repr(self) -> str:
         return f"{self.in_capsules}×{self.in_dim} -> {self.out_capsules}×{self.out_dim}"
+
+
+def _adopt(routing: Any, squash: Squash | None) -> nn.Module:
+    """The routing as one layer's own. Shared, its parameters would have the last layer's sizes."""
+    if getattr(routing, "_has_layer", False):
+        routing = copy.deepcopy(routing)
+    routing._has_layer = True
+    if squash is not None:
+        if not hasattr(routing, "squash"):
+            raise InputError(
+                f"{type(routing).__name__} has no `squash` attribute, so it cannot take another "
+                "squash. Give it one and call that, or leave squash= out."
+            )
+        routing.squash = routing.squash or squash
+    return routing

@@ -1,13 +1,18 @@
 """Convolutional capsules: the paper's PrimaryCapsules."""
 
-from typing import Self, cast
+from typing import Self
 
 from torch import Tensor, nn
 
-from capsnet.errors import InputError, require_between, require_counts, require_flags
-from capsnet.layers.fast import convolution, patches
-from capsnet.layers.fast.guard import conv_is_safe, is_eager
-from capsnet.layers.squash import squash
+from capsnet.errors import (
+    InputError,
+    require_between,
+    require_counts,
+    require_flags,
+    require_functions,
+)
+from capsnet.layers.fast import convolution, forms
+from capsnet.layers.squash import Squash, squash
 
 
 class PrimaryCapsules(nn.Module):
@@ -18,6 +23,7 @@ class PrimaryCapsules(nn.Module):
     Args:
         relu: Apply a ReLU before the squash, which the paper does not.
         scale: Multiply the convolution by this before its bias, as the authors' code does.
+        squash: The non-linearity, in place of equation 1.
         fast: Take a faster route to the same result where there is one.
     """
 
@@ -31,6 +37,7 @@ class PrimaryCapsules(nn.Module):
         *,
         relu: bool = False,
         scale: float = 1.0,
+        squash: Squash | None = None,
         fast: bool = True,
     ) -> None:
         super().__init__()
@@ -39,6 +46,8 @@ class PrimaryCapsules(nn.Module):
         )
         require_between(0, scale=scale)
         require_flags(relu=relu, fast=fast)
+        require_functions(squash=squash)
+        self.squash = squash
         self.types, self.dim = types, dim
         self.kernel_size, self.stride = kernel_size, stride
         self.relu, self.scale, self.fast = relu, scale, fast
@@ -55,30 +64,20 @@ class PrimaryCapsules(nn.Module):
         return (height - size) // self.stride + 1, (width - size) // self.stride + 1
 
     def forward(self, features: Tensor) -> Tensor:
-        maps = self._fast_maps(features) if self.fast else None
-        if maps is None:
-            maps = self.conv(features if self.scale == 1 else features * self.scale)
-            # Channels go last, so that a capsule is D channels of one pixel and not D pixels.
-            maps = maps.permute(0, 2, 3, 1)
+        maps = self.maps(features)
         if self.relu:
             maps = maps.relu()
-        return squash(maps.flatten(1).unflatten(1, (-1, self.dim)))
+        return (self.squash or squash)(maps.flatten(1).unflatten(1, (-1, self.dim)))
+
+    def maps(self, features: Tensor) -> Tensor:
+        """The convolution: [B,C,H,W] -> [B,rows,columns,types·D]."""
+        if self.fast and (form := forms.for_primary(self, features, plain=PrimaryCapsules.maps)):
+            return form(self, features)
+        maps = self.conv(features if self.scale == 1 else features * self.scale)
+        # Channels go last, so that a capsule is D channels of one pixel and not D pixels.
+        return maps.permute(0, 2, 3, 1)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
             self._kept.clear()  # it is several times the size of the weights
         return super().train(mode)
-
-    def _fast_maps(self, features: Tensor) -> Tensor | None:
-        """The convolution [B,H,W,C] by a faster route, or None if none is safe and faster."""
-        if not (is_eager(features) and conv_is_safe(self.conv, features, self.stride)):
-            return None
-        weight, bias = self.conv.weight, cast(Tensor, self.conv.bias)
-        if convolution.pays(features, weight, self.stride):
-            kept = None if self.training else self._kept
-            maps = convolution.convolve(features, weight, self.stride, kept)
-        elif patches.pays_for_few(features, weight, self.stride):
-            maps = patches.convolve_few(features, weight, self.stride)
-        else:
-            return None
-        return bias.add(maps, alpha=self.scale)

@@ -1,9 +1,13 @@
 """The capsule non-linearity (equation 1)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from capsnet.layers.precision import full_precision
+
+Squash = Callable[[Tensor], Tensor]  # over the last axis
 
 
 def length(capsules: Tensor, dim: int = -1, keepdim: bool = False) -> Tensor:

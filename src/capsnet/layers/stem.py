@@ -1,12 +1,9 @@
 """The plain convolution in front of the capsules: the paper's Conv1."""
 
-from typing import cast
-
 from torch import Tensor, nn
 
 from capsnet.errors import require_counts
-from capsnet.layers.fast import patches
-from capsnet.layers.fast.guard import conv_is_safe, is_eager
+from capsnet.layers.fast import forms
 
 
 class Stem(nn.Module):
@@ -21,14 +18,6 @@ class Stem(nn.Module):
         self.conv = nn.Conv2d(in_channels, channels, kernel_size)
 
     def forward(self, images: Tensor) -> Tensor:
-        if self._goes_fast(images):
-            return patches.convolve_and_relu(images, self.conv.weight, cast(Tensor, self.conv.bias))
+        if self.fast and forms.stem_goes_fast(self, images, plain=Stem.forward):
+            return forms.stem(self, images)
         return self.conv(images).relu_()
-
-    def _goes_fast(self, images: Tensor) -> bool:
-        return (
-            self.fast
-            and is_eager(images)
-            and patches.pays_for_stem(images)
-            and conv_is_safe(self.conv, images, stride=1)
-        )

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.layers import Decoder, DenseCapsules, PrimaryCapsules, Stem
-from capsnet.layers.squash import length
-from capsnet.models.checks import background_colour, require_decoder, require_images
+from capsnet.layers.squash import Squash, length
 from capsnet.models.output import Output
+from capsnet.models.parts import Background, declare_input, require_decoder, take_in
 
 
 class CapsNet(nn.Module):
@@ -22,9 +22,10 @@ class CapsNet(nn.Module):
         background: Subtracted from the images, as one value or one for each channel. Without it,
             a light background saturates the capsules within a few steps.
         routing: The class capsules' routing module; by default three rounds of dynamic routing.
+        squash: The non-linearity of both capsule layers, in place of the paper's.
         decoder: The widths of the decoder's hidden layers, or None for no decoder.
-        stem_std, primary_std, class_std: The spread of each layer's starting weights. By default
-            it follows the layer's size.
+        stem_std, primary_std, class_std: The standard deviation of each layer's starting weights.
+            By default it follows the layer's size.
         conv_bias: The starting bias of both convolutions.
         truncate: Draw the starting weights within two standard deviations.
         fast: Take faster routes to the same result. The state dict is the same either way.
@@ -35,7 +36,7 @@ class CapsNet(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: float | Sequence[float] | None = None,
+        background: Background = None,
         stem_channels: int = 256,
         stem_kernel: int = 9,
         primary_types: int = 32,
@@ -46,6 +47,7 @@ class CapsNet(nn.Module):
         primary_scale: float = 1.0,
         class_dim: int = 16,
         routing: nn.Module | None = None,
+        squash: Squash | None = None,
         decoder: Sequence[int] | None = (512, 1024),
         stem_std: float | None = None,
         primary_std: float | None = None,
@@ -58,8 +60,8 @@ class CapsNet(nn.Module):
         require_counts(num_classes=num_classes, stem_kernel=stem_kernel)
         require_counts(primary_kernel=primary_kernel)
         require_flags(truncate=truncate)
-        self.image_shape = tuple(image_shape)
-        channels, height, width = self.image_shape
+        declare_input(self, image_shape, background)
+        channels, height, width = image_shape
         smallest = stem_kernel + primary_kernel - 1
         if min(height, width) < smallest:
             raise InputError(
@@ -68,9 +70,6 @@ class CapsNet(nn.Module):
                 "Use larger images or smaller kernels."
             )
 
-        self.background: Tensor | None
-        colour = background_colour(background, channels)
-        self.register_buffer("background", colour, persistent=False)
         self.stem = Stem(channels, stem_channels, stem_kernel, fast=fast)
         self.primary = PrimaryCapsules(
             stem_channels,
@@ -80,12 +79,13 @@ class CapsNet(nn.Module):
             primary_stride,
             relu=primary_relu,
             scale=primary_scale,
+            squash=squash,
             fast=fast,
         )
         self.grid = self.primary.grid(height - stem_kernel + 1, width - stem_kernel + 1)
         inputs = self.grid[0] * self.grid[1] * primary_types
         self.classes = DenseCapsules(
-            inputs, primary_dim, num_classes, class_dim, routing, fast=fast
+            inputs, primary_dim, num_classes, class_dim, routing, squash=squash, fast=fast
         )
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
@@ -101,9 +101,7 @@ class CapsNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        require_images(images, self.image_shape)
-        if self.background is not None:
-            images = images - self.background
+        images = take_in(self, images)
         features = self.stem(images)  # [B,256,20,20] for MNIST
         primary = self.primary(features)  # [B,I,D]
         capsules = self.classes(primary)  # [B,J,E]

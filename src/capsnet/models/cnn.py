@@ -16,8 +16,8 @@ from capsnet.errors import (
     require_widths,
 )
 from capsnet.layers.precision import full_precision
-from capsnet.models.checks import background_colour, require_images
 from capsnet.models.output import Output
+from capsnet.models.parts import Background, declare_input, take_in
 
 
 class CNN(nn.Module):
@@ -37,7 +37,7 @@ class CNN(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: float | Sequence[float] | None = None,
+        background: Background = None,
         channels: Sequence[int] = (256, 256, 128),
         kernel: int = 5,
         pad: bool = True,
@@ -50,10 +50,7 @@ class CNN(nn.Module):
         require_widths(channels=channels, hidden=hidden)
         require_flags(pad=pad, pool=pool)
         require_between(0, 1, dropout=dropout)
-        self.image_shape = tuple(image_shape)
-        self.background: Tensor | None
-        colour = background_colour(background, image_shape[0])
-        self.register_buffer("background", colour, persistent=False)
+        declare_input(self, image_shape, background)
 
         depths, sides = [image_shape[0], *channels], list(image_shape[1:])
         self.features = nn.Sequential()
@@ -77,8 +74,6 @@ class CNN(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        require_images(images, self.image_shape)
-        if self.background is not None:
-            images = images - self.background
+        images = take_in(self, images)
         scores = full_precision(self.head(self.features(images))).softmax(dim=1)
         return Output(scores=scores, capsules=scores[..., None])

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_counts
 from capsnet.layers import AttentionRouting, Decoder, DenseCapsules
-from capsnet.layers.squash import exponential_squash, length
-from capsnet.models.checks import background_colour, require_decoder, require_images
+from capsnet.layers.squash import Squash, exponential_squash, length
 from capsnet.models.output import Output
+from capsnet.models.parts import Background, declare_input, require_decoder, take_in
 
 CONVOLUTIONS = (32, 5, 1), (64, 3, 1), (64, 3, 1), (128, 3, 2)  # channels, kernel and stride
 SMALLEST = 11  # pixels that leave one position after them
@@ -23,6 +23,7 @@ class EfficientCapsNet(nn.Module):
     Args:
         background: Subtracted from the images, as one value or one for each channel.
         routing: The class capsules' routing module; by default `AttentionRouting`.
+        squash: The non-linearity of both capsule layers, in place of the paper's.
         decoder: The widths of the decoder's hidden layers, or None for no decoder.
     """
 
@@ -31,25 +32,22 @@ class EfficientCapsNet(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: float | Sequence[float] | None = None,
+        background: Background = None,
         primary_dim: int = 8,
         class_dim: int = 16,
         routing: nn.Module | None = None,
+        squash: Squash | None = None,
         decoder: Sequence[int] | None = (512, 1024),
     ) -> None:
         super().__init__()
         require_counts(num_classes=num_classes, primary_dim=primary_dim)
-        self.image_shape = tuple(image_shape)
-        channels, height, width = self.image_shape
+        declare_input(self, image_shape, background)
+        channels, height, width = image_shape
         if min(height, width) < SMALLEST:
             raise InputError(
                 f"A {height}×{width} image is too small for this model, which needs "
                 f"{SMALLEST}×{SMALLEST}. Use larger images."
             )
-        self.background: Tensor | None
-        self.register_buffer(
-            "background", background_colour(background, channels), persistent=False
-        )
 
         self.features = nn.Sequential()
         for depth, kernel, stride in CONVOLUTIONS:
@@ -67,18 +65,19 @@ class EfficientCapsNet(nn.Module):
             class_dim,
             AttentionRouting() if routing is None else routing,
             weight_std=math.sqrt(2 / (channels * num_classes)),  # Keras's He scale for this tensor
+            squash=squash,
         )
+        self.squash = squash
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
         )
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        require_images(images, self.image_shape)
-        if self.background is not None:
-            images = images - self.background
+        images = take_in(self, images)
         channels = self.primary(self.features(images)).flatten(1)  # [B,128]
-        primary = exponential_squash(channels.unflatten(1, (-1, self.classes.in_dim)))  # [B,I,D]
+        squash = self.squash or exponential_squash
+        primary = squash(channels.unflatten(1, (-1, self.classes.in_dim)))  # [B,I,D]
         capsules = self.classes(primary)  # [B,J,E]
         return Output(scores=length(capsules), capsules=capsules)
 

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
-from capsnet.layers.routing.dynamic import DynamicRouting, couple
-from capsnet.layers.squash import squash
+from capsnet.layers.routing import DynamicRouting, dynamic
+from capsnet.layers.squash import Squash
 
 BLOCK = 3 * 2**19  # votes' elements in a block
 LANES = 16  # a block's inputs come in multiples of this, which fill the vector registers
@@ -32,7 +32,8 @@ def pays(u: Tensor) -> bool:
 def route(u: Tensor, weight: Tensor, routing: DynamicRouting) -> Tensor:
     """What `routing` makes of the votes of u [B,I,D] by weight [I,D,J,E]: [B,J,E]."""
     bias = weight.new_zeros(weight.shape[2:]) if routing.bias is None else routing.bias
-    options = (routing.iterations, routing.detach, routing.shared, routing.none_of_these)
+    squash = routing.squash or dynamic.squash
+    options = (routing.iterations, routing.detach, routing.shared, routing.none_of_these, squash)
     if routing.shared or len(u) <= MAX_BATCH:
         return _Routing.apply(u, weight, bias, *options)
     parts = u.chunk(-(-len(u) // MAX_BATCH))
@@ -50,10 +51,11 @@ class _Routing(torch.autograd.Function):
         detach: bool,
         shared: bool,
         slot: bool,
+        squash: Squash,
     ) -> Tensor:
         batch, (inputs, _, outputs, dim) = len(u), weight.shape
         ctx.size = size = min(inputs, LANES * max(2, BLOCK // (LANES * batch * outputs * dim)))
-        ctx.options = iterations, detach, shared, slot
+        ctx.options = iterations, detach, shared, slot, squash
 
         totals = bias.repeat(iterations, batch, 1).unsqueeze(2)  # one [B·J,1,E] for each round
         votes, couplings, even = [], [], 1 / (outputs + slot)
@@ -69,7 +71,7 @@ class _Routing(torch.autograd.Function):
             history += squash(totals[step - 1])
             for block in votes:
                 logits = _agreement(history, block, outputs, shared)
-                couplings.append(_rows(couple(logits, slot), batch))
+                couplings.append(_rows(dynamic.couple(logits, slot), batch))
                 totals[step].baddbmm_(couplings[-1], block)
 
         ctx.save_for_backward(u, weight, bias, totals, *votes, *couplings)
@@ -78,10 +80,12 @@ class _Routing(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         u, weight, bias, totals, *saved = ctx.saved_tensors
-        iterations, detach, shared, slot = ctx.options
+        iterations, detach, shared, slot, squash = ctx.options
         if not backward_is_safe(grad):
-            routing = DynamicRouting(iterations, detach=detach, shared=shared, none_of_these=slot)
-            return *plain_gradients(partial(_plain, routing), (u, weight, bias), grad), *[None] * 4
+            routing = DynamicRouting(
+                iterations, detach=detach, shared=shared, none_of_these=slot, squash=squash
+            )
+            return *plain_gradients(partial(_plain, routing), (u, weight, bias), grad), *[None] * 5
 
         batch, outputs, dim = grad.shape
         count = len(saved) // (iterations + 1)
@@ -94,7 +98,7 @@ class _Routing(torch.autograd.Function):
         grad_output = grad.reshape(-1, 1, dim)
         grad_history, grad_bias = torch.zeros_like(totals[0]), torch.zeros_like(bias)
         for step in reversed(range(iterations)):
-            grad_total = _squash_backward(totals[step], grad_output)
+            grad_total = _squash_backward(squash, totals[step], grad_output)
             grad_bias += grad_total.view_as(grad).sum(0)
             by_input.append(couplings[step])
             by_dim.append(grad_total)
@@ -125,7 +129,7 @@ class _Routing(torch.autograd.Function):
             grad_votes = grad_votes.view(len(x), batch, -1)  # [I,B,J·E]
             torch.bmm(matrix, grad_votes.mT, out=grad_x)
             torch.bmm(x, grad_votes, out=grad_matrix)
-        return grad_u.permute(2, 0, 1).contiguous(), grad_weight, grad_bias, *[None] * 4
+        return grad_u.permute(2, 0, 1).contiguous(), grad_weight, grad_bias, *[None] * 5
 
 
 def _plain(routing: DynamicRouting, u: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -147,7 +151,7 @@ def _rows(x: Tensor, batch: int) -> Tensor:
     return x.expand(batch, -1, -1).reshape(-1, 1, x.shape[2])  # [B or 1,J,I] -> [B·J,1,I]
 
 
-def _squash_backward(s: Tensor, grad: Tensor) -> Tensor:
+def _squash_backward(squash: Squash, s: Tensor, grad: Tensor) -> Tensor:
     with torch.enable_grad():
         s = s.detach().requires_grad_()
         return torch.autograd.grad(squash(s), s, grad)[0]

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import ParamSpec
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
+P = ParamSpec("P")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
@@ -15,6 +18,20 @@ def is_eager(x: Tensor) -> bool:
     return not (torch.compiler.is_compiling() or torch.jit.is_tracing()) and isinstance(x, Tensor)
 
 
+def _no_without_privates(question: Callable[P, bool]) -> Callable[P, bool]:
+    """Some answers come from private attributes of torch. If one has gone, the layer goes plain."""
+
+    @wraps(question)
+    def ask(*args: P.args, **kwargs: P.kwargs) -> bool:
+        try:
+            return question(*args, **kwargs)
+        except AttributeError:
+            return False
+
+    return ask
+
+
+@_no_without_privates
 def fast_is_safe(*tensors: Tensor) -> bool:
     """Whether these are ordinary CPU tensors, and are multiplied at full precision."""
     return (
@@ -26,20 +43,24 @@ def fast_is_safe(*tensors: Tensor) -> bool:
     )
 
 
+@_no_without_privates
+def is_unhooked(module: nn.Module) -> bool:
+    """Whether not calling `module` skips no hook."""
+    own = any(getattr(module, hooks) for hooks in _HOOKS)
+    return not own and not any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS)
+
+
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether `module` is exactly a `kind`, so that not calling it skips nobody's code."""
-    return (
-        type(module) is kind
-        and not any(callable(value) for value in vars(module).values())  # a patched method
-        and not any(getattr(module, hooks) for hooks in _HOOKS)
-        and not any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS)
-    )
+    """Whether `module` is exactly a `kind`, with none of its methods replaced."""
+    patched = (callable(value) and hasattr(kind, name) for name, value in vars(module).items())
+    return type(module) is kind and not any(patched)
 
 
 def conv_is_safe(conv: nn.Conv2d, x: Tensor, stride: int) -> bool:
     """Whether `conv` is still the bare convolution that its layer built, and `x` fits it."""
     return (
         is_stock(conv, nn.Conv2d)
+        and is_unhooked(conv)
         and conv.bias is not None
         and fast_is_safe(x, conv.weight, conv.bias)
         and conv.stride == (stride, stride)

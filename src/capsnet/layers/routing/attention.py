@@ -6,12 +6,22 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from capsnet.errors import require_functions
 from capsnet.layers.precision import full_precision
-from capsnet.layers.squash import exponential_squash
+from capsnet.layers.squash import Squash, exponential_squash
 
 
 class AttentionRouting(nn.Module):
-    """One pass, in which a vote counts by how well it agrees with the sum of the votes."""
+    """One pass, in which a vote counts by how well it agrees with the sum of the votes.
+
+    Args:
+        squash: The non-linearity, in place of `exponential_squash`.
+    """
+
+    def __init__(self, *, squash: Squash | None = None) -> None:
+        super().__init__()
+        require_functions(squash=squash)
+        self.squash = squash
 
     def build(self, in_capsules: int, out_capsules: int, out_dim: int) -> None:
         self.prior = nn.Parameter(torch.zeros(in_capsules, out_capsules))
@@ -25,4 +35,5 @@ class AttentionRouting(nn.Module):
         votes = full_precision(votes)
         agreement = (votes * votes.sum(dim=1, keepdim=True)).sum(dim=3)  # [B,I,J]
         coupling = (agreement / math.sqrt(votes.shape[3])).softmax(dim=2) + self.prior
-        yield coupling, exponential_squash((coupling[..., None] * votes).sum(dim=1))
+        total = (coupling[..., None] * votes).sum(dim=1)
+        yield coupling, (self.squash or exponential_squash)(total)

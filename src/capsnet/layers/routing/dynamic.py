@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import require_counts, require_flags
+from capsnet.errors import require_counts, require_flags, require_functions
 from capsnet.layers.precision import full_precision
-from capsnet.layers.squash import squash
+from capsnet.layers.squash import Squash, squash
 
 
 def couple(logits: Tensor, none_of_these: bool) -> Tensor:
-    """Each input shares itself out among the outputs: a softmax over J of logits [B,J,I]."""
+    """Each input divides its vote among the outputs: a softmax over J of logits [B,J,I]."""
     if none_of_these:
         return nn.functional.pad(logits, [0, 0, 0, 1]).softmax(dim=1)[:, :-1]
     return logits.softmax(dim=1)
@@ -32,6 +32,7 @@ class DynamicRouting(nn.Module):
         bias: The starting value of a learned bias that is added before the squash.
         none_of_these: Give the softmax one more slot, whose logit stays 0, so that an input need
             not send its whole vote to the outputs. The paper does this for CIFAR-10.
+        squash: The non-linearity, in place of equation 1.
     """
 
     def __init__(
@@ -42,15 +43,18 @@ class DynamicRouting(nn.Module):
         shared: bool = False,
         bias: float | None = None,
         none_of_these: bool = False,
+        squash: Squash | None = None,
     ) -> None:
         super().__init__()
         require_counts(iterations=iterations)
         require_flags(detach=detach, shared=shared, none_of_these=none_of_these)
+        require_functions(squash=squash)
         self.iterations = iterations
         self.detach = detach
         self.shared = shared
         self.none_of_these = none_of_these
         self.initial_bias = bias
+        self.squash = squash
         self.bias: Tensor | None = None
 
     def build(self, in_capsules: int, out_capsules: int, out_dim: int) -> None:
@@ -69,7 +73,7 @@ class DynamicRouting(nn.Module):
         for remaining in reversed(range(self.iterations)):
             coupling = couple(logits, self.none_of_these)
             total = full_precision(torch.einsum("bji,bjie->bje", coupling.to(votes.dtype), votes))
-            output = squash(total if self.bias is None else total + self.bias)
+            output = (self.squash or squash)(total if self.bias is None else total + self.bias)
             yield coupling.mT, output
             if remaining:
                 agreement = torch.einsum("bje,bjie->bji", output.to(votes.dtype), votes)

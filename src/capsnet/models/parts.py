@@ -1,0 +1,35 @@
+"""What the models share: taking in images, and having a decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capsnet.errors import InputError
+from capsnet.layers import Decoder
+
+Background = float | Sequence[float] | None  # one value, or one for each channel
+
+
+def declare_input(model: Any, image_shape: Sequence[int], background: Background) -> None:
+    """Give `model` the `image_shape` and the `background` that `take_in` goes by."""
+    colour = torch.tensor(background).view(-1, 1, 1) if background else None
+    if colour is not None and len(colour) not in (1, channels := image_shape[0]):
+        raise InputError(f"background={background} does not suit {channels}-channel images.")
+    model.image_shape = tuple(image_shape)
+    model.register_buffer("background", colour, persistent=False)
+
+
+def take_in(model: Any, images: Tensor) -> Tensor:
+    """Refuse images of another shape than the model's, and subtract its background."""
+    if images.shape[1:] != model.image_shape:
+        shape = ", ".join(map(str, model.image_shape))
+        raise InputError(f"Expected images [B, {shape}], got {list(images.shape)}.")
+    return images if model.background is None else images - model.background
+
+
+def require_decoder(decoder: Decoder | None) -> Decoder:
+    if decoder is None:
+        raise InputError("This model has no decoder: train with a reconstruction weight over 0.")
+    return decoder

@@ -1,0 +1,25 @@
+"""Running a model without training it."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from capsnet.models.output import Output
+
+
+def like_weights(values: Tensor, model: nn.Module) -> Tensor:
+    """`values` on the model's device and in its precision."""
+    return values.to(next(model.parameters()))
+
+
+@torch.no_grad()
+def infer(model: nn.Module, batches: Iterable[Tensor]) -> Output:
+    """A model's output for all the batches of images in 0..1, joined, in fp32 on the CPU."""
+    scores, capsules = [], []
+    for images in batches:
+        output = model(like_weights(images, model))
+        scores.append(output.scores.float().cpu())
+        if getattr(output, "capsules", None) is not None:
+            capsules.append(output.capsules.float().cpu())
+    return Output(torch.cat(scores), torch.cat(capsules) if capsules else None)  # type: ignore[arg-type]
