@@ -2,6 +2,7 @@ defaults:
   - common
   - _self_
   - routing: dynamic
+  - squash: null
   - loss: null  # unused, but a model may choose one
   - model: capsnet
 

@@ -3,6 +3,7 @@ defaults:
   - _self_
   - data: mnist
   - routing: dynamic
+  - squash: null
   - loss: capsule
   - model: capsnet
   - optimizer: adam
@@ -14,9 +15,13 @@ defaults:
   - hparams_search: null
 
 seed: 0
-resume: null  # a run folder to continue
+resume: null  # a run folder to continue, with its own config
+ckpt_path: null  # a last.ckpt to continue in a new folder, with this config
 test: true  # false leaves the test set unseen, as while tuning
 compile: false  # true, or a mode of torch.compile such as reduce-overhead
+
+module:
+  _target_: capsnet.training.CapsuleModule  # or a subclass of it
 
 hydra:
   job:

@@ -1,4 +1,4 @@
-"""Running the commands as a user does, in real subprocesses."""
+"""Running the commands as a user does, each in a process of its own."""
 
 import os
 import subprocess
@@ -9,9 +9,11 @@ from pathlib import Path
 
 import psutil
 
+from tests.forking import Forked
+
 ROOT = Path(__file__).parents[1]
 
-# A model and a run small enough that starting Python takes most of the time.
+# A model and a run small enough to take a second.
 TINY = [
     "experiment=demo",
     "model.stem_channels=8",
@@ -32,32 +34,21 @@ def command(name, *arguments):
     return [str(Path(sys.executable).with_name(f"capsnet-{name}")), *map(str, arguments)]
 
 
-def start(name, *arguments, cwd, env=None, **options):
-    """Start a command in its own process group, with both its outputs on `stdout`."""
-    return subprocess.Popen(
-        command(name, *arguments),
-        cwd=cwd,
-        env=os.environ | (env or {}),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-        **options,
-    )
+def start(name, *arguments, cwd, env=None, fresh=False):
+    """Start a command in its own process group. Only a `fresh` one pays for starting Python."""
+    argv, env = command(name, *arguments), os.environ | (env or {})
+    if not fresh:
+        return Forked(argv[argv[0] == sys.executable :], cwd, env)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(argv, cwd=cwd, env=env, start_new_session=True, **pipes)
 
 
-def run(name, *arguments, cwd, env=None, check=True):
+def run(name, *arguments, cwd, env=None, check=True, fresh=False):
     """Run a command to its end. With `check`, it must succeed."""
-    result = subprocess.run(
-        command(name, *arguments),
-        cwd=cwd,
-        env=os.environ | (env or {}),
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert result.returncode == 0 or not check, result.stdout + result.stderr
-    return result
+    process = start(name, *arguments, cwd=cwd, env=env, fresh=fresh)
+    stdout, stderr = process.communicate(timeout=600)
+    assert process.returncode == 0 or not check, stdout + stderr
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
 def refusal(name, *arguments, cwd, env=None):

@@ -23,5 +23,5 @@ ON_SAMPLE = ["data=mnist_sample", "trainer.max_epochs=4"]
 )
 def test_a_preset_reaches_its_accuracy(tmp_path, monkeypatch, overrides, least):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    run("train", *overrides, "hydra.run.dir=run", cwd=tmp_path)
+    run("train", *overrides, "hydra.run.dir=run", cwd=tmp_path, fresh=True)
     assert RunFolder(tmp_path / "run").read_metrics()["test/accuracy"] >= least

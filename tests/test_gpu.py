@@ -95,5 +95,7 @@ def test_a_step_never_waits_for_the_gpu(batch):
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 def test_the_demo_learns(precision, tmp_path):
     settings = ["trainer.accelerator=gpu", "trainer.devices=1", f"trainer.precision={precision}"]
-    commands.run("train", "experiment=demo", *settings, "hydra.run.dir=run", cwd=tmp_path)
+    commands.run(
+        "train", "experiment=demo", *settings, "hydra.run.dir=run", cwd=tmp_path, fresh=True
+    )
     assert json.loads((tmp_path / "run/metrics.json").read_text())["test/accuracy"] > 0.95

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import pad
 from torch.testing import assert_close
 
-from capsnet.data import Batch, SampleDataModule
+from capsnet.data import SampleDataModule
 from capsnet.layers import DynamicRouting, PrimaryCapsules, squash
 from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet
@@ -72,8 +72,9 @@ def test_the_true_capsule_is_decoded_in_training_and_the_longest_otherwise(train
     labels = scores.argmin(dim=1)
     outputs = []
     module.model.register_forward_hook(lambda *call: outputs.append(call[-1]))
-    _, terms = module.score(Batch.of(images, labels))
-    (gradient,) = torch.autograd.grad(terms["reconstruction"], outputs[0].capsules)
+    module.loss.register_forward_hook(lambda *call: outputs.append(call[-1]))
+    module.step((images, labels), "train" if training else "val")
+    (gradient,) = torch.autograd.grad(outputs[1]["reconstruction"], outputs[0].capsules)
     reached = gradient.abs().sum(dim=2).nonzero()[:, 1]
     assert reached.tolist() == (labels if training else scores.argmax(dim=1)).tolist()
 
@@ -89,9 +90,9 @@ def test_gradients_are_finite_at_extreme_capsules(value, dtype):
 
 def test_gradients_are_finite_for_a_blank_batch(fast):
     module = CapsuleModule(small(fast=fast))  # the biases start at 0, so every capsule is 0
-    scores, terms = module.score(Batch.of(torch.zeros(64, 1, 28, 28), torch.arange(64) % 10))
-    terms["loss"].backward()
-    assert not scores.any()
+    blank = torch.zeros(64, 1, 28, 28)
+    module.step((blank, torch.arange(64) % 10), "train").backward()
+    assert not module(blank).scores.any()
     assert all(parameter.grad.isfinite().all() for parameter in module.parameters())
 
 

@@ -1,10 +1,10 @@
 best:
-  _target_: capsnet.training.saving.BestCheckpoint
+  _target_: capsnet.training.callbacks.BestCheckpoint
   dirpath: ${paths.run_dir}/checkpoints
   monitor: val/accuracy
   mode: max
 last:
-  _target_: capsnet.training.saving.LastCheckpoint
+  _target_: capsnet.training.callbacks.LastCheckpoint
   dirpath: ${paths.run_dir}/checkpoints
   every_minutes: 3
 dashboard:

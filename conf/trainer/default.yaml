@@ -18,6 +18,7 @@ max_time: null
 accumulate_grad_batches: 1
 gradient_clip_val: null
 
+overfit_batches: null
 limit_train_batches: null
 limit_val_batches: null
 limit_test_batches: null
@@ -32,4 +33,4 @@ fast_dev_run: false
 detect_anomaly: false
 profiler: null
 
-use_distributed_sampler: false  # the data module shares out each batch itself
+use_distributed_sampler: false  # the data module divides each batch itself

@@ -87,6 +87,12 @@ class Checkpoint:
                     k[len("model.") :]: v for k, v in state.items() if k.startswith("model.")
                 }
                 return cls(path, description, weights, contents)
+            case {"pytorch-lightning_version": _} if "capsnet" not in contents:
+                raise InputError(
+                    f"{path} is not a capsnet checkpoint: it does not describe its model. If a "
+                    "Trainer of your own wrote it, use CapsuleModule.load_from_checkpoint(path, "
+                    "model=...)."
+                )
         raise foreign
 
     def model(self, *, trust_code: bool = False) -> nn.Module:
@@ -106,7 +112,7 @@ class Checkpoint:
         model.load_state_dict(self.weights)
         return model.eval()
 
-    def require_fit(self, model: nn.Module) -> None:
+    def require_fit(self, model: nn.Module, fix: str = "Use the code that trained it.") -> None:
         """Refuse a model whose tensors are not the ones stored here."""
         stored = {name: list(tensor.shape) for name, tensor in self.weights.items()}
         needed = {name: list(tensor.shape) for name, tensor in model.state_dict().items()}
@@ -115,7 +121,7 @@ class Checkpoint:
                 raise InputError(
                     f"The model's shape differs from that in {self.path}: {name} is "
                     f"{needed.get(name, 'absent')} in the model and {stored.get(name, 'absent')} "
-                    "in the checkpoint. Keep the model's settings, or start a new run."
+                    f"in the checkpoint. {fix}"
                 )
 
 

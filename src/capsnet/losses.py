@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_between
+from capsnet.labels import require_label_form
 from capsnet.layers.precision import full_precision
 
 __all__ = ["CapsuleLoss", "CrossEntropyLoss", "margin_loss", "reconstruction_loss"]
@@ -58,6 +59,7 @@ class CapsuleLoss(nn.Module):
         self, scores: Tensor, labels: Tensor, reconstructions: Tensor | None, targets: Tensor
     ) -> dict[str, Tensor]:
         """Return `terms`: the loss and its unweighted parts. `labels` is [B,K]."""
+        require_label_form(labels, scores.shape[1])
         present = torch.zeros_like(scores).scatter_(1, labels, 1)
         margin = margin_loss(scores, present, *self.margins)
         if reconstructions is None:
@@ -68,7 +70,7 @@ class CapsuleLoss(nn.Module):
 
 
 class CrossEntropyLoss(nn.Module):
-    """The CNN's loss, on each score's share of their sum. An image's K labels weigh alike."""
+    """The CNN's loss, on the scores divided by their sum. An image's K labels weigh alike."""
 
     def __init__(self, reconstruction_weight: float = 0) -> None:
         super().__init__()
@@ -81,6 +83,7 @@ class CrossEntropyLoss(nn.Module):
         self, scores: Tensor, labels: Tensor, reconstructions: Tensor | None, targets: Tensor
     ) -> dict[str, Tensor]:
         """Return `terms`, as `CapsuleLoss` does."""
+        require_label_form(labels, scores.shape[1])
         # Capsule lengths do not sum to 1, and left as they are would all grow together.
         chances = nn.functional.normalize(full_precision(scores), p=1, dim=1).gather(1, labels)
         return {"loss": -chances.clamp(min=1e-30).log().mean()}

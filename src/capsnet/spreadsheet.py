@@ -1,4 +1,18 @@
-"""Keeping users' text as text in a CSV file."""
+"""Writing CSV files in which users' text stays text."""
+
+import codecs
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+from capsnet.files import open_atomically
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Write each row as it comes. An earlier file stays until the last row is in."""
+    with open_atomically(path) as file:
+        text = codecs.getwriter("utf-8")(file, "backslashreplace")
+        csv.writer(text).writerows(map(cell, row) for row in rows)
 
 
 def cell(value: object) -> object:

@@ -3,9 +3,10 @@ import torch
 from torch import nn
 from torchmetrics.functional import classification
 
-from capsnet.analysis.evaluation import Evaluation, score, to_csv
+from capsnet.analysis.evaluation import Evaluation, score
 from capsnet.data import Batch
 from capsnet.models import Output
+from capsnet.spreadsheet import write_csv
 
 
 class Echo(nn.Module):
@@ -52,9 +53,11 @@ def test_two_objects_are_right_in_either_order_and_a_miss_is_paired_with_the_wro
     assert result.confusion.tolist() == [[2, 0, 0], [0, 1, 1], [0, 0, 0]]
 
 
-def test_names_stay_text_and_an_absent_class_has_no_recall():
+def test_names_stay_text_and_an_absent_class_has_no_recall(tmp_path):
     result = Evaluation(["007", "=1e3"], 3, 3, torch.tensor([[3, 0], [0, 0]]))
-    assert to_csv(result.class_table()).splitlines()[1:] == [b"007,3,1.0,1.0,1.0", b"'=1e3,0,,,"]
-    assert to_csv(result.confusion_table()).splitlines()[0] == b"true \\ answer,007,'=1e3"
+    write_csv(tmp_path / "both.csv", result.class_table() + result.confusion_table())
+    lines = (tmp_path / "both.csv").read_bytes().splitlines()
+    assert lines[1:3] == [b"007,3,1.0,1.0,1.0", b"'=1e3,0,,,"]
+    assert lines[3] == b"true \\ answer,007,'=1e3"
     printed = str(Evaluation(["007", "1e3"], 3, 3, result.confusion))
     assert printed.count("007") == printed.count("1e3") == 3

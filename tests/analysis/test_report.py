@@ -1,11 +1,20 @@
 import csv
+import tempfile
+from pathlib import Path
 
 import pytest
 from omegaconf import OmegaConf
 
 from capsnet.analysis.report import Report, Run
+from capsnet.spreadsheet import write_csv
 from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import refusal
+
+
+def saved(rows):
+    with tempfile.TemporaryDirectory() as folder:
+        write_csv(Path(folder, "table.csv"), rows)
+        return Path(folder, "table.csv").read_text()
 
 
 @pytest.fixture
@@ -35,7 +44,7 @@ def test_seeds_share_a_row_and_failed_runs_are_listed_apart(add, tmp_path):
     assert " ".join(first.split()) == "2 3 0 1 2 92.00% ± 2.00%"
     assert second.split() == ["10", "1", "0", "50.00%"]
     assert "It became NaN" in rest[-1]
-    row = next(csv.DictReader(table.settings_csv().splitlines()))
+    row = next(csv.DictReader(saved(table.settings_table()).splitlines()))
     assert float(row["test/accuracy std"]) == pytest.approx(0.02)
     assert row["unfinished"] == "1"
 
@@ -52,7 +61,7 @@ def test_folders_are_named_from_the_working_directory(add, tmp_path, monkeypatch
     add(0.9, error="It became NaN")
     monkeypatch.chdir(tmp_path)
     table = report(tmp_path)
-    assert next(csv.DictReader(table.runs_csv().splitlines()))["folder"] == "0"
+    assert next(csv.DictReader(saved(table.runs_table()).splitlines()))["folder"] == "0"
     assert str(tmp_path) not in table.text()
 
 
@@ -72,8 +81,8 @@ def test_users_text_stays_text(add, tmp_path):
     add(0.9, typed=["+note=x"], note="=1+1")
     add(0.8, note="a|<b>")
     table = report(tmp_path)
-    assert "'=1+1" in table.settings_csv()
-    assert "'+note=x" in table.runs_csv()
+    assert "'=1+1" in saved(table.settings_table())
+    assert "'+note=x" in saved(table.runs_table())
     assert r"a\|\<b\>" in table.text(markdown=True)
 
 

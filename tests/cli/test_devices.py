@@ -17,7 +17,7 @@ import capsnet
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
 from capsnet.training.launch.run_folder import RunFolder
-from tests.commands import ROOT, TINY, run, start, survivors
+from tests.commands import ROOT, TINY, command, run, start, survivors
 
 # 500 validation images leave a last batch of 2, so the third of three ranks gets none.
 FEW_STEPS = [*TINY, "data.batch_size=6", "trainer.limit_train_batches=3", "hydra.run.dir=run"]
@@ -59,7 +59,7 @@ def test_two_devices_in_a_slurm_job_of_one_task_share_the_cores(one_device, tmp_
     monkeypatch.delenv("OMP_NUM_THREADS")
     slurm = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "1"}
     slurm |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
-    run("train", *FEW_STEPS, "trainer.devices=2", cwd=tmp_path, env=slurm)
+    run("train", *FEW_STEPS, "trainer.devices=2", cwd=tmp_path, env=slurm, fresh=True)
     assert_same_as(one_device, tmp_path / "run", processes=2)
     threads = RunFolder(tmp_path / "run").read_record()["launches"][0]["hardware"]["threads"]
     assert threads <= max(os.cpu_count() // 2, 1)
@@ -73,7 +73,7 @@ def test_two_nodes_without_a_shared_folder(one_device, tmp_path):
         nodes.append(
             start("train", *FEW_STEPS, "trainer.num_nodes=2", cwd=tmp_path / rank, env=env)
         )
-    outputs = [node.communicate(timeout=300)[0] for node in nodes]
+    outputs = [node.communicate(timeout=300) for node in nodes]
     assert [node.returncode for node in nodes] == [0, 0], outputs
     assert_same_as(one_device, tmp_path / "0/run", processes=2)
     assert not [path for path in (tmp_path / "1").rglob("*") if path.is_file()]
@@ -92,12 +92,12 @@ def test_two_nodes_under_torchrun_make_one_folder(one_device, tmp_path):
 def interrupt(process, folder, after_step, send):
     """Signal a run once it has saved past a step. Return its output and the step it was left at."""
     while not folder.last.exists() or saved_step(folder) <= after_step:
-        assert process.poll() is None, process.stdout.read()
+        assert process.poll() is None, process.communicate()
         time.sleep(0.02)
     ranks = psutil.Process(process.pid).children(recursive=True)
     send(process.pid)
     try:
-        output = process.communicate(timeout=120)[0]
+        output = "".join(process.communicate(timeout=120)[::-1])
     finally:
         assert not survivors(ranks)
     return output, saved_step(folder)
@@ -132,7 +132,8 @@ def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
     assert step < 180
 
     (tmp_path / "elsewhere").mkdir()
-    subprocess.run(printed, cwd=tmp_path / "elsewhere", check=True, timeout=300)
+    assert printed[:2] == command("train")
+    run("train", *printed[2:], cwd=tmp_path / "elsewhere")
     whole = RunFolder(tmp_path / "whole")
     assert_close(*(Checkpoint.read(f.last).weights for f in (folder, whole)), rtol=0, atol=0)
     assert folder.read_metrics()["test/loss"] == whole.read_metrics()["test/loss"]

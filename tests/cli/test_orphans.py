@@ -30,9 +30,9 @@ def ranks_that(reached, launcher):
     ("reached", "reaped"), [(has_started, True), (has_started, False), (is_loading_torch, True)]
 )
 def test_no_rank_waits_for_a_dead_launcher(tmp_path, reached, reaped):
-    with start("train", *TINY, "trainer.devices=2", cwd=tmp_path) as launcher:
+    with start("train", *TINY, "trainer.devices=2", cwd=tmp_path, fresh=True) as launcher:
         while not (ranks := ranks_that(reached, launcher)):
-            assert launcher.poll() is None, launcher.stdout.read()
+            assert launcher.poll() is None, launcher.communicate()
             time.sleep(0.02)
         launcher.kill()
         if reaped:  # otherwise it lingers as a zombie

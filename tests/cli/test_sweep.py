@@ -103,10 +103,10 @@ def test_sigterm_saves_the_running_job_and_starts_no_other(tmp_path, launcher):
     process = start("train", *SWEEP, *launcher, *jobs, cwd=tmp_path)
     folder = RunFolder(tmp_path / "sweep/0")
     while not folder.last.exists():
-        assert process.poll() is None, process.stdout.read()
+        assert process.poll() is None, process.communicate()
         time.sleep(0.05)
     os.kill(process.pid, signal.SIGTERM)
-    output = process.communicate(timeout=120)[0]
+    output = "".join(process.communicate(timeout=120)[::-1])
     assert process.returncode == 143
     assert f"resume={folder.path}" in output
     assert not RunFolder(tmp_path / "sweep/2").config.exists()

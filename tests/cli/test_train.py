@@ -15,7 +15,9 @@ def contents(folder):
 
 
 def test_a_run_writes_its_folder_and_says_where(tmp_path):
-    printed = run("train", *TINY, "trainer.enable_progress_bar=true", "seed=7", cwd=tmp_path)
+    printed = run(
+        "train", *TINY, "trainer.enable_progress_bar=true", "seed=7", cwd=tmp_path, fresh=True
+    )
     (folder,) = RunFolder.below(tmp_path / "outputs")
     metrics, record = folder.read_metrics(), folder.read_record()
     assert (metrics["test/count"], metrics["val/count"], metrics["train/steps"]) == (1000, 500, 8)
@@ -24,8 +26,9 @@ def test_a_run_writes_its_folder_and_says_where(tmp_path):
     )
     assert f"{metrics['test/accuracy']:.2%} on 1,000 images" in printed.stdout
     assert f"tensorboard --logdir {folder.path}" in printed.stdout
-    assert "8/8" in printed.stdout
-    assert "Warning" not in printed.stderr
+    assert "8/8" not in printed.stdout  # no terminal, so no bar
+    assert f"Epoch 0, step 8: validation accuracy {metrics['val/accuracy']:.2%}" in printed.stdout
+    assert not printed.stderr
     assert "Test accuracy" in folder.log.read_text()
     assert (record["seed"], record["status"]) == (7, "finished")
     assert record["launches"][0]["versions"]["torch"] in torch.__version__
@@ -110,7 +113,7 @@ def test_mixed_precision_follows_fp32(config, precision):
         short.append("trainer.gradient_clip_val=5")
         experiment = Experiment.build(config(*TINY, *short, run=each))
         experiment.fit()
-        losses.append(experiment.module.results["val/loss"])
+        losses.append(experiment.record.results["val/loss"])
     assert losses[1] != losses[0]
     assert losses[1] == pytest.approx(losses[0], rel=0.05)
 

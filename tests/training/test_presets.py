@@ -9,7 +9,8 @@ from torch.testing import assert_close
 from capsnet.cli.command import CONF
 from capsnet.data import SampleDataModule
 from capsnet.layers import squash
-from capsnet.training.experiment import Experiment, build_module
+from capsnet.training.build import build_module
+from capsnet.training.experiment import Experiment
 
 NARROW = ["model.stem_channels=8", "model.primary_types=2"]
 NARROWER = [*NARROW, "model.channels=[4,4]"]  # whichever of these a model has
@@ -22,9 +23,10 @@ SHORT = [
     "trainer.enable_progress_bar=false",
     "~callbacks.dashboard",
 ]
+GROUPS = "experiment", "model", "routing", "squash", "optimizer", "schedule", "callbacks", "logger"
 CHOICES = [
     f"{group}={file.stem}"
-    for group in ("experiment", "model", "routing", "optimizer", "schedule", "callbacks", "logger")
+    for group in GROUPS
     for file in sorted((CONF / group).glob("*.yaml"))
     if file.stem != "cifar10"  # its crops are tested on files in that format
 ]
@@ -51,7 +53,7 @@ def test_a_preset_takes_a_step(config, choice):
     experiment = Experiment.build(config(choice, *narrow, *SHORT))
     before = [parameter.clone() for parameter in experiment.module.parameters()]
     experiment.fit()
-    assert math.isfinite(experiment.module.results["val/loss"])
+    assert math.isfinite(experiment.record.results["val/loss"])
     assert not any(map(torch.equal, before, experiment.module.parameters()))
 
 

@@ -12,8 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.testing import assert_close
 
 from capsnet.checkpoint import Checkpoint
-from capsnet.errors import InputError
-from capsnet.training.callbacks.health import DivergedError
+from capsnet.errors import DivergedError, InputError
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
 from tests.commands import TINY
@@ -136,7 +135,7 @@ def test_a_run_that_ends_mid_epoch_has_a_best_checkpoint_and_can_go_on(fit, firs
 def test_a_resume_takes_new_optimizer_settings(fit):
     fit("trainer.max_epochs=1")
     resumed = fit("resume=run", "optimizer.weight_decay=0.5")
-    assert resumed.module.param_groups[0]["weight_decay"] == 0.5
+    assert resumed.trainer.optimizers[0].param_groups[0]["weight_decay"] == 0.5
 
 
 def test_a_run_that_stopped_early_stays_stopped(fit):

@@ -17,6 +17,7 @@ from capsnet.analysis.routing import Health, routing_health
 from capsnet.checkpoint import Checkpoint
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.files import write_atomically
+from capsnet.training.callbacks.record import Record
 from capsnet.training.launch.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -52,19 +53,22 @@ class Dashboard(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if self._is_on(trainer) and (writer := _writer(trainer)):
-            with self._aside(pl_module, "the config"):
+            with self._aside(trainer, "the config"):
                 from capsnet.analysis import board
 
                 board.write_layout(writer, pl_module.loss.terms)
                 if pl_module.description is not None:
                     board.write_config(writer, pl_module.description.config, trainer.global_step)
 
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if not self._is_on(trainer) or trainer.sanity_checking or not trainer.loggers:
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        # Now, since a callback may swap other weights in for the time of a validation.
+        if batch_idx or not self._is_on(trainer) or trainer.sanity_checking or not trainer.loggers:
             return
         writer = _writer(trainer)
         due = writer and time.monotonic() - self.drawn_at >= self.interval
-        with self._aside(pl_module, "the routing health"):
+        with self._aside(trainer, "the routing health"):
             model = _copy(pl_module.model, trainer)
             seen, health = _look(model, trainer, 1000 if due else 256)
             if health is not None:
@@ -75,21 +79,21 @@ class Dashboard(Callback):
 
                 board.write_histograms(writer, seen, health, trainer.global_step)
             if due:
-                self._draw(trainer, pl_module, seen, health, final=False)
+                self._draw(trainer, seen, health, final=False)
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not self._is_on(trainer):
             return
-        with self._aside(pl_module, "the figures"):
-            model, results = _copy(pl_module.model, trainer), pl_module.results
+        with self._aside(trainer, "the figures"):
+            model, results = _copy(pl_module.model, trainer), Record.of(trainer).results
             if self.folder.best.exists():
                 best = Checkpoint.read(self.folder.best)
                 model.load_state_dict(best.weights)
                 results = best.contents["results"]
-            results = results | {"train/seconds": pl_module.stopwatch.seconds}
+            results = results | {"train/seconds": Record.of(trainer).stopwatch.seconds}
             _log_results(trainer, results, "val/accuracy", "val/loss", "train/seconds")
             seen, health = _look(model, trainer, self.max_images)
-            self._draw(trainer, pl_module, seen, health, final=True)
+            self._draw(trainer, seen, health, final=True)
             if writer := _writer(trainer):
                 from capsnet.analysis import board
 
@@ -97,17 +101,19 @@ class Dashboard(Callback):
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self._is_on(trainer):
-            with self._aside(pl_module, "the test result"):
-                _log_results(trainer, pl_module.results, "test/accuracy")
+            with self._aside(trainer, "the test result"):
+                _log_results(trainer, Record.of(trainer).results, "test/accuracy")
 
     def _draw(
-        self, trainer: Trainer, module: Any, seen: Observations, health: Health | None, final: bool
+        self, trainer: Trainer, seen: Observations, health: Health | None, final: bool
     ) -> None:
         from capsnet.analysis import board
         from capsnet.analysis.figures import gallery
 
-        for name, draw in gallery(seen, health, module.history if final else None).items():
-            with self._aside(module, f"{name}.png"):
+        for name, draw in gallery(
+            seen, health, Record.of(trainer).history if final else None
+        ).items():
+            with self._aside(trainer, f"{name}.png"):
                 png = draw().png()
                 if writer := _writer(trainer):
                     board.write_picture(writer, name, png, trainer.global_step)
@@ -119,9 +125,9 @@ class Dashboard(Callback):
         return self.enabled and trainer.is_global_zero and not trainer.fast_dev_run
 
     @contextmanager
-    def _aside(self, module: Any, what: str) -> Iterator[None]:
+    def _aside(self, trainer: Trainer, what: str) -> Iterator[None]:
         """Work off the clock, leave the random state as it was, and survive a failure."""
-        with module.stopwatch.paused(), isolate_rng():
+        with Record.of(trainer).stopwatch.paused(), isolate_rng():
             try:
                 yield
             except Exception as error:

@@ -1,7 +1,5 @@
 """How well a model does on labelled images: overall, by class, and what it takes for what."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +9,7 @@ from tabulate import tabulate
 from torch import Tensor, nn
 
 from capsnet.data import Batch
-from capsnet.spreadsheet import cell
+from capsnet.models.running import infer
 from capsnet.training.metrics import answers_for
 
 MOST_PRINTED = 20  # classes in a confusion matrix that still fits a terminal
@@ -30,7 +28,7 @@ class Evaluation:
 
     @property
     def object_accuracy(self) -> float | None:
-        """The share of objects that were found, if an image shows several."""
+        """The fraction of objects that were found, if an image shows several."""
         objects = int(self.confusion.sum())
         return int(self.confusion.trace()) / objects if objects > self.count else None
 
@@ -51,7 +49,7 @@ class Evaluation:
         }
 
     def class_table(self) -> list[list]:
-        """A header, and a row for each class. A share of nothing is None."""
+        """A header, and a row for each class. A fraction of nothing is None."""
         sums = self.confusion.diag(), self.confusion.sum(dim=1), self.confusion.sum(dim=0)
         rows: list[list] = [["class", "count", "recall", "precision", "f1"]]
         for name, *counts in zip(self.class_names, *(each.tolist() for each in sums), strict=True):
@@ -83,21 +81,13 @@ class Evaluation:
         return "\n\n".join([*parts, accuracy])
 
 
-@torch.no_grad()
 def score(model: nn.Module, batches: Iterable[Batch], class_names: Sequence[str]) -> Evaluation:
     """Run a model in eval mode over every batch, on the device that holds the model."""
-    device = next(model.parameters()).device
     count = correct = 0
     confusion = torch.zeros(len(class_names), len(class_names), dtype=torch.int64)
     for images, labels, _ in batches:
-        answers = answers_for(model(images.to(device)).scores.cpu(), labels)
+        answers = answers_for(infer(model, [images]).scores, labels)
         confusion.index_put_((labels, answers), torch.tensor(1), accumulate=True)
         count += len(labels)
         correct += int((answers == labels).all(dim=1).sum())
     return Evaluation(class_names, count, correct, confusion)
-
-
-def to_csv(table: Iterable[Sequence]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(cell, row) for row in table)
-    return text.getvalue().encode(errors="backslashreplace")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from capsnet.data import Split
+from capsnet.models.running import can_decode, infer, like_weights
 from capsnet.training.metrics import answers_for
 
 
@@ -43,7 +44,7 @@ class Observations:
 
     @property
     def can_decode(self) -> bool:
-        return getattr(self.model, "decoder", None) is not None
+        return can_decode(self.model)
 
     @torch.no_grad()
     def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
@@ -77,23 +78,13 @@ class Observations:
         return rows if label is None else rows[(self.objects[rows] == label).any(dim=1)]
 
 
-@torch.no_grad()
 def observe(
     model: nn.Module, split: Split, class_names: Sequence[str], batch_size: int = 128
 ) -> Observations:
     """Run `model`, which should be in eval mode, on every image of `split`."""
     images = split.images / 255
-    outputs = [model(like_weights(batch, model)) for batch in images.split(batch_size)]
-    scores = torch.cat([output.scores for output in outputs]).float().cpu()
-    capsules = None
-    if getattr(outputs[0], "capsules", None) is not None:
-        capsules = torch.cat([output.capsules for output in outputs]).float().cpu()
+    scores, capsules = infer(model, images.split(batch_size))
     return Observations(model, class_names, images, split.labels, scores, capsules)
-
-
-def like_weights(values: Tensor, model: nn.Module) -> Tensor:
-    """`values` on the model's device and in its precision."""
-    return values.to(next(model.parameters()))
 
 
 def sample(count: int, limit: int) -> Tensor:

@@ -1,7 +1,5 @@
-"""Tabulating runs: a row for each setting, with the mean and the spread over its seeds."""
+"""Tabulating runs: a row for each setting, with the mean and standard deviation over seeds."""
 
-import csv
-import io
 import re
 import shlex
 import statistics
@@ -16,7 +14,6 @@ from tabulate import tabulate
 from yaml import YAMLError
 
 from capsnet.errors import InputError
-from capsnet.spreadsheet import cell
 from capsnet.training.launch.run_folder import RunFolder
 
 Row = dict[str, Any]
@@ -77,7 +74,9 @@ class Report:
         """The table of settings, then the runs that did not finish."""
         rows = []
         for row, runs in self._settings():
-            rows.append(row | {name: _show(name, *_spread(runs, name)) for name in self.metrics})
+            rows.append(
+                row | {name: _show(name, *_mean_and_deviation(runs, name)) for name in self.metrics}
+            )
         parts = [_table(rows, markdown), "Mean ± sample standard deviation over finished runs."]
         unfinished = [
             dict(zip(self.keys, setting, strict=True))
@@ -91,16 +90,16 @@ class Report:
             parts += ["Runs that did not finish:", _table(unfinished, markdown)]
         return "\n\n".join(parts) + "\n"
 
-    def settings_csv(self) -> str:
+    def settings_table(self) -> list[list[Any]]:
         rows = []
         for row, runs in self._settings():
             for name in self.metrics:
-                row[f"{name} mean"], row[f"{name} std"] = _spread(runs, name)
+                row[f"{name} mean"], row[f"{name} std"] = _mean_and_deviation(runs, name)
             rows.append(row | {"unfinished": sum(not run.metrics for run in runs)})
-        return _csv(rows)
+        return _with_header(rows)
 
-    def runs_csv(self) -> str:
-        return _csv(
+    def runs_table(self) -> list[list[Any]]:
+        return _with_header(
             [
                 {
                     "study": run.folder.path.absolute().parent.name,
@@ -143,7 +142,7 @@ def _order(value: str) -> tuple[float, str]:
         return float("inf"), value
 
 
-def _spread(runs: Iterable[Run], name: str) -> tuple[float | None, float | None]:
+def _mean_and_deviation(runs: Iterable[Run], name: str) -> tuple[float | None, float | None]:
     values = [run.metrics[name] for run in runs if name in run.metrics]
     return (
         statistics.fmean(values) if values else None,
@@ -168,7 +167,5 @@ def _table(rows: Sequence[Row], markdown: bool) -> str:
     return tabulate(cells, [text(key) for key in rows[0]], style, disable_numparse=True)
 
 
-def _csv(rows: Sequence[Row]) -> str:
-    file = io.StringIO()
-    csv.writer(file).writerows(map(cell, row) for row in [rows[0], *(r.values() for r in rows)])
-    return file.getvalue()
+def _with_header(rows: Sequence[Row]) -> list[list[Any]]:
+    return [list(rows[0]), *(list(row.values()) for row in rows)]

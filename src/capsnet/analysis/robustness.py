@@ -1,4 +1,4 @@
-"""How accuracy falls as images are turned, scaled or sheared."""
+"""How accuracy falls as images are rotated, scaled or sheared."""
 
 import math
 

@@ -1,71 +1,48 @@
-"""Watching routing at work, and measuring whether it does anything."""
+"""Measuring whether routing does anything."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from capsnet.analysis.observations import like_weights, sample
+from capsnet.analysis.observations import sample
+from capsnet.analysis.tracing import Trace, traces
+from capsnet.analysis.tracing import trace as trace
 from capsnet.data import Split
 from capsnet.layers import DenseCapsules
-from capsnet.layers.squash import length
 
 DEAD = 0.01  # a capsule that no image makes longer than this is dead
 COUPLINGS_KEPT = 20_000  # of each batch and iteration, which is plenty for a histogram
 
 
 @dataclass(frozen=True)
-class Trace:
-    """The way of a batch through the class capsules' routing, on the CPU."""
-
-    input_lengths: Tensor  # [B,I]
-    couplings: list[Tensor]  # [B,I,J] for each iteration; none if the routing has no `steps`
-    output_lengths: list[Tensor]  # [B,J] for each iteration
-
-
-@dataclass(frozen=True)
 class Health:
-    """Routing over N images. Each list has one entry for each iteration."""
+    """One layer's routing over N images. Each list of figures has an entry for each iteration."""
 
     input_lengths: Tensor  # [N,I]
     couplings: list[Tensor]  # a flat sample
     distance_from_uniform: list[float]
-    accuracy: list[float]  # had routing stopped there
+    accuracy: list[float]  # had routing stopped there; none unless the layer gives the scores
     changed_answers: float | None  # between the first iteration and the last
+    name: str = ""
+    earlier: list["Health"] = field(default_factory=list)  # the routed layers before this one
 
     @property
     def dead_capsules(self) -> float:
-        return _share(self.input_lengths.amax(dim=0) < DEAD)
+        return _fraction(self.input_lengths.amax(dim=0) < DEAD)
 
-    def scalars(self) -> dict[str, float]:
-        values = {"routing/dead_capsules": self.dead_capsules}
+    def scalars(self, prefix: str = "routing") -> dict[str, float]:
+        values = {f"{prefix}/dead_capsules": self.dead_capsules}
         if self.changed_answers is not None:
-            values["routing/changed_answers"] = self.changed_answers
+            values[f"{prefix}/changed_answers"] = self.changed_answers
         for name in "distance_from_uniform", "accuracy":
             for number, value in enumerate(getattr(self, name), start=1):
-                values[f"routing/{name}/iteration_{number}"] = value
+                values[f"{prefix}/{name}/iteration_{number}"] = value
+        for layer in self.earlier:
+            values |= layer.scalars(f"{prefix}/{layer.name}")
         return values
-
-
-def class_layer(model: nn.Module) -> DenseCapsules | None:
-    """The model's last routed layer, if it has one."""
-    layers = [module for module in model.modules() if isinstance(module, DenseCapsules)]
-    return layers[-1] if layers else None
-
-
-@torch.no_grad()
-def trace(model: nn.Module, images: Tensor) -> Trace:
-    """Follow images [B,C,H,W] through a model that has a `class_layer`."""
-    layer, inputs = class_layer(model), []
-    assert layer is not None
-    with layer.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0])):
-        model.forward(like_weights(images, model))  # a compiled __call__ would skip a new hook
-    couplings, lengths = [], []
-    if callable(steps := getattr(layer.routing, "steps", None)):
-        for coupling, output in steps(layer.votes(inputs[0])):
-            couplings.append(coupling.float().cpu().expand(len(images), -1, -1))
-            lengths.append(length(output).float().cpu())
-    return Trace(length(inputs[0]).float().cpu(), couplings, lengths)
 
 
 def shares(coupling: Tensor) -> Tensor:
@@ -74,7 +51,7 @@ def shares(coupling: Tensor) -> Tensor:
 
 
 def distance_from_uniform(coupling: Tensor) -> Tensor:
-    """[B,I,J] -> [B,I]: 0 for an input that shares itself out evenly, 1 if it picks one output.
+    """[B,I,J] -> [B,I]: 0 for an input that divides its vote evenly, 1 if it picks one output.
 
     This is the total variation distance, divided by the largest that it can be.
     """
@@ -85,26 +62,50 @@ def distance_from_uniform(coupling: Tensor) -> Tensor:
 def routing_health(
     model: nn.Module, split: Split, max_images: int = 256, batch_size: int = 32
 ) -> Health | None:
-    """Measure the routing of a model in eval mode on a fixed sample. None if it has no routing."""
-    if class_layer(model) is None:
+    """The last routed layer of a model in eval mode, on a fixed sample. None if it has none."""
+    if not any(isinstance(layer, DenseCapsules) for layer in model.modules()):
         return None
     split = split[sample(len(split), max_images)]
     labels = split.labels.view(len(split), -1).sort().values  # [N,K]
-    lengths, couplings, distances, answers = [], [], [], []
     generator = torch.Generator().manual_seed(0)
-    for batch in split.images.split(batch_size):  # all the couplings at once could fill the memory
-        seen = trace(model, batch / 255)
-        lengths.append(seen.input_lengths)
-        couplings.append([_some(each, generator) for each in seen.couplings])
-        distances.append([distance_from_uniform(each) for each in seen.couplings])
-        answers.append([_best(each, labels.shape[1]) for each in seen.output_lengths])
-    answered = _by_iteration(answers)
+    batches = [  # all the couplings at once could fill the memory
+        [_Summary.of(each, labels.shape[1], generator) for each in traces(model, batch / 255)]
+        for batch in split.images.split(batch_size)
+    ]
+    layers = [_health(summaries, labels) for summaries in zip(*batches, strict=True)]
+    return replace(layers[-1], earlier=layers[:-1]) if layers else None
+
+
+class _Summary(NamedTuple):
+    """What health needs of a trace. Each list has an entry for each iteration."""
+
+    name: str
+    input_lengths: Tensor
+    couplings: list[Tensor]
+    distances: list[Tensor]
+    answers: list[Tensor]
+
+    @classmethod
+    def of(cls, seen: Trace, objects: int, generator: torch.Generator) -> "_Summary":
+        return cls(
+            seen.name,
+            seen.input_lengths,
+            [_some(each, generator) for each in seen.couplings],
+            [distance_from_uniform(each) for each in seen.couplings],
+            [_best(each, objects) for each in seen.output_lengths if seen.gives_scores],
+        )
+
+
+def _health(batches: Sequence[_Summary], labels: Tensor) -> Health:
+    names, lengths, couplings, distances, answers = zip(*batches, strict=True)
+    answered = _by_iteration(answers) if all(answers) else []
     return Health(
         input_lengths=torch.cat(lengths),
         couplings=_by_iteration(couplings),
         distance_from_uniform=[float(each.mean()) for each in _by_iteration(distances)],
-        accuracy=[_share((each == labels).all(dim=1)) for each in answered],
-        changed_answers=_share((answered[0] != answered[-1]).any(dim=1)) if answered else None,
+        accuracy=[_fraction((each == labels).all(dim=1)) for each in answered],
+        changed_answers=_fraction((answered[0] != answered[-1]).any(dim=1)) if answered else None,
+        name=names[0],
     )
 
 
@@ -112,7 +113,7 @@ def _best(lengths: Tensor, count: int) -> Tensor:
     return lengths.topk(count).indices.sort().values
 
 
-def _by_iteration(batches: list[list[Tensor]]) -> list[Tensor]:
+def _by_iteration(batches: Sequence[list[Tensor]]) -> list[Tensor]:
     return [torch.cat(parts) for parts in zip(*batches, strict=True)]
 
 
@@ -120,5 +121,5 @@ def _some(values: Tensor, generator: torch.Generator) -> Tensor:
     return values.take(torch.randint(values.numel(), [COUPLINGS_KEPT], generator=generator))
 
 
-def _share(marks: Tensor) -> float:
+def _fraction(marks: Tensor) -> float:
     return int(marks.sum()) / len(marks)

@@ -1,10 +1,6 @@
 """The fast path beside the plain one, under the same allocator and threads."""
 
-import platform
-import re
-from contextlib import suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,6 +8,7 @@ from tabulate import tabulate
 
 from capsnet.bench import meters
 from capsnet.bench.workload import Job, Setting, Workload
+from capsnet.training.launch.provenance import cpu_name
 
 PATHS = {"plain": False, "fast": True}
 
@@ -111,10 +108,7 @@ def _scaled(work: Workload, factor: int) -> dict[str, Setting]:
 def _processor(device: str) -> str:
     if device == "cuda":
         return torch.cuda.get_device_name()
-    with suppress(OSError):
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return f"{found[1]} ({torch.backends.cpu.get_cpu_capability()})"
-    return platform.machine()
+    return f"{cpu_name()} ({torch.backends.cpu.get_cpu_capability()})"
 
 
 def _milliseconds(timing: dict[str, float]) -> str:

@@ -19,11 +19,9 @@ from hydra.errors import HydraException, InstantiationException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from capsnet.cli.keys import CONF as CONF
+from capsnet.cli.keys import check_added_keys
 from capsnet.errors import InputError
-
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries the configs inside the package, and a checkout keeps them at its top.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 PATH_KEYS = {"input", "output", "ckpt_path", "resume", "data.path", "paths.data_dir"}
 PATH_KEYS |= {"hydra.run.dir", "hydra.sweep.dir"}
@@ -33,14 +31,18 @@ UNKNOWN_SETTING = re.compile(r"(\w+)\.__init__\(\) got an unexpected keyword arg
 Task = Callable[[DictConfig], Any]
 
 
-def run_command(task: Task, config_name: str) -> None:
+def run_command(task: Task, config_name: str, check_keys: bool = True) -> None:
     """Call `task` with `conf/<config_name>.yaml` and the command line's overrides."""
     read_overrides()
     start = hydra.main(str(CONF), config_name, version_base="1.3")
 
+    def checked(config: DictConfig) -> Any:
+        check_added_keys(config, config_name)
+        return task(config)
+
     @functools.wraps(task)  # Hydra looks at the task's module
     def tidy_task(config: DictConfig) -> Any:
-        return _tidily(task, config)
+        return _tidily(checked if check_keys else task, config)
 
     short_errors(start(short_errors(tidy_task)))()
 

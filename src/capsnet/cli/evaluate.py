@@ -9,6 +9,7 @@ from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
+from capsnet.spreadsheet import write_csv
 from capsnet.training.launch.run_folder import RunFolder
 
 
@@ -27,7 +28,7 @@ def evaluate(config: DictConfig) -> None:
 
     import torch
 
-    from capsnet.analysis.evaluation import score, to_csv
+    from capsnet.analysis.evaluation import score
     from capsnet.data import MNISTDataModule
     from capsnet.inference.labelled import select
     from capsnet.inference.preparation import Preparation
@@ -53,8 +54,8 @@ def evaluate(config: DictConfig) -> None:
     stage = "test" if data.split == "all" else data.split
     metrics = evaluation.metrics() | {"overlap": seen, "skipped": len(data.skipped)}
     folder.write_metrics({f"{stage}/{name}": value for name, value in metrics.items()})
-    write_atomically(folder.path / "classes.csv", to_csv(evaluation.class_table()))
-    write_atomically(folder.path / "confusion.csv", to_csv(evaluation.confusion_table()))
+    write_csv(folder.path / "classes.csv", evaluation.class_table())
+    write_csv(folder.path / "confusion.csv", evaluation.confusion_table())
     whole = "\n".join([report, *warnings, ""])
     write_atomically(folder.path / "report.txt", whole.encode(errors="backslashreplace"))
 

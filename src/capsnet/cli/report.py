@@ -8,6 +8,7 @@ from capsnet.analysis.report import Report, Run
 from capsnet.cli.command import run_command
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
+from capsnet.spreadsheet import write_csv
 from capsnet.training.launch.run_folder import RunFolder
 
 
@@ -32,14 +33,10 @@ def report(config: DictConfig) -> None:
         raise InputError(f"No run has metrics={metrics}. Choose from {', '.join(sorted(known))}.")
     print(table.text())
     output = Path(str(config.output)).expanduser() if config.output else folders[0]
-    files = {
-        "report.md": table.text(markdown=True),
-        "report.csv": table.settings_csv(),
-        "runs.csv": table.runs_csv(),
-    }
-    for name, text in files.items():
-        write_atomically(output / name, text.encode())
-    print(f"Wrote {', '.join(files)} to {output}")
+    write_atomically(output / "report.md", table.text(markdown=True).encode())
+    write_csv(output / "report.csv", table.settings_table())
+    write_csv(output / "runs.csv", table.runs_table())
+    print(f"Wrote report.md, report.csv, runs.csv to {output}")
 
 
 if __name__ == "__main__":

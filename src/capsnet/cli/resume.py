@@ -39,6 +39,10 @@ def prepare_resume() -> bool:
     kept = []
     for each in overrides:
         key, line = each.key_or_group, str(each.input_line)
+        if key == "ckpt_path" and each.value() is not None:
+            raise InputError(
+                "resume= goes on in a run's own folder, and ckpt_path= in a new one. Give one."
+            )
         if (CONF / key).is_dir():  # a group: only repeating the first command's choice is harmless
             if line not in first_overrides:
                 raise InputError(

@@ -1,4 +1,4 @@
-"""`capsnet-robustness`: compare models on turned, scaled and sheared images."""
+"""`capsnet-robustness`: compare models on rotated, scaled and sheared images."""
 
 import os
 from pathlib import Path
@@ -10,6 +10,7 @@ from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.errors import InputError, require_counts
 from capsnet.files import write_atomically
+from capsnet.spreadsheet import write_csv
 
 
 def main() -> None:
@@ -26,14 +27,13 @@ def compare(config: DictConfig) -> None:
 
     import torch
 
-    from capsnet.analysis.evaluation import to_csv
     from capsnet.analysis.figures import robustness_curves
     from capsnet.analysis.robustness import robustness
     from capsnet.data import PlacedMNISTDataModule, SampleDataModule
 
     data = choose_data(config, next(iter(models.values()))[0], for_shipped=SampleDataModule)
     if isinstance(data, PlacedMNISTDataModule):
-        data.centred = True  # or turning a digit would also move it out of the frame
+        data.centred = True  # or rotating a digit would also move it out of the frame
         print("Using MNIST's upright digits, centred, so that each change stands alone.")
     # Each model numbers the classes in its own way.
     chosen = [choose_images(config, data, checkpoint) for checkpoint, _ in models.values()]
@@ -53,9 +53,7 @@ def compare(config: DictConfig) -> None:
         for change, curve in curves[name].items()
         for point in curve.items()
     ]
-    write_atomically(
-        output / "robustness.csv", to_csv([["model", "change", "amount", "accuracy"], *rows])
-    )
+    write_csv(output / "robustness.csv", [["model", "change", "amount", "accuracy"], *rows])
     note = f"{len(split):,} images (split={config.split}), with one change at a time."
     write_atomically(output / "robustness.png", robustness_curves(curves, note).png())
     print(f"Wrote robustness.png and robustness.csv to {output}")

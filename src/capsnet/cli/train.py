@@ -11,9 +11,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from capsnet.cli.command import fail, run_command, short_errors
+from capsnet.cli.keys import check_added_keys
 from capsnet.cli.resume import prepare_resume, resume_command
 from capsnet.cli.sweep import run_job
-from capsnet.training.callbacks.health import DivergedError
+from capsnet.errors import DivergedError
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.process import keep_freed_memory
@@ -25,7 +26,8 @@ log = logging.getLogger(__name__)
 
 @short_errors
 def main() -> None:
-    run_command(train, "resume" if prepare_resume() else "train")
+    # A sweep and a resume have their own rules for which keys to check.
+    run_command(train, "resume" if prepare_resume() else "train", check_keys=False)
 
 
 def train(config: DictConfig) -> float | None:
@@ -38,6 +40,7 @@ def train(config: DictConfig) -> float | None:
         signals.end_at_once()
     else:
         become_launcher()
+        check_added_keys(config, "train")
     folder = RunFolder(config.paths.run_dir)
     if config.resume and len(hydra.overrides.task) == 1 and _is_finished(folder):
         unless = ", unless it stopped early" if config.callbacks.get("early_stopping") else ""
@@ -73,8 +76,8 @@ def _train(config: DictConfig, folder: RunFolder) -> None:
     except MisconfigurationException as error:
         fail(str(error))
     if experiment.trainer.is_global_zero:
-        if experiment.module.diagnosis:
-            log.warning(experiment.module.diagnosis)
+        if experiment.diagnosis:
+            log.warning(experiment.diagnosis)
         _summarise(folder, metrics)
 
 

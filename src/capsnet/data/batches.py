@@ -1,9 +1,9 @@
 """Cutting a split into batches that do not depend on the device count or on interruptions."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from capsnet.data.splits import Split
 from capsnet.data.transforms import Augmentation
+from capsnet.errors import InputError
 
 
 class Batch(NamedTuple):
@@ -20,14 +21,48 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, images: Tensor, labels: Tensor) -> "Batch":
-        """The batch for images that each show one object."""
-        return cls(images, labels[:, None], images[:, None])
+        """The batch for labels [B] or [B,K], in which each label's target is the whole image."""
+        labels = labels[:, None] if labels.ndim == 1 else labels
+        if labels.dtype in (torch.uint8, torch.int8, torch.int16, torch.int32):
+            labels = labels.long()
+        objects = labels.shape[1] if labels.ndim == 2 else 1
+        return cls(images, labels, images[:, None].expand(-1, objects, *images.shape[1:]))
 
     @classmethod
     def of_split(cls, split: Split) -> "Batch":
         if split.parts is None:
             return cls.of(split.images / 255, split.labels)
         return cls(split.images / 255, split.labels, split.parts / 255)
+
+
+def as_batch(batch: Any) -> Batch:
+    """A `Batch` from itself, from its three parts, or from images and labels [B] or [B,K]."""
+    match batch:
+        case Batch():
+            return batch
+        case [Tensor() as images, Tensor() as labels]:
+            return Batch.of(images, labels)
+        case [Tensor() as images, Tensor() as labels, Tensor() as targets] if targets.ndim == 5:
+            return Batch.of(images, labels)._replace(targets=targets)
+    raise InputError(
+        "A batch must be the tensors (images, labels), or (images, labels, targets [B,K,C,H,W]), "
+        f"not {_described(batch)}. Change the data set, or override CapsuleModule.step."
+    )
+
+
+def images_of(batch: Any) -> Tensor:
+    match batch:
+        case (Tensor() as images) | [Tensor() as images, *_]:
+            return images
+    raise InputError(f"A batch must be or start with a tensor of images, not {_described(batch)}.")
+
+
+def _described(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"a tensor {list(value.shape)}"
+    if isinstance(value, Sequence) and len(value) <= 5 and not isinstance(value, str):
+        return f"({', '.join(map(_described, value))})"
+    return f"a {type(value).__name__}"
 
 
 @dataclass
@@ -84,5 +119,9 @@ class TrainingBatches:
         return self.augmentation.draws
 
     def make(self, rows: Tensor, draws: Tensor) -> Batch:
-        share = self.split[rows]
-        return Batch.of(self.augmentation(share.images / 255, draws), share.labels)
+        chosen = self.split[rows]
+        batch = Batch.of(self.augmentation(chosen.images / 255, draws), chosen.labels)
+        if chosen.parts is None:
+            return batch
+        parts = [self.augmentation(part / 255, draws) for part in chosen.parts.unbind(1)]
+        return batch._replace(targets=torch.stack(parts, dim=1))

@@ -11,6 +11,7 @@ from capsnet.data.batches import EvaluationBatches, TrainingBatches
 from capsnet.data.splits import Outline, Split, Splits
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError, require_counts
+from capsnet.lightning_internals import batches_done
 
 
 class ImageDataModule(LightningDataModule):
@@ -77,6 +78,9 @@ class ImageDataModule(LightningDataModule):
     def test_dataloader(self) -> EvaluationBatches:
         return self._evaluation(self.splits.test)
 
+    def predict_dataloader(self) -> EvaluationBatches:
+        return self.test_dataloader()
+
     def _evaluation(self, split: Split) -> EvaluationBatches:
         device, rank, ranks = self._placement()
         return EvaluationBatches(split.to(device), self.batch_size, rank, ranks)
@@ -89,5 +93,7 @@ class ImageDataModule(LightningDataModule):
     def _position(self) -> tuple[int, int]:
         if self.trainer is None:  # in a hand-written loop, each pass is a new epoch
             return next(self._epochs), 0
-        progress = self.trainer.fit_loop.epoch_loop.batch_progress
-        return self.trainer.current_epoch, progress.current.completed
+        trainer: Any = self.trainer
+        # To overfit, every epoch repeats the first one's batches.
+        epoch = 0 if trainer.overfit_batches else trainer.current_epoch
+        return epoch, batches_done(trainer)

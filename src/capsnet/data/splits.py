@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.errors import InputError
+from capsnet.labels import require_label_form, require_label_range
+
 
 @dataclass(frozen=True)
 class Split:
@@ -69,6 +72,23 @@ class Splits:
     preparation: dict[str, Any] = field(default_factory=lambda: {"method": "resize"})
     # What training batches are cut or put together from, where that is not `train` itself.
     source: Split | None = None
+
+    def __post_init__(self) -> None:
+        for name in "train", "val", "test":
+            images, labels = getattr(self, name).images, getattr(self, name).labels
+            if not (isinstance(images, Tensor) and isinstance(labels, Tensor)):
+                raise InputError(f"The {name} split must hold tensors. Use torch.as_tensor.")
+            if images.dtype != torch.uint8 or images.ndim != 4:
+                raise InputError(
+                    f"The {name} images must be uint8 [N,C,H,W] in 0..255, not {images.dtype} "
+                    f"{list(images.shape)}. For floats in 0..1, use (255 * images).round().byte()."
+                )
+            if len(images) != len(labels):
+                raise InputError(f"{len(images):,} {name} images have {len(labels):,} labels.")
+            require_label_form(
+                labels[:, None] if labels.ndim == 1 else labels, len(self.class_names)
+            )
+            require_label_range(labels, len(self.class_names))
 
     @property
     def image_shape(self) -> tuple[int, ...]:

@@ -1,7 +1,5 @@
 """Predictions as printed lines, CSV or JSON, each written as it comes."""
 
-import codecs
-import csv
 import json
 from collections.abc import Iterable
 from itertools import chain
@@ -11,7 +9,7 @@ from tqdm import tqdm
 
 from capsnet.files import open_atomically
 from capsnet.inference.prediction import Prediction
-from capsnet.spreadsheet import cell
+from capsnet.spreadsheet import write_csv
 
 
 def columns(objects: int) -> list[str]:
@@ -28,18 +26,16 @@ def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
 def write_answers(predictions: Iterable[Prediction], path: Path, objects: int = 1) -> None:
     """Write JSON if `path` ends in .json, and otherwise CSV."""
     header = columns(objects)
-    with open_atomically(path) as binary:
-        file = codecs.getwriter("utf-8")(binary)
-        if path.suffix.lower() == ".json":
-            file.write("[")
-            for index, row in enumerate(map(_row, predictions)):
-                record = json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False)
-                file.write(f"{',' if index else ''}\n  {record}")
-            file.write("\n]\n")
-        else:
-            writer = csv.writer(file)
-            writer.writerow(header)
-            writer.writerows(map(cell, _row(prediction)) for prediction in predictions)
+    rows = map(_row, predictions)
+    if path.suffix.lower() != ".json":
+        write_csv(path, chain([header], rows))
+        return
+    with open_atomically(path) as file:
+        file.write(b"[")
+        for index, row in enumerate(rows):
+            record = json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False)
+            file.write(f"{',' if index else ''}\n  {record}".encode())
+        file.write(b"\n]\n")
 
 
 def _row(prediction: Prediction) -> tuple[object, ...]:

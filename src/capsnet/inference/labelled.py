@@ -1,6 +1,6 @@
 """The part of a data set that is to be scored, in the form that a trained model takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from capsnet.checkpoint import Description
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
-from capsnet.data.batches import EvaluationBatches
+from capsnet.data.batches import EvaluationBatches, as_batch
 from capsnet.data.capacity import require_memory
 from capsnet.data.user.examples import Examples, complete, listed
 from capsnet.data.user.own import OwnDataModule
@@ -18,6 +18,8 @@ from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
 
 SPLITS = ("train", "val", "test")
+SERVING = ["read", "val_dataloader", "test_dataloader"]
+SERVING += ["on_before_batch_transfer", "on_after_batch_transfer"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ def select(
     """One split of `data`, or `all` of it. `auto` is the test split, or all of a new data set."""
     if split not in (choices := ("auto", *SPLITS, "all")):
         raise InputError(f"split must be one of {', '.join(choices)}, not {split!r}.")
-    if not isinstance(data, OwnDataModule):
+    # A subclass that changes the images or the batches is scored on what it makes of them.
+    if not isinstance(data, OwnDataModule) or _overrides(data, OwnDataModule, *SERVING):
         return _published(data, "test" if split == "auto" else split, description)
     if split != "auto" or "test" in data.found:
         return _own(data, "test" if split == "auto" else split, description, preparation)
@@ -47,16 +50,28 @@ def select(
     return everything
 
 
+def _overrides(data: ImageDataModule, base: type, *methods: str) -> bool:
+    return any(getattr(type(data), name) is not getattr(base, name) for name in methods)
+
+
+def _batches(data: ImageDataModule, split: str) -> Iterator[Batch]:
+    """A split as validation would get it."""
+    loaders = {"val": data.val_dataloader, "test": data.test_dataloader}
+    plain = EvaluationBatches(data.splits.train, data.batch_size)
+    for batch in loaders[split]() if split in loaders else plain:
+        yield as_batch(data.on_after_batch_transfer(data.on_before_batch_transfer(batch, 0), 0))
+
+
 def _published(data: ImageDataModule, split: str, description: Description) -> Labelled:
     _require_shape(data.splits.image_shape, description, "Choose other data=, or another model.")
     indices = _class_indices(data.splits.class_names, description)
-    parts = [getattr(data.splits, name) for name in (SPLITS if split == "all" else [split])]
+    names = SPLITS if split == "all" else [split]
     batches = (
         batch._replace(labels=indices[batch.labels])
-        for part in parts
-        for batch in EvaluationBatches(part, data.batch_size)
+        for name in names
+        for batch in _batches(data, name)
     )
-    fingerprints = torch.cat([part.fingerprints() for part in parts])
+    fingerprints = torch.cat([getattr(data.splits, name).fingerprints() for name in names])
     return Labelled(split, batches, torch.isin(fingerprints, description.fingerprints))
 
 
@@ -71,7 +86,7 @@ def _own(
         parts = [complete(data.found, data.fractions)[split]]
     labels = _class_indices([name for part in parts for name in part.labels], description)
     skipped: dict[int, str] = {}
-    if isinstance(data, FolderDataModule):
+    if isinstance(data, FolderDataModule) and not _overrides(data, FolderDataModule, "load"):
         images, skipped = _read_pictures(parts, preparation)
     else:
         images = torch.cat(data.load(parts))

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from capsnet.data.user.pictures import is_picture, pictures_in
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
+from capsnet.models.running import infer
 
 THUMBNAIL = (128, 128)
 
@@ -66,8 +67,7 @@ def classify(
     """Yield a prediction for each file in turn, or call `skip` with what is wrong with it."""
     prepared = _prepare(paths, preparation, skip)
     while batch := list(islice(prepared, batch_size)):
-        with torch.no_grad():
-            output = model(torch.stack([image for *_, image in batch]) / 255)
+        output = infer(model, [torch.stack([image for *_, image in batch]) / 255])
         scores, indices = (each.tolist() for each in output.scores.topk(preparation.objects + 1))
         for row, (path, thumbnail, image) in enumerate(batch):
             ranking = [(class_names[j], s) for j, s in zip(indices[row], scores[row], strict=True)]

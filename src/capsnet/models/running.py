@@ -13,6 +13,10 @@ def like_weights(values: Tensor, model: nn.Module) -> Tensor:
     return values.to(next(model.parameters()))
 
 
+def can_decode(model: nn.Module) -> bool:
+    return hasattr(model, "decode") and getattr(model, "decoder", True) is not None
+
+
 @torch.no_grad()
 def infer(model: nn.Module, batches: Iterable[Tensor]) -> Output:
     """A model's output for all the batches of images in 0..1, joined, in fp32 on the CPU."""

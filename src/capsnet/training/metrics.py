@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torchmetrics import Metric
 
 COUNTS = ("count", "correct", "objects", "found")
@@ -20,10 +21,13 @@ def answers_for(scores: Tensor, labels: Tensor) -> Tensor:
 
 
 class Totals(Metric):
-    """The accuracy, the image count, and the mean per image of each value in `names`.
+    """The accuracy, the image count, and the mean per image of each of the loss's terms.
 
     An image is right when its K highest scores are its K labels. With K over 1, `object_accuracy`
-    is the share of labels among them. Updates never wait for the device.
+    is the fraction of labels among them. Updates never wait for the device.
+
+    Args:
+        names: The terms to expect. Any other joins them when it first comes.
     """
 
     full_state_update = False
@@ -31,37 +35,47 @@ class Totals(Metric):
     correct: Tensor
     objects: Tensor
     found: Tensor
-    sums: Tensor
+    sums: Tensor  # of each image's lowest and highest score, and then of the terms
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__(compute_with_cache=False)
-        self.names = tuple(names)
+        self.names = list(names)
+        self.extremes: tuple[float, float] | None = None  # those two means, as last taken
         for name in COUNTS:
             self.add_state(name, torch.tensor(0), dist_reduce_fx="sum")
-        self.add_state("sums", torch.zeros(len(names)), dist_reduce_fx="sum")
+        self.add_state("sums", torch.zeros(2), dist_reduce_fx="sum")
 
+    @torch.no_grad()
     def update(self, scores: Tensor, labels: Tensor, means: Mapping[str, Tensor]) -> None:
-        """Add a batch's scores [B,J], labels [B,K] and mean values. An empty batch adds nothing."""
+        """Add a batch's scores [B,J], labels [B,K] and mean terms. An empty batch adds nothing."""
+        self.names += [name for name in means if name not in self.names]
+        self.sums = pad(self.sums, [0, 2 + len(self.names) - len(self.sums)])
         if not len(labels):
             return
         answers = scores.topk(labels.shape[1]).indices
         found = (labels[:, :, None] == answers[:, None]).any(dim=2)
-        self.correct += found.all(dim=1).sum()
-        self.found += found.sum()
-        self.objects += labels.numel()
-        self.count += len(labels)
-        self.sums += len(labels) * torch.stack([means[name].detach() for name in self.names])
+        # Not in place, since a state may have been made in inference mode.
+        self.correct = self.correct + found.all(dim=1).sum()
+        self.found = self.found + found.sum()
+        self.objects = self.objects + labels.numel()
+        self.count = self.count + len(labels)
+        values = [scores.amin(dim=1).mean(), scores.amax(dim=1).mean()]
+        values += [means[name] if name in means else scores.new_zeros(()) for name in self.names]
+        self.sums = self.sums + len(labels) * torch.stack(values).to(self.sums)
 
     def compute(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in (*COUNTS, "sums")}
 
     def take(self) -> dict[str, float]:
-        """The results over all devices since the last call. Every rank must call this."""
+        """The results over all devices since the last call, if any. Every rank must call this."""
+        self.update(torch.empty(0), torch.empty(0), {})  # this rank may have had no image
         totals = self.compute()
-        count = int(totals["count"])
-        sums = zip(self.names, totals["sums"].reshape(-1).tolist(), strict=True)
+        self.reset()
+        if not (count := int(totals["count"])):
+            return {}
+        lowest, highest, *terms = (total / count for total in totals["sums"].tolist())
+        self.extremes = lowest, highest
         results = {"accuracy": int(totals["correct"]) / count, "count": count}
         if (objects := int(totals["objects"])) > count:
             results["object_accuracy"] = int(totals["found"]) / objects
-        self.reset()
-        return results | {name: total / count for name, total in sums}
+        return results | dict(zip(self.names, terms, strict=True))

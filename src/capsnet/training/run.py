@@ -1,14 +1,14 @@
 """One training run, from its config to its metrics, with a record of how it went."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 
 from hydra.core.hydra_config import HydraConfig
 from lightning import Callback, LightningModule, Trainer
 from omegaconf import DictConfig
 
-from capsnet.training.callbacks.health import DivergedError
+from capsnet.errors import DivergedError
+from capsnet.training.callbacks.stop_signals import StopSignals
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
 from capsnet.training.launch.provenance import describe_launch
@@ -21,8 +21,10 @@ def run(config: DictConfig) -> tuple[Experiment, dict[str, float]]:
     """Train, then test the best checkpoint. Only the first rank writes."""
     experiment = Experiment.build(config)
     trainer, folder = experiment.trainer, experiment.folder
-    recorder = _OnceRanksHaveStarted(lambda: _begin(experiment, config))
-    trainer.callbacks.insert(0, recorder)  # type: ignore[attr-defined]
+    recorder = _OnceRanksHaveStarted(experiment, config)
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    # Before a user's callback can fail or write, and once a signal can no longer kill.
+    callbacks.insert([type(each) for each in callbacks].index(StopSignals) + 1, recorder)
     signals.end_at_once()  # there is nothing to save yet, and other ranks may never come
     if trainer.num_nodes > 1:
         log.info(f"Waiting for all {trainer.num_nodes} nodes to connect.")
@@ -47,14 +49,21 @@ def run(config: DictConfig) -> tuple[Experiment, dict[str, float]]:
 class _OnceRanksHaveStarted(Callback):
     """Acts on the first rank. Until then, the others may still be reading the stored config."""
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self.action, self.done = action, False
+    def __init__(self, experiment: Experiment, config: DictConfig) -> None:
+        self.experiment, self.config, self.done = experiment, config, False
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        signals.listen()
         if trainer.is_global_zero and not self.done:
-            self.action()
+            _begin(self.experiment, self.config)
             self.done = True
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        asked = self.config.optimizer.get("lr")
+        used = [optimizer.defaults.get("lr") for optimizer in trainer.optimizers]
+        if trainer.is_global_zero and asked is not None and used and asked not in used:
+            log.warning(
+                f"The module sets its own learning rate, {used[0]}, so optimizer.lr={asked} is off."
+            )
 
 
 def _begin(experiment: Experiment, config: DictConfig) -> None:
@@ -65,6 +74,7 @@ def _begin(experiment: Experiment, config: DictConfig) -> None:
     stored = config.copy()
     stored.resume = None
     folder.save_config(stored, hydra, overrides)
+    experiment.carry_over()
     launches = [*folder.read_record().get("launches", []), describe_launch(trainer)]
     folder.update_record(status="running", error=None, seed=config.seed, launches=launches)
 
@@ -75,7 +85,8 @@ def _begin(experiment: Experiment, config: DictConfig) -> None:
     parameters = sum(parameter.numel() for parameter in model.parameters())
     log.info(f"Data:  {experiment.data.splits}")
     log.info(f"Model: {type(model).__name__} with {parameters:,} parameters")
+    verb = "Resuming" if experiment.resuming or experiment.carried else "Training"
     log.info(
-        f"{'Resuming' if experiment.resuming else 'Training'} on {trainer.world_size} × "
+        f"{verb} on {trainer.world_size} × "
         f"{trainer.strategy.root_device.type} in {trainer.precision}, seed {config.seed}"
     )

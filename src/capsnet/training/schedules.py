@@ -1,4 +1,4 @@
-"""Learning-rate schedules: the share of the optimiser's rate to use at `step` of `total`.
+"""Learning-rate schedules: the fraction of `optimizer.lr` to use at `step` of `total`.
 
 They keep no state, so a resumed run that is made longer stretches its schedule.
 """
@@ -19,7 +19,7 @@ def exponential(
 
 
 def one_cycle(step: int, total: float, warmup: float = 0.2) -> float:
-    """Rise linearly for the `warmup` share of the run, then fall linearly towards zero."""
+    """Rise linearly for the `warmup` fraction of the run, then fall linearly towards zero."""
     require_between(0, 1, warmup=warmup)
     if math.isinf(total):
         raise InputError("schedule=one_cycle needs the run's length. Set trainer.max_epochs.")

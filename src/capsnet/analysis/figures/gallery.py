@@ -11,7 +11,6 @@ from capsnet.analysis.figures.routing import routing_health, routing_map
 from capsnet.analysis.figures.separation import separation
 from capsnet.analysis.observations import Observations
 from capsnet.analysis.routing import Health
-from capsnet.models import CapsNet
 
 
 def gallery(
@@ -32,8 +31,11 @@ def gallery(
             figures["perturbations"] = partial(perturbations, seen, seen.typical(label))
     elif seen.can_decode:
         figures["separation"] = partial(separation, seen)
-    if health is not None:
-        figures["routing_health"] = partial(routing_health, health)
-        if health.couplings and isinstance(seen.model, CapsNet):
-            figures["routing_map"] = partial(routing_map, seen, seen.contested(label))
+    layers = [*health.earlier, health] if health else []
+    for number, layer in enumerate(layers):
+        suffix = "" if layer is health else f"_{layer.name}"
+        figures[f"routing_health{suffix}"] = partial(routing_health, layer)
+        if layer.couplings:
+            example = seen.contested(label)
+            figures[f"routing_map{suffix}"] = partial(routing_map, seen, example, number)
     return figures

@@ -20,14 +20,16 @@ from capsnet.analysis.figures.canvas import (
     printable,
 )
 from capsnet.analysis.observations import Observations
-from capsnet.analysis.routing import DEAD, Health, Trace, shares, trace
+from capsnet.analysis.routing import DEAD, Health, shares
+from capsnet.analysis.tracing import Trace, traces
+from capsnet.errors import InputError
 from capsnet.models import CapsNet
 
 MOST_CLASSES = 10
 
 
 def regional_shares(seen: Trace, grid: tuple[int, int]) -> Tensor:
-    """The share of each region's vote that goes to each class: [iteration,B,J,row,column].
+    """The fraction of each region's vote that goes to each class: [iteration,B,J,row,column].
 
     A capsule counts by its length, since a short one casts a short vote however it is coupled.
     """
@@ -36,14 +38,24 @@ def regional_shares(seen: Trace, grid: tuple[int, int]) -> Tensor:
     return ((couplings * lengths).sum(dim=-2) / lengths.sum(dim=-2)).movedim(-1, 2)
 
 
-def routing_map(seen: Observations, index: int | None = None) -> Picture:
-    """Which regions of one image vote for which class, after each iteration of a `CapsNet`."""
+def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -> Picture:
+    """Which inputs of a routed layer vote for which output, for one image, at each iteration.
+
+    `layer` counts the routed layers in the order in which they run.
+    """
     index = seen.contested() if index is None else index
-    image, classes = seen.images[index], len(seen.class_names)
-    followed = trace(seen.model, image[None])
-    ranks = seen.scores[index].index_fill(0, seen.objects[index], torch.inf)
-    shown = ranks.topk(min(classes, MOST_CLASSES)).indices.sort().values.tolist()
-    maps = regional_shares(followed, seen.model.grid)[:, 0, shown]
+    image = seen.images[index]
+    followed = traces(seen.model, image[None])[layer]
+    if not followed.couplings:
+        raise InputError(f"The routing of {followed.name} has no `steps`, so it cannot be mapped.")
+    names = printable(seen.class_names, longest=14)
+    ranks, outputs, output_names = followed.output_lengths[-1][0], "Class", names
+    if followed.gives_scores:
+        ranks = seen.scores[index].index_fill(0, seen.objects[index], torch.inf)
+    else:
+        outputs, output_names = "Output capsule", list(map(str, range(len(ranks))))
+    shown = ranks.topk(min(len(ranks), MOST_CLASSES)).indices.sort().values.tolist()
+    maps = _maps(followed)[:, 0, shown]
     iterations, columns, height, width = maps.shape
 
     # One picture holds all the maps, with blank cells between them and a line of text under each.
@@ -54,22 +66,24 @@ def routing_map(seen: Observations, index: int | None = None) -> Picture:
     mosaic = pad(maps, [0, gap, 0, below], value=torch.nan).transpose(1, 2).flatten(2).flatten(0, 1)
     across, up = cell * mosaic.shape[1], cell * mosaic.shape[0]
 
-    names = printable(seen.class_names, longest=14)
+    inputs = "the grid of primary capsules" if followed.grid else "the input capsules, row by row"
     body = max(up, 2.4)
     picture = Picture(
-        "Where the votes go",
-        "Each map is the grid of primary capsules. Under it is the class capsule's length.",
+        "Where the votes go" + ("" if followed.gives_scores else f": {followed.name}"),
+        f"Each map is {inputs}. Under it is the output capsule's length.",
         across + 4,
         body + 1.35,
     )
     middle = 0.15 + body / 2
     left = picture.place(0.2, middle + 0.2, 2, 2)
-    _show_regions(left, image, seen.model)
+    _show_image(left, image)
+    if followed.grid and isinstance(seen.model, CapsNet):
+        _show_regions(left, seen.model)
     left.set_title(f"Input: {' and '.join(names[j] for j in seen.objects[index])}", size=10)
 
     axes = picture.place(2.8, middle, across, up)
-    even = 1 / classes
-    reach = max(float((maps - even).abs().max()), 0.01 * even)
+    even = 1 / len(ranks)
+    reach = max(float((maps - even).nan_to_num().abs().max()), 0.01 * even)
     cells = axes.imshow(
         mosaic.numpy(),
         cmap="RdBu_r",
@@ -86,10 +100,10 @@ def routing_map(seen: Observations, index: int | None = None) -> Picture:
             font = {"size": 8, "weight": "bold" if j in answers else "normal"}
             place = x + width / 2, y + height + 0.04 / cell
             axes.text(*place, f"{lengths[0, j]:.2f}", font, ha="center", va="top")
-    axes.set(xlabel="Class", ylabel="Iteration", frame_on=False)
+    axes.set(xlabel=outputs, ylabel="Iteration", frame_on=False)
     axes.xaxis.set(ticks_position="top", label_position="top")
     axes.tick_params(length=0, labelsize=9)
-    captions = [names[j] for j in shown]
+    captions = [output_names[j] for j in shown]
     axes.set_xticks(np.add(xs, width / 2), captions, size=fitting_size(captions, pitch))
     axes.set_yticks(np.add(ys, height / 2), [str(number + 1) for number in range(iterations)])
 
@@ -98,7 +112,7 @@ def routing_map(seen: Observations, index: int | None = None) -> Picture:
     digits = 1 if reach > 0.004 else 3
     bar.set_ticks(ticks, labels=["even" if x == even else f"{x:.{digits}%}" for x in ticks], size=9)
     bar.ax.set_ylim(max(even - reach, 0), min(even + reach, 1))
-    bar.set_label("Share of the region's vote")
+    bar.set_label("Fraction of the vote")
     return picture
 
 
@@ -107,9 +121,10 @@ def routing_health(health: Health) -> Picture:
     note = f"On {len(health.input_lengths):,} images."
     if health.changed_answers is not None:
         note += f" Routing changes the answer for {health.changed_answers:.1%} of them."
+    title = "Routing health" + ("" if health.accuracy else f": {health.name}")
     bars = {"Distance from uniform": health.distance_from_uniform, "Accuracy": health.accuracy}
     bars = {name: values for name, values in bars.items() if values}
-    picture = Picture("Routing health", note, 3.2 * len(bars) + 4, 3.5)
+    picture = Picture(title, note, 3.2 * len(bars) + 4, 3.5)
     *panels, last = picture.subplots(1, len(bars) + 1, squeeze=False).flat
     for axes, (name, values) in zip(panels, bars.items(), strict=True):
         numbers = range(1, len(values) + 1)
@@ -124,7 +139,7 @@ def routing_health(health: Health) -> Picture:
     peaks = health.input_lengths.amax(dim=0).clamp(1e-3, 1).numpy()
     last.hist(peaks, bins=np.logspace(-3.05, 0, 62).tolist(), color=BLUE)
     last.axvline(DEAD, color=ORANGE, ls="--", label=f"Dead: {health.dead_capsules:.1%}")
-    last.set(xscale="log", xlabel="Greatest length over the images", ylabel="Primary capsules")
+    last.set(xscale="log", xlabel="Greatest length over the images", ylabel="Input capsules")
     last.xaxis.set_major_formatter("{x:g}")
     last.xaxis.set_minor_locator(NullLocator())
     last.margins(y=0.15)  # room for the legend
@@ -145,15 +160,28 @@ def _root_scale(centre: float, reach: float) -> FuncNorm:
     )
 
 
-def _show_regions(axes: Axes, image: Tensor, model: CapsNet) -> None:
-    """The image, a dot at the centre of each region, and the outline of the first region."""
+def _maps(seen: Trace) -> Tensor:
+    """As `regional_shares`. Inputs that have no place in the image fill a square."""
+    if seen.grid:
+        return regional_shares(seen, seen.grid)
+    inputs = seen.input_lengths.shape[1]
+    side = math.ceil(math.sqrt(inputs))
+    cells = pad(shares(torch.stack(seen.couplings)).mT, [0, side**2 - inputs], value=torch.nan)
+    return cells.unflatten(-1, (side, side))
+
+
+def _show_image(axes: Axes, image: Tensor) -> None:
     colours = image if len(image) == 3 else image.mean(dim=0).expand(3, -1, -1)
     axes.imshow(colours.permute(1, 2, 0).numpy(), interpolation="nearest")
+    axes.set(xticks=[], yticks=[])
+
+
+def _show_regions(axes: Axes, model: CapsNet) -> None:
+    """A dot at the centre of each region, and the outline of the first region."""
     window = model.stem.conv.kernel_size[0] + model.primary.kernel_size - 1
     ys, xs = (np.arange(count) * model.primary.stride + (window - 1) / 2 for count in model.grid)
     size = min(12, 400 / max(model.grid) ** 2)
     x, y = np.meshgrid(xs, ys)
     axes.scatter(x, y, s=size, color=ORANGE, linewidths=0)
     axes.add_patch(Rectangle((-0.3, -0.3), window - 0.2, window - 0.2, fill=False, color=ORANGE))
-    axes.set(xticks=[], yticks=[])
     axes.set_xlabel("Dots: the grid's centres\nBox: what the first one sees", size=9)

@@ -142,7 +142,7 @@ def _state(layer: nn.Module) -> list[object]:
     return [_stamp(layer), random.getstate(), *(each.tolist() for each in tensors)]
 
 
-def _stamp(value: object) -> Hashable:
+def _stamp(value: object) -> Any:
     """A key that changes when a setting or a function does, but not with a tensor's values."""
     if isinstance(value, FunctionType):
         return value, value.__code__, _stamp(value.__defaults__)  # autoreload swaps the code

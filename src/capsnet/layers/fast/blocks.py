@@ -154,4 +154,4 @@ def _rows(x: Tensor, batch: int) -> Tensor:
 def _squash_backward(squash: Squash, s: Tensor, grad: Tensor) -> Tensor:
     with torch.enable_grad():
         s = s.detach().requires_grad_()
-        return torch.autograd.grad(squash(s), s, grad)[0]
+        return torch.autograd.grad((squash(s) * grad).sum(), s)[0]

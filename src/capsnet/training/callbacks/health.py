@@ -1,29 +1,61 @@
 """Noticing that training has gone wrong."""
 
+import logging
 import math
-from collections.abc import Mapping
+from typing import Any
 
-from capsnet.errors import InputError
+from lightning import Callback, Trainer
+
+from capsnet.errors import DivergedError
+from capsnet.training.callbacks.record import Record
+
+log = logging.getLogger(__name__)
 
 ADVICE = "Lower optimizer.lr, warm it up (schedule=one_cycle), or check the starting weights."
 
 
-class DivergedError(InputError):
-    """Raised on all ranks at once."""
+class HealthCheck(Callback):
+    """Ends a run before NaN reaches a checkpoint, and warns of saturated or dead capsules.
+
+    It reads what `Record` has logged, so it comes after that in the list.
+    """
+
+    def __init__(self) -> None:
+        self.diagnosis: str | None = None
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        _require_finite(Record.of(trainer).results.get("train/loss", 0), "The loss", trainer)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.sanity_checking:
+            return
+        loss = Record.of(trainer).results.get("val/loss", 0)
+        _require_finite(loss, "The validation loss", trainer)
+        extremes = pl_module.totals["val"].extremes
+        if extremes and "margin" in pl_module.loss.terms:
+            self.diagnosis = diagnose(*extremes)
+        if self.diagnosis and trainer.is_global_zero:
+            log.warning(self.diagnosis)
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
+    ) -> None:
+        for name, weight in pl_module.model.named_parameters():
+            _require_finite(float(weight.detach().sum()), name, trainer)
 
 
-def require_finite(value: float, what: str, step: int) -> None:
-    if not math.isfinite(value):
-        raise DivergedError(
-            f"{what} became NaN or infinite by step {step}. "
-            f"The last good checkpoint is kept. {ADVICE}"
-        )
-
-
-def diagnose(results: Mapping[str, float]) -> str | None:
+def diagnose(shortest: float, longest: float) -> str | None:
     """Say so if even an image's shortest class capsule is long, or even its longest is short."""
-    if (shortest := results["shortest"]) > 0.9:
+    if shortest > 0.9:
         return f"All class capsules have saturated: the shortest averages {shortest:.3f}. {ADVICE}"
-    if (longest := results["longest"]) < 0.02:
+    if longest < 0.02:
         return f"All class capsules have died: the longest averages {longest:.3f}. {ADVICE}"
     return None
+
+
+def _require_finite(value: float, what: str, trainer: Trainer) -> None:
+    if not math.isfinite(value):
+        raise DivergedError(
+            f"{what} became NaN or infinite by step {trainer.global_step}. "
+            f"The last good checkpoint is kept. {ADVICE}"
+        )

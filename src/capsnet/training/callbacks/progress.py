@@ -3,24 +3,43 @@
 import logging
 from typing import Any
 
-from lightning import LightningModule, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
+from tqdm import tqdm
+
+from capsnet.training.callbacks.record import Record
 
 log = logging.getLogger(__name__)
 
 
 class ProgressBar(TQDMProgressBar):
-    """Lightning's bar, with a line that stays, in the terminal and the log, for each validation."""
-
     def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
         return dict(trainer.progress_bar_metrics)  # without the logger's version
 
+
+class EpochLines(Callback):
+    """Prints and logs a line for each validation, and for each epoch that has none."""
+
+    def __init__(self) -> None:
+        self.shown: int | None = None  # the last epoch that got a line
+
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        super().on_validation_end(trainer, pl_module)
-        if self.is_enabled and not trainer.sanity_checking:
-            metrics = trainer.callback_metrics
-            with self.val_progress_bar.external_write_mode():
-                log.info(
-                    f"Epoch {trainer.current_epoch}, step {trainer.global_step}: validation "
-                    f"accuracy {metrics['val/accuracy']:.2%}, loss {metrics['val/loss']:.4f}"
-                )
+        if not trainer.sanity_checking:
+            self._show(trainer, "val", "validation")
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.shown = None
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.shown is None:
+            self._show(trainer, "train", "training")
+
+    def _show(self, trainer: Trainer, stage: str, word: str) -> None:
+        self.shown, results = trainer.current_epoch, Record.of(trainer).results
+        line = f"Epoch {trainer.current_epoch}, step {trainer.global_step}"
+        if f"{stage}/loss" in results:
+            accuracy, loss = results[f"{stage}/accuracy"], results[f"{stage}/loss"]
+            line += f": {word} accuracy {accuracy:.2%}, loss {loss:.4f}"
+        if trainer.is_global_zero:
+            with tqdm.external_write_mode():  # above the bar, if there is one
+                log.info(line)

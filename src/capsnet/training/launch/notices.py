@@ -1,6 +1,7 @@
 """Hiding those of Lightning's notices that do not apply here."""
 
 import logging
+import re
 import warnings
 
 HARMLESS = [
@@ -11,10 +12,23 @@ HARMLESS = [
     ".*It is recommended to use `self.log.*sync_dist=True",  # the values are already reduced
     ".*it is recommended to use `Trainer.devices=1",  # evaluation shares are not padded
 ]
+ROUTINE = re.compile(
+    r"\w+ available: |💡|Using \w+ Automatic Mixed|`Trainer(\.fit` stopped|\(.*was configured)"
+    r"|Restor(ing|ed all) states|-+\ndistributed_backend|Found current_model_state"
+    r"|Trainer already configured with model summary"
+)
 
 
 def quieten_lightning() -> None:
     for name in "lightning.pytorch", "lightning.fabric":
         logging.getLogger(name).setLevel(logging.WARNING)
+    # What a callback or a profiler was asked to print stays.
+    for name in "callbacks", "profilers", "utilities.rank_zero":
+        logging.getLogger(f"lightning.pytorch.{name}").setLevel(logging.INFO)
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_news)
     for pattern in HARMLESS:
         warnings.filterwarnings("ignore", pattern)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not ROUTINE.match(record.getMessage())

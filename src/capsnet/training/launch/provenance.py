@@ -6,10 +6,12 @@ import subprocess
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning import Trainer
+
+if TYPE_CHECKING:
+    from lightning import Trainer
 
 PACKAGES = ["capsnet", "torch", "torchvision", "lightning", "hydra-core", "torchmetrics", "numpy"]
 
@@ -41,7 +43,7 @@ def cpu_name() -> str:
     return found[1] if found else platform.processor()
 
 
-def describe_launch(trainer: Trainer) -> dict[str, Any]:
+def describe_launch(trainer: "Trainer") -> dict[str, Any]:
     device = trainer.strategy.root_device
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),

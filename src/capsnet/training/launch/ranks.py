@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from capsnet.lightning_internals import launched_ranks
+
 if TYPE_CHECKING:
     from lightning import Trainer
 
@@ -38,5 +40,5 @@ def _has_ended(pid: int) -> bool:
 
 def wait_for_ranks(trainer: "Trainer") -> None:
     """Wait for the processes that Lightning started, once they have nothing left to exchange."""
-    for process in getattr(trainer.strategy.launcher, "procs", []):
+    for process in launched_ranks(trainer):
         process.wait()

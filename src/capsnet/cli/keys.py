@@ -1,0 +1,100 @@
+"""Where the configs are, and what becomes of a key that no command reads."""
+
+import difflib
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from capsnet.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the configs inside the package, and a checkout keeps them at its top.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+GROUPS = {"data", "model", "loss", "optimizer", "schedule", "trainer", "callbacks", "logger"}
+SYNONYMS = {  # what other projects call a setting, and the end of our key for it
+    "max_epochs": "epochs epoch num_epochs n_epochs nb_epochs",
+    "max_steps": "steps num_steps n_steps",
+    "lr": "learning_rate base_lr init_lr",
+    "batch_size": "batch bs",
+    "devices": "gpus gpu num_gpus n_gpus num_devices",
+    "accelerator": "device cuda cpu",
+    "precision": "amp fp16 bf16 mixed_precision",
+    "iterations": "routing_iterations routing_iters num_routing routings iters",
+    "weight_decay": "wd",
+    "gradient_clip_val": "grad_clip clip",
+    "ckpt_path": "ckpt checkpoint checkpoint_path weights resume_from_checkpoint",
+    "seed": "random_seed random_state",
+    "schedule": "scheduler lr_scheduler",
+    "optimizer": "optim optimiser",
+    "data": "dataset datamodule",
+    "data_dir": "data_root root",
+    "output": "out output_dir out_dir",
+}
+
+
+def check_added_keys(config: DictConfig, command: str) -> None:
+    """Refuse an unread key that looks like a setting, and warn of any other.
+
+    A key counts as read if the command's own file in `conf/` declares it, or if another key refers
+    to it. Those below a `_target_` go to that class, which refuses what it does not know.
+    """
+    raw: Any = OmegaConf.to_container(config)
+    declared: Any = OmegaConf.merge(
+        *(OmegaConf.load(CONF / f"{n}.yaml") for n in ("common", command))
+    )
+    unread = [key for key in raw if key not in declared and key not in GROUPS]
+    unread += [f"paths.{key}" for key in raw.get("paths", ()) if key not in declared.paths]
+    references = re.findall(r"\$\{(?:[\w.]+:)?([\w.]+)", f"{raw} {_hydra_settings()}")
+    keys = [key for key in _leaves(raw) if _is_below(key, unread)]
+    keys = [key for key in keys if not _is_below(key, references)]
+    if config.get("resume"):  # the run's first command has been through this
+        typed = [line.partition("=")[0].lstrip("+") for line in HydraConfig.get().overrides.task]
+        keys = [key for key in keys if _is_below(key, typed)]
+
+    real = [key for key in _leaves(raw) if not _is_below(key, [*unread, "logger"])]
+    real = [key for key in real if not key.endswith("_")] + sorted(GROUPS & set(raw))
+    for key in keys:
+        if meant := _look_alike(key, real):
+            raise InputError(f"Nothing reads {key}. The setting is {meant}, with no + before it.")
+    for key in keys:
+        log.warning(f"Nothing reads {key}, so it changes nothing. It is only kept as a tag.")
+
+
+def _look_alike(key: str, real: list[str]) -> str | None:
+    if key.startswith("tags"):
+        return None
+    name = key.rpartition(".")[2].lower()
+    name = next((ours for ours, others in SYNONYMS.items() if name in others.split()), name)
+    by_name = {each.rpartition(".")[2]: each for each in sorted(real, key=_rank, reverse=True)}
+    close = difflib.get_close_matches(name, by_name, n=1, cutoff=0.82)
+    return by_name[close[0]] if close else None
+
+
+def _rank(key: str) -> tuple[bool, int]:
+    """Which of two keys with one name is meant: `seed` before `data.seed`, a callback's last."""
+    return key.startswith("callbacks."), key.count(".")
+
+
+def _hydra_settings() -> object:
+    """They may refer to a key too, as in `hydra.run.dir=outputs/${name}`."""
+    return OmegaConf.to_container(HydraConfig.instance().cfg)
+
+
+def _is_below(key: str, others: list[str]) -> bool:
+    return any(key == other or key.startswith(f"{other}.") for other in others)
+
+
+def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in node.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}"

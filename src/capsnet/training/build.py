@@ -1,0 +1,117 @@
+"""From a config to objects: the data, the module, the callbacks and the loggers."""
+
+import math
+import sys
+from functools import partial
+from typing import Any, TypeVar, cast
+
+import torch
+from hydra.utils import instantiate
+from lightning import Callback
+from lightning.pytorch import callbacks as lightning
+from lightning.pytorch.loggers import Logger
+from omegaconf import DictConfig, OmegaConf
+
+from capsnet.checkpoint import Checkpoint, Description
+from capsnet.data import ImageDataModule
+from capsnet.errors import InputError
+from capsnet.training.callbacks.final_validation import FinalValidation
+from capsnet.training.callbacks.health import HealthCheck
+from capsnet.training.callbacks.progress import EpochLines, ProgressBar
+from capsnet.training.callbacks.record import Record
+from capsnet.training.callbacks.stop_signals import StopSignals
+from capsnet.training.contracts import require_loss
+from capsnet.training.module import CapsuleModule
+
+T = TypeVar("T")
+
+COMPILE_MODES = ["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
+DEFAULT_MODULE = {"_target_": "capsnet.training.CapsuleModule"}  # for configs that name none
+
+
+def build_data(config: DictConfig) -> ImageDataModule:
+    return _build("data", config.data, ImageDataModule, _convert_="all")
+
+
+def build_module(config: DictConfig, data: ImageDataModule) -> CapsuleModule:
+    require_loss(loss := instantiate(config.loss))
+    description = _describe(config, data, decoder=bool(loss.reconstruction_weight))
+    model = description.build()
+    if config.compile not in (True, False, *COMPILE_MODES):
+        raise InputError(
+            f"compile={config.compile} is none of true, false, {', '.join(COMPILE_MODES)}."
+        )
+    if config.compile:  # in place, which unlike torch.compile(model) keeps the state dict's keys
+        model.compile(mode=None if config.compile is True else config.compile)
+
+    optimizer = instantiate(config.optimizer, _convert_="all")
+    if config.trainer.gradient_clip_val and config.optimizer.get("fused"):
+        optimizer = partial(optimizer, fused=False)  # Lightning cannot clip it in mixed precision
+    schedule = instantiate(config.schedule)
+    endless = config.trainer.max_epochs == config.trainer.max_steps == -1
+    try:  # once now, so that a bad value is refused before the run starts
+        optimizer(model.parameters())
+        schedule(0, math.inf if endless else 1)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An optimizer or schedule setting is wrong: {error}") from error
+
+    # Not through `instantiate`, which would turn the description into a config.
+    make = instantiate(config.get("module", DEFAULT_MODULE), _partial_=True, _convert_="all")
+    parts = {"optimizer": optimizer, "schedule": schedule, "description": description}
+    try:
+        module = make(model=model, loss=loss, seed=config.seed, **parts)
+    except TypeError as error:
+        raise InputError(f"A module setting is wrong: {error}") from error
+    if not isinstance(module, CapsuleModule):
+        raise InputError("module._target_ must name a subclass of capsnet.training.CapsuleModule.")
+    return module
+
+
+def build_callbacks(config: DictConfig) -> list[Callback]:
+    """The config's, among those that every run has."""
+    chosen = {name: each for name, each in config.callbacks.items() if each is not None}
+    callbacks = [_build(f"callbacks.{name!s}", each, Callback) for name, each in chosen.items()]
+    has_bar = any(isinstance(each, lightning.ProgressBar) for each in callbacks)
+    if config.trainer.enable_progress_bar and sys.stdout.isatty() and not has_bar:
+        callbacks.append(ProgressBar())
+    ours = [FinalValidation(), Record(after_fit=True), HealthCheck(), EpochLines()]
+    callbacks += [new for new in ours if not any(isinstance(c, type(new)) for c in callbacks)]
+    return [StopSignals(), *callbacks]
+
+
+def build_loggers(config: DictConfig, start: Checkpoint | None) -> list[Logger]:
+    loggers = []
+    for name, each in (config.get("logger") or {}).items():
+        purge = {}
+        if start is not None and isinstance(each, DictConfig) and "purge_step" in each:
+            # TensorBoard then drops whatever a killed run logged after its last save.
+            purge = {"purge_step": start.contents["global_step"] + 1}
+        loggers.append(_build(f"logger.{name}", each, Logger, **purge))  # type: ignore[type-abstract]
+    return loggers
+
+
+def _build(key: str, node: object, kind: type[T], **options: Any) -> T:
+    named = isinstance(node, DictConfig) and "_target_" in node
+    if not isinstance(built := instantiate(node, **options) if named else None, kind):
+        raise InputError(f"{key} needs a _target_ that names a subclass of {kind.__name__}.")
+    return built
+
+
+def _describe(config: DictConfig, data: ImageDataModule, decoder: bool) -> Description:
+    resolved = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+    model, splits = resolved["model"], data.splits
+    sizes = {"image_shape": list(splits.image_shape), "num_classes": len(splits.class_names)}
+    for key, size in sizes.items():
+        if model.get(key, size) not in (size, None):
+            raise InputError(f"model.{key} comes from the data, which gives {size}. Leave it out.")
+    if not decoder and "decoder" in model:
+        model["decoder"] = None
+    if model.get("background", 0) is None and any(colour := splits.train.background()):
+        model["background"] = colour
+    return Description(
+        config=resolved,
+        image_shape=list(splits.image_shape),
+        class_names=list(splits.class_names),
+        preparation=splits.preparation,
+        fingerprints=torch.cat([splits.train.fingerprints(), splits.val.fingerprints()]),
+    )

@@ -1,0 +1,100 @@
+"""Logging a run's metrics, and keeping them in its checkpoints."""
+
+from typing import Any
+
+from lightning import Callback, Trainer
+
+from capsnet.training.callbacks.stopwatch import Stopwatch
+
+IN_THE_BAR = ("train/loss", "val/accuracy")
+
+
+class Record(Callback):
+    """Logs the module's `totals` as `train/*`, `val/*` and `test/*`, exact over all devices.
+
+    Args:
+        after_fit: Whether a later test belongs to the fit, and so is logged at its last step.
+            Otherwise Lightning logs it, and `trainer.test` returns it.
+    """
+
+    def __init__(self, after_fit: bool = False) -> None:
+        self.after_fit = after_fit
+        self.results: dict[str, float] = {}  # the latest value of everything that was logged
+        self.history: dict[str, list[tuple[int, float]]] = {}  # and every (step, value) of it
+        self.stopwatch = Stopwatch()
+        self.last_logged = 0.0  # on the stopwatch
+
+    @staticmethod
+    def of(trainer: Any) -> "Record":
+        return next(each for each in trainer.callbacks if isinstance(each, Record))
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        for totals in pl_module.totals.values():  # a learning-rate search leaves its own in them
+            totals.reset()
+        self.stopwatch.start()
+        self.last_logged = self.stopwatch.seconds
+
+    def on_before_optimizer_step(self, trainer: Trainer, pl_module: Any, optimizer: Any) -> None:
+        # By the batch's end, a scheduler has moved on to the next step's.
+        self.learning_rate = float(optimizer.param_groups[0]["lr"])
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        """Log the means since the last time. Reading them waits for the device."""
+        step, every = trainer.global_step, max(trainer.log_every_n_steps, 1)  # type: ignore[attr-defined]
+        due = (batch_idx + 1) % trainer.accumulate_grad_batches == 0 and step % every == 0
+        last = batch_idx + 1 == trainer.num_training_batches or trainer.is_last_batch
+        ends = last or trainer.should_stop or step == trainer.max_steps
+        if (due or ends) and (results := pl_module.totals["train"].take()):
+            now = self.stopwatch.seconds
+            results["images_per_second"] = results.pop("count") / (now - self.last_logged)
+            if hasattr(self, "learning_rate"):
+                results["learning_rate"] = self.learning_rate
+            self.last_logged = now
+            self._publish(trainer, "train", results)
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self.stopwatch.stop()
+
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.validation_began = self.stopwatch.seconds
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        results = pl_module.totals["val"].take()
+        if not trainer.sanity_checking:
+            self._publish(trainer, "val", results)
+            self.last_logged += self.stopwatch.seconds - self.validation_began
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self._publish(trainer, "test", pl_module.totals["test"].take())
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
+    ) -> None:
+        checkpoint["results"] = self.results | {"train/seconds": self.stopwatch.seconds}
+        checkpoint["history"] = self.history
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
+    ) -> None:
+        self.results = dict(checkpoint.get("results", {}))
+        self.history = checkpoint.get("history", {})
+        self.stopwatch = Stopwatch(self.results.pop("train/seconds", 0.0))
+
+    def _publish(self, trainer: Trainer, stage: str, results: dict[str, float]) -> None:
+        named = {f"{stage}/{name}": value for name, value in results.items()}
+        self.results |= named
+        # By optimiser step, which unlike Lightning's own logging step is exact after a resume.
+        by_step = self.after_fit or trainer.state.fn == "fit"
+        for name, value in named.items():
+            self.history.setdefault(name, []).append((trainer.global_step, value))
+            trainer.lightning_module.log(
+                name,
+                float(value),
+                prog_bar=name in IN_THE_BAR,
+                logger=False if by_step else None,
+            )
+        for logger in trainer.loggers if by_step else ():
+            curves = {name: value for name, value in named.items() if "/count" not in name}
+            logger.log_metrics(curves, trainer.global_step)

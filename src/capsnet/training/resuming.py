@@ -1,0 +1,80 @@
+"""The checkpoint that a run goes on from, by `resume=` or `ckpt_path=`, and what may change."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from omegaconf import DictConfig, OmegaConf
+from torch import nn
+
+from capsnet import lightning_internals as internals
+from capsnet.checkpoint import Checkpoint, Description, write_checkpoint
+from capsnet.errors import InputError
+from capsnet.training.launch.run_folder import RunFolder
+
+# Changing one of these would lose the run's place in its data, or its optimiser's state.
+FIXED = [
+    "seed",
+    "data.seed",
+    "data.batch_size",
+    "trainer.limit_train_batches",
+    "trainer.accumulate_grad_batches",
+    "optimizer._target_",
+]
+# And these its best score so far, which a new run folder does not take over.
+FIXED_IN_A_FOLDER = ["callbacks.best.monitor", "callbacks.best.mode", "callbacks.early_stopping"]
+
+
+def read_start(config: DictConfig, folder: RunFolder) -> Checkpoint | None:
+    if config.resume:  # a stored ckpt_path has then done its job
+        path = folder.last
+    elif config.get("ckpt_path") is not None:
+        path = Path(str(config.ckpt_path)).expanduser()
+        path = RunFolder(path).last if path.is_dir() else path
+    else:
+        return None
+    start = Checkpoint.read(path)
+    if "optimizer_states" not in start.contents:
+        raise InputError(
+            f"{start.path} holds weights alone, so training cannot go on from it. "
+            "Give ckpt_path= a last.ckpt, or resume= a run folder."
+        )
+    return start
+
+
+def require_resumable(
+    start: Checkpoint, model: nn.Module, now: Description, same_folder: bool
+) -> None:
+    before = start.description
+    fix = "Keep the run's settings, or start a new run."
+    if not same_folder:
+        fix = "Repeat that run's settings beside ckpt_path=, or give its folder to resume=."
+    start.require_fit(model, fix)
+    if not torch.equal(before.fingerprints, now.fingerprints):
+        raise InputError(f"The training images are not those of {start.path}. {fix}")
+    for key in FIXED + FIXED_IN_A_FOLDER * same_folder:
+        old, new = (OmegaConf.select(OmegaConf.create(d.config), key) for d in (before, now))
+        if old != new:
+            raise InputError(f"A resume cannot change {key} from {old} to {new}. {fix}")
+    step, epoch = start.contents["global_step"], start.contents["epoch"]
+    done = {"max_steps": step, "max_epochs": internals.epochs_done(start.contents)}
+    for key, reached in ("max_epochs", epoch + 1), ("max_steps", step):
+        old, new = before.config["trainer"].get(key), now.config["trainer"].get(key)
+        if new is None or new < 0:
+            continue
+        if (new != old and new < reached) or (not same_folder and new <= done[key]):
+            raise InputError(f"trainer.{key}={new}, but the run has reached {reached}. Raise it.")
+
+
+def changed_optimizer_settings(start: Checkpoint, now: Description) -> set[str]:
+    old, new = (each.config["optimizer"] for each in (start.description, now))
+    # Whether it is fused also follows from gradient clipping.
+    return {key for key in old | new if old.get(key) != new.get(key)} | {"fused"}
+
+
+def carry_over(start: Checkpoint, now: Description, folder: RunFolder) -> None:
+    """Make `start` a new folder's last checkpoint. That run chooses among its own epochs."""
+    states: dict[str, Any] = start.contents["callbacks"]
+    scores = ("BestCheckpoint", "EarlyStopping")
+    kept = {key: state for key, state in states.items() if not key.startswith(scores)}
+    write_checkpoint(start.contents | {"callbacks": kept, "capsnet": now.stored()}, folder.last)

@@ -1,0 +1,62 @@
+"""Starting a Python script in a process of its own, without the seconds that importing torch takes.
+
+The process is forked from a server that has imported the large libraries, and none of capsnet.
+"""
+
+import atexit
+import multiprocessing
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(
+    [
+        *("lightning", "torchvision", "torch.utils.tensorboard", "hydra", "scipy.stats"),
+        *("matplotlib.figure", "matplotlib.backends.backend_agg", "scipy.ndimage", "tests.forking"),
+    ]
+)
+
+
+class Forked:
+    """As much of `subprocess.Popen` as the tests use. It leads its own process group."""
+
+    def __init__(self, argv, cwd, env):
+        self.args, self._folder = argv, tempfile.TemporaryDirectory()
+        self._outputs = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
+        self._process = CONTEXT.Process(target=_run, args=(argv, cwd, env, self._outputs))
+        self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def communicate(self, timeout=300):
+        self._process.join(timeout)
+        if self.returncode is None:
+            self._process.kill()
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        with self._folder:
+            return [path.read_text() for path in self._outputs]
+
+
+def _run(argv, cwd, env, outputs):
+    os.setsid()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    for descriptor, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    extra = [str(Path(each).absolute()) for each in env.get("PYTHONPATH", "").split(":") if each]
+    sys.path[:0], sys.argv = [str(Path(argv[0]).parent), *extra], argv
+    try:
+        runpy.run_path(argv[0], run_name="__main__")
+    finally:
+        atexit._run_exitfuncs()  # multiprocessing would skip them
