@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
+DEV := .venv/.installed-dev
 PICTURES := perturbations routing_map
 
 .DEFAULT_GOAL := help
@@ -10,12 +11,21 @@ PICTURES := perturbations routing_map
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-$(ENV): pyproject.toml
+# Hydra 1.3 does not start on Python 3.14.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit(\
+	"capsnet needs Python 3.11 to 3.13, and $(PYTHON) is %d.%d. Try: make $(MAKECMDGOALS) PYTHON=python3.12" % sys.version_info[:2])'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -e ".[dev]"
+
+$(ENV): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e .
 	@touch $@
 
-install: $(ENV) ## Build .venv, as every other target does when it must
+$(DEV): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -e ".[dev]"
+	@touch $@ $(ENV)
+
+install: $(DEV) ## Build .venv with every extra. Other targets install what they need
 
 demo: $(ENV) ## Train a small CapsNet on the bundled digits
 	$(BIN)/python src/train.py experiment=demo $(ARGS)
@@ -26,28 +36,28 @@ train: $(ENV) ## Train the paper's model on MNIST, or whatever ARGS="..." says
 tensorboard: $(ENV) ## Show the runs in outputs/ at http://127.0.0.1:6006
 	$(BIN)/tensorboard --logdir outputs --host 127.0.0.1 $(ARGS)
 
-test: $(ENV) ## Run the test suite, offline
+test: $(DEV) ## Run the test suite, offline
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-test-slow: $(ENV) ## Test accuracy, and installing from a wheel and from git
+test-slow: $(DEV) ## Test accuracy, and installing from a wheel and from git
 	$(BIN)/pytest -m slow $(ARGS)
 
-test-gpu: $(ENV) ## Test on CUDA; skips without a GPU
+test-gpu: $(DEV) ## Test on CUDA; skips without a GPU
 	$(BIN)/pytest -m gpu $(ARGS)
 
-test-browser: $(ENV) ## Test TensorBoard's tabs in Chromium
+test-browser: $(DEV) ## Test TensorBoard's tabs in Chromium
 	$(BIN)/pytest -m browser $(ARGS)
 
-notebooks: $(ENV) ## Execute the notebooks
+notebooks: $(DEV) ## Execute the notebooks
 	$(BIN)/pytest -m notebooks tests/test_notebooks.py $(ARGS)
 
-lint: $(ENV) ## Check style, types and the direction of imports
+lint: $(DEV) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: $(ENV) ## Fix style
+format: $(DEV) ## Fix style
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
