@@ -27,7 +27,7 @@ $(foreach seed,0 1 2,\
 study-ablation: ## Whether routing and reconstruction help
 	$(call report,$(STUDIES)/ablation)
 
-# Both models get the same three rates on each data set, and the test sets stay unseen.
+# Both models get the same three learning rates on each data set. The test sets stay unseen.
 tuning = $(call run,tuning,$1_$2_$3,experiment=$1 model=$2 optimizer.lr=$3 test=false \
 	trainer.max_steps=150 trainer.val_check_interval=null callbacks.dashboard.enabled=false)
 $(foreach data,multimnist affine fashion,$(foreach model,capsnet_small cnn_small,\

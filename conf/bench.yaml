@@ -29,7 +29,7 @@ hydra:
         capsnet-bench output=bench.json
         capsnet-bench model=capsnet_small batch_size=64 scaling=null
 
-      output=       the .json file for every figure; by default outputs/bench.json
+      output=       the .json file for every measurement; by default outputs/bench.json
       model=        capsnet or capsnet_small, with the keys that capsnet-train takes
       batch_size=   by default 128
       image_shape=  by default [1,28,28]; the images are random

@@ -17,7 +17,7 @@ hydra:
   help:
     app_name: capsnet-evaluate
     template: |
-      Score a checkpoint: accuracy with its interval, figures by class, and the confusion matrix.
+      Score a checkpoint: accuracy with its interval, metrics by class, and the confusion matrix.
 
         capsnet-evaluate ckpt_path=outputs/RUN data=mnist_sample
         capsnet-evaluate data=folder data.path=scans

@@ -12,4 +12,4 @@ hydra:
     dir: .
   help:
     app_name: capsnet-report
-    header: Tabulate runs, with a row for each setting and the mean ± spread over its seeds.
+    header: Tabulate runs, with a row for each setting and the mean ± standard deviation over its seeds.

@@ -1,12 +1,15 @@
+import gc
 import os
 import signal
+from copy import deepcopy
+from functools import cache
 
 import pytest
 import torch
 from hydra import compose, initialize_config_dir
 from tensorboard.summary.writer import event_file_writer
 
-from capsnet.cli.command import CONF, override
+from capsnet.cli.command import CONF
 from capsnet.layers.fast import agreement, blocks, convolution, patches
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
@@ -22,6 +25,10 @@ torch.set_num_threads(1)
 event_file_writer._global_uid = event_file_writer.AtomicCounter(10**6)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all of torch
+
+
 @pytest.fixture(autouse=True)
 def like_a_command():
     torch.manual_seed(0)
@@ -33,17 +40,20 @@ def like_a_command():
         signal.signal(number, handler)
 
 
+@cache
+def _composed(overrides):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose("train", list(overrides))
+
+
 @pytest.fixture
 def config(tmp_path):
     """Compose the training config from overrides, for a run in `tmp_path / run`."""
 
     def make(*overrides, run="run"):
-        paths = [
-            override("paths.run_dir", tmp_path / run),
-            override("paths.data_dir", tmp_path / "data"),
-        ]
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            return compose("train", [*paths, *overrides])
+        config = deepcopy(_composed(overrides))
+        config.paths.run_dir, config.paths.data_dir = str(tmp_path / run), str(tmp_path / "data")
+        return config
 
     return make
 

@@ -4,6 +4,7 @@ The process is forked from a server that has imported the large libraries, and n
 """
 
 import atexit
+import gc
 import multiprocessing
 import os
 import runpy
@@ -48,6 +49,7 @@ class Forked:
 
 
 def _run(argv, cwd, env, outputs):
+    gc.freeze()  # a collection would copy every page of the server's
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()

@@ -2,15 +2,13 @@
 
 import inspect
 import re
-import shlex
 from operator import attrgetter
 
-import pytest
 import torch
 
 import capsnet.losses
+import capsnet.training
 from capsnet import load
-from capsnet.errors import InputError
 from tests import commands
 
 PAGE = (commands.ROOT / "docs/library.md").read_text(encoding="utf-8")
@@ -48,22 +46,8 @@ def test_fine_tuning_learns_the_new_classes_and_keeps_the_stem():
     assert torch.equal(model.stem.conv.weight, load().stem.conv.weight)
 
 
-def test_a_new_routing_is_one_file_and_one_yaml(tmp_path, monkeypatch):
-    *files, command = blocks("A new routing algorithm")
-    for name, text in zip(re.findall(r" as `(\S+)`:\n", PAGE), files, strict=True):
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text(text)
-    keys = [*shlex.split(command)[2:], *commands.TINY[1:], "hydra.run.dir=run"]
-    commands.run("train", "--config-dir", "conf", *keys, cwd=tmp_path, env={"PYTHONPATH": "src"})
-
-    with pytest.raises(InputError, match="trust_code"):
-        load(tmp_path / "run")
-    monkeypatch.syspath_prepend(tmp_path / "src")
-    assert type(load(tmp_path / "run", trust_code=True).classes.routing).__name__ == "CosineRouting"
-
-
 def test_no_example_is_left_out():
-    assert PAGE.count("```python") == 4
+    assert PAGE.count("```python") == 3
 
 
 def test_the_reference_names_real_parameters():

@@ -1,4 +1,4 @@
-# Trains on mnist_placed, and tests on digits that are also turned, stretched and sheared.
+# Trains on mnist_placed, and tests on digits that are also rotated, stretched and sheared.
 defaults:
   - mnist_placed
   - _self_

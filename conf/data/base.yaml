@@ -10,4 +10,4 @@ shear: 0
 squeeze: 0  # pixels of width
 erase: 0  # the side of a black square
 keep_in_frame: false  # shift no further than the image's black margin
-normal: false  # favour small amounts
+normal: false  # draw the amounts from a normal distribution, not a uniform one

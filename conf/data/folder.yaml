@@ -8,6 +8,6 @@ path: null
 image_size: null  # 64 or [24,48]. null keeps a shared size of 17 to 48 px, and is 32 otherwise
 channels: null  # 1 or 3. null follows the images
 
-# The share of each class to hold out, if that split is missing.
+# The fraction of each class to hold out, if that split is missing.
 val_fraction: 0.1
 test_fraction: 0.15

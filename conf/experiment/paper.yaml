@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's model, loss, optimiser and 2 px shifts. Its authors let the rate decay for 300,000
+# The paper's model, loss, optimiser and 2 px shifts. Its authors decay the learning rate for 300,000
 # steps; this schedule fits 30 epochs.
 defaults:
   - override /data: mnist

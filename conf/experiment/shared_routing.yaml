@@ -1,7 +1,7 @@
 # @package _global_
 # The tutorial variant with one set of routing logits for the whole batch, unit-normal class
 # weights and no decoder. Those weights saturate every capsule unless the convolutions start small
-# and the rate is low.
+# and the learning rate is low.
 defaults:
   - override /routing: shared
 

@@ -1,6 +1,6 @@
 # @package _global_
 # The weights that ship with the package. Warps prepare them for other people's handwriting, and a
-# heavier reconstruction loss makes their drawings sharp.
+# heavier reconstruction loss makes their reconstructions sharp.
 defaults:
   - override /data: mnist_continental
   - override /model: capsnet_small

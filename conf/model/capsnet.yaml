@@ -13,7 +13,7 @@ class_dim: 16
 decoder: [512, 1024]
 fast: true
 
-# Starting weights. null follows the layer's size.
+# Initial weights. null follows the layer's size.
 stem_std: null
 primary_std: null
 class_std: null

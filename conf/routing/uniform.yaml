@@ -1,5 +1,5 @@
 # @package model.routing
-# No routing: every input shares itself out evenly, which is what the first iteration does.
+# No routing: the coupling stays uniform, as it is in the first iteration.
 defaults:
   - dynamic
   - _self_

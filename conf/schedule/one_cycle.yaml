@@ -1,3 +1,3 @@
 _target_: capsnet.training.schedules.one_cycle
 _partial_: true
-warmup: 0.2  # the share of the run before optimizer.lr is reached
+warmup: 0.2  # the fraction of the run before optimizer.lr is reached

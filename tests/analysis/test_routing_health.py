@@ -4,9 +4,13 @@ import pytest
 import torch
 from torch import nn
 
-from capsnet.analysis.routing import distance_from_uniform, routing_health, trace
+from capsnet.analysis.figures import gallery
+from capsnet.analysis.observations import observe
+from capsnet.analysis.routing import distance_from_uniform, routing_health
+from capsnet.analysis.tracing import trace, traces
 from capsnet.data import Split
-from capsnet.layers import DenseCapsules, DynamicRouting
+from capsnet.layers import DenseCapsules, DynamicRouting, PrimaryCapsules
+from capsnet.models import Output
 from tests.analysis.examples import MeanRouting, NoCapsules, noise, small_capsnet
 
 
@@ -62,3 +66,37 @@ def test_models_without_steps_or_capsules_report_what_they_can():
     health = routing_health(small_capsnet(routing=MeanRouting()), noise())
     assert list(health.scalars()) == ["routing/dead_capsules"]
     assert routing_health(NoCapsules((1, 20, 22), 3), noise()) is None
+
+
+class Stack(nn.Module):
+    """Two routed layers of three capsules each, and a head that may reorder the classes."""
+
+    def __init__(self, order=(0, 1, 2)):
+        super().__init__()
+        self.order = list(order)
+        self.primary = PrimaryCapsules(1, 2, 4, 9, 4)
+        self.parts, self.classes = DenseCapsules(24, 4, 3, 4), DenseCapsules(3, 4, 3, 4)
+
+    def forward(self, images):
+        capsules = self.classes(self.parts(self.primary(images)))[:, self.order]
+        return Output(capsules.norm(dim=2), capsules)
+
+
+def test_a_stack_is_traced_and_drawn_by_layer():
+    model, split = Stack().eval(), noise()
+    followed = traces(model, split.images / 255)
+    assert [(each.name, each.grid) for each in followed] == [("parts", (3, 4)), ("classes", None)]
+    torch.testing.assert_close(followed[0].output_lengths[-1], followed[1].input_lengths)
+    figures = gallery(observe(model, split, "abc"), routing_health(model, split))
+    assert figures["routing_map_parts"]().png() != figures["routing_map"]().png()
+
+
+def test_only_the_layer_that_gives_the_scores_has_an_accuracy():
+    model, images = Stack().eval(), noise().images
+    always_wrong = Split(images, (model(images / 255).scores.argmax(dim=1) + 1) % 3)
+    scalars = routing_health(model, always_wrong).scalars()
+    assert scalars["routing/accuracy/iteration_3"] == 0
+    assert "routing/parts/dead_capsules" in scalars
+    assert "routing/parts/accuracy/iteration_3" not in scalars
+    behind_a_head = routing_health(Stack(order=(1, 2, 0)).eval(), always_wrong).scalars()
+    assert not any("accuracy" in name for name in behind_a_head)

@@ -112,6 +112,7 @@ def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
     options = [*TINY, f"trainer.devices={devices}", "data.batch_size=16", "trainer.max_epochs=2"]
     # Wide enough for the fast convolution.
     options += ["model.stem_channels=16", "trainer.limit_train_batches=90"]
+    options += ["trainer.limit_val_batches=2", "trainer.limit_test_batches=2"]
     run("train", *options, "hydra.run.dir=whole", cwd=tmp_path)
     folder = RunFolder(tmp_path / "run")
     often = "callbacks.last.every_minutes=0.001"

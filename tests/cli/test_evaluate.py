@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from PIL import Image
 
 from capsnet.cli.evaluate import evaluate
-from capsnet.data import FolderDataModule, SampleDataModule
+from capsnet.data import FolderDataModule, SampleDataModule, Split
 from capsnet.errors import InputError
 from tests import commands
 from tests.inference import pages
@@ -147,3 +148,20 @@ def test_a_training_runs_metrics_are_never_overwritten():
     untrained(Path("run/checkpoints/best.ckpt"), "0123456789", (1, 28, 28))
     with pytest.raises(InputError, match="holds a training run"):
         run("data=mnist_sample", "ckpt_path=run")
+
+
+class Relabelled(FolderDataModule):
+    def read(self):
+        splits = super().read()
+        return replace(splits, test=Split(splits.test.images, 1 - splits.test.labels))
+
+
+def test_a_subclass_is_scored_on_what_it_reads(sample, capsys):
+    for part in "train", "val", "test":
+        for row in range(60):
+            if (label := int(sample.labels[row])) in (3, 7):
+                save(Image.fromarray(sample.images[row, 0].numpy()), f"d/{part}/{label}/{row}.png")
+    keys = ["data=folder", "data.path=d", "data.image_size=28", "data.channels=1"]
+    keys += [f"data._target_={__name__}.Relabelled", "preparation=handwriting"]
+    assert run(*keys)["test/accuracy"] == 0
+    assert "preparation=handwriting was not applied" in capsys.readouterr().err

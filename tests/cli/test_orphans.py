@@ -1,5 +1,7 @@
 """A run that is killed before its ranks have connected takes them with it."""
 
+import os
+import signal
 import sys
 import time
 
@@ -30,11 +32,13 @@ def ranks_that(reached, launcher):
     ("reached", "reaped"), [(has_started, True), (has_started, False), (is_loading_torch, True)]
 )
 def test_no_rank_waits_for_a_dead_launcher(tmp_path, reached, reaped):
-    with start("train", *TINY, "trainer.devices=2", cwd=tmp_path, fresh=True) as launcher:
-        while not (ranks := ranks_that(reached, launcher)):
-            assert launcher.poll() is None, launcher.communicate()
-            time.sleep(0.02)
-        launcher.kill()
-        if reaped:  # otherwise it lingers as a zombie
-            launcher.wait()
+    # Only a launcher of our own lingers as a zombie. The fork server reaps its own at once.
+    launcher = start("train", *TINY, "trainer.devices=2", cwd=tmp_path, fresh=not reaped)
+    while not (ranks := ranks_that(reached, launcher)):
+        assert launcher.poll() is None, launcher.communicate()
+        time.sleep(0.02)
+    os.kill(launcher.pid, signal.SIGKILL)
+    try:
         assert not survivors(ranks)
+    finally:
+        launcher.communicate()

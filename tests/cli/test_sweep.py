@@ -72,7 +72,7 @@ def test_a_search_on_two_devices_survives_a_failed_trial(tmp_path):
 
 
 def test_a_search_with_no_good_trial_ends_in_a_short_error(tmp_path):
-    search = ["hparams_search=optuna", "hydra.sweeper.n_trials=1", "seed=-1"]
+    search = ["hparams_search=optuna", "hydra.sweeper.n_trials=1", "+epochs=1"]
     assert "Every trial failed" in refusal("train", *SWEEP, *search, cwd=tmp_path)
 
 

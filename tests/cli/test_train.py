@@ -1,4 +1,6 @@
+import logging
 import shutil
+import sys
 
 import pytest
 import torch
@@ -167,3 +169,17 @@ def test_a_stored_run_of_format_1_trains_on(tmp_path):
 def test_a_setting_of_another_model_is_named(tmp_path):
     cnn = "data=mnist_sample", "model=cnn_small", "routing=uniform"
     assert "CNN has no setting 'routing'" in refusal("train", *cnn, cwd=tmp_path)
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_line_for_each_epoch(
+    config, capsys, caplog, monkeypatch
+):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    caplog.set_level(logging.INFO, "capsnet")
+    shown = ["trainer.enable_progress_bar=true", "trainer.check_val_every_n_epoch=2"]
+    Experiment.build(config(*TINY, *shown, "trainer.max_epochs=2")).fit()
+    assert "8/8" in capsys.readouterr().out
+    assert [line.partition(" accuracy")[0] for line in caplog.messages if "Epoch" in line] == [
+        "Epoch 0, step 8: training",
+        "Epoch 1, step 16: validation",
+    ]

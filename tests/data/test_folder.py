@@ -224,6 +224,7 @@ def test_the_demo_learns_coloured_digits_on_light_paper(tmp_path):
             path = root / str(digit) / f"{number}.{['JPG', 'png'][number % 2]}"
             picture.resize(random.integers(30, 90, 2).tolist()).save(path)
     own = ["experiment=demo", "data=folder", override("data.path", root.name)]
+    own += ["trainer.max_epochs=4"]
     quiet = ["logger=none", "callbacks.dashboard.enabled=false", "trainer.accelerator=cpu"]
     result = commands.run("train", *own, *quiet, "hydra.run.dir=run", cwd=tmp_path)
     assert "images of 3×32×32 in 3 classes (0, 1, 4)" in result.stdout

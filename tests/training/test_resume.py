@@ -55,6 +55,7 @@ def fit(config):
         )
         if after:
             experiment.trainer.callbacks.insert(0, After(*after))
+        experiment.carry_over()
         experiment.fit()
         return experiment
 
@@ -204,3 +205,28 @@ def test_a_full_disk_keeps_the_earlier_checkpoint(fit, tmp_path, monkeypatch):
         fit(after=(6, lambda _: monkeypatch.setattr(os, "fsync", full)))
     files = sorted((tmp_path / "run/checkpoints").iterdir())
     assert [Checkpoint.read(file).contents["global_step"] for file in files] == [4, 4]
+
+
+def test_ckpt_path_goes_on_in_a_new_folder_and_leaves_the_old_one(fit, tmp_path):
+    with pytest.raises(signals.StoppedError):
+        fit(run="old", after=(6, terminate))
+    before = (old := tmp_path / "old/checkpoints/last.ckpt").read_bytes()
+    continued, whole = fit(f"ckpt_path='{old}'"), fit(run="whole")
+    assert_close(continued.module.state_dict(), whole.module.state_dict(), rtol=0, atol=0)
+    assert [step for step, _ in curve(continued, "train/loss")] == list(range(7, 13))
+    assert continued.folder.best.exists()
+    assert old.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("best", "trainer.max_epochs=9", "holds weights alone"),
+        ("last", "trainer.max_epochs=1", "max_epochs=1, but the run has reached 1"),
+        ("last", "model.stem_channels=9", "Repeat that run's settings"),
+        ("absent", "trainer.max_epochs=9", "no checkpoint"),
+    ],
+)
+def test_a_ckpt_path_that_cannot_go_on_is_refused(config, tiny_run, name, change, message):
+    with pytest.raises(InputError, match=message):
+        Experiment.build(config(*TINY, f"ckpt_path='{tiny_run}/checkpoints/{name}.ckpt'", change))

@@ -66,10 +66,13 @@ def tables(results: dict[str, Any]) -> str:
 
     ratio = memory["plain"] / max(memory["fast"], 1)
     overall = [
-        [f"Training step of {batch}, ms", *times(results["training_step"])],
-        [f"Inference on {batch}, ms", *times(results["inference"])],
-        ["Images a second", *(f"{batch / results['inference'][p]['median']:,.0f}" for p in PATHS)],
-        ["Inference on one image, ms", *times(results["latency"])],
+        [f"Training, batch {batch}, ms", *times(results["training_step"])],
+        [f"Inference, batch {batch}, ms", *times(results["inference"])],
+        [
+            "Inference, images/s",
+            *(f"{batch / results['inference'][p]['median']:,.0f}" for p in PATHS),
+        ],
+        ["Inference, batch 1, ms", *times(results["latency"])],
         ["Peak training memory, MB", *(f"{memory[p] / 1e6:,.0f}" for p in PATHS), f"{ratio:.2f}×"],
     ]
     parts = [
@@ -83,9 +86,9 @@ def tables(results: dict[str, Any]) -> str:
     sections = [
         f"{machine['processor']}, {setting['threads']} threads, torch {machine['torch']}, "
         f"{'bf16 autocast' if setting['bf16'] else 'fp32'}. Times are median (least–most).",
-        _table(overall, ["", "Plain", "Fast", "Gain"]),
-        f"Arithmetic is in GFLOP, at a share of the matrix rate, {rate / 1e9:,.0f} GFLOP/s.",
-        _table(parts, ["Part, ms", "Plain", "Fast", "Gain", "Plain GFLOP", "Fast GFLOP"]),
+        _table(overall, ["", "Plain", "Fast", "Ratio"]),
+        f"Arithmetic is in GFLOP, at a percentage of a matmul's {rate / 1e9:,.0f} GFLOP/s.",
+        _table(parts, ["Part, ms", "Plain", "Fast", "Ratio", "Plain GFLOP", "Fast GFLOP"]),
     ]
     if growth:
         sections.append(_table(growth, ["Fast training step at", "Time", "Memory"]))

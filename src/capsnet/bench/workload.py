@@ -40,7 +40,7 @@ class Workload:
         self.model = model.to(setting.device)
         self.images = torch.rand(setting.batch_size, *setting.image_shape).to(setting.device)
         self.labels = torch.randint(setting.classes, (setting.batch_size, 1)).to(setting.device)
-        # A rate this low keeps random labels from changing the model between timings.
+        # A learning rate this low keeps random labels from changing the model between timings.
         self.optimizer = torch.optim.Adam(model.parameters(), lr=1e-7, fused=True)
 
     def step(self) -> None:

@@ -30,7 +30,7 @@ def evaluate(config: DictConfig) -> None:
 
     from capsnet.analysis.evaluation import score
     from capsnet.data import MNISTDataModule
-    from capsnet.inference.labelled import select
+    from capsnet.inference.labelled import prepares_pictures, select
     from capsnet.inference.preparation import Preparation
 
     description = checkpoint.description
@@ -44,6 +44,11 @@ def evaluate(config: DictConfig) -> None:
     source = getattr(module, "path", None) or type(module).__name__.removesuffix("DataModule")
     report = f"Model: {checkpoint.path}\nData:  {part} of {source}\n\n{evaluation}\n"
     warnings = [f"Skipped: {reason}" for reason in data.skipped]
+    if config.preparation is not None and not prepares_pictures(module):
+        warnings.append(
+            f"Warning: preparation={config.preparation} was not applied, since "
+            f"{type(module).__name__} makes its own images. It is for data=folder."
+        )
     if seen := int(data.seen.sum()):
         warnings.append(
             f"Warning: the data overlaps what the model was trained on. {seen:,} of these "

@@ -78,9 +78,9 @@ def _look_alike(key: str, real: list[str]) -> str | None:
     return by_name[close[0]] if close else None
 
 
-def _rank(key: str) -> tuple[bool, int]:
+def _rank(key: str) -> tuple[bool, int, bool]:
     """Which of two keys with one name is meant: `seed` before `data.seed`, a callback's last."""
-    return key.startswith("callbacks."), key.count(".")
+    return key.startswith("callbacks."), key.count("."), not key.startswith("paths.")
 
 
 def _hydra_settings() -> object:

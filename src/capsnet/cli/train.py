@@ -17,7 +17,7 @@ from capsnet.cli.sweep import run_job
 from capsnet.errors import DivergedError
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
-from capsnet.training.launch.process import keep_freed_memory
+from capsnet.training.launch.process import keep_freed_memory, quick_imports
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
 from capsnet.training.launch.run_folder import RunFolder
 
@@ -60,10 +60,10 @@ def train(config: DictConfig) -> float | None:
 
 
 def _train(config: DictConfig, folder: RunFolder) -> None:
-    # Imported here, so that --help, a typo and a sweep's parent process need not load torch.
-    from lightning.fabric.utilities.exceptions import MisconfigurationException
+    with quick_imports():  # here, so that --help, a typo and a sweep's parent need not load torch
+        from lightning.fabric.utilities.exceptions import MisconfigurationException
 
-    from capsnet.training.run import run
+        from capsnet.training.run import run
 
     keep_freed_memory()
     quieten_lightning()

@@ -22,9 +22,9 @@ def shift(images: Tensor, offsets: Tensor, limit: int) -> Tensor:
 
 
 def warp(images: Tensor, angle: Tensor, scale_x: Tensor, scale_y: Tensor, shear: Tensor) -> Tensor:
-    """Scale, shear and turn each image [B,C,H,W] about its centre. Each amount is [B].
+    """Scale, shear and rotate each image [B,C,H,W] about its centre. Each amount is [B].
 
-    A positive angle, in radians, turns anticlockwise.
+    A positive angle, in radians, rotates anticlockwise.
     """
     cos, sin, zero = angle.cos(), angle.sin(), torch.zeros_like(angle)
     aspect = images.shape[2] / images.shape[3]  # the grid runs from -1 to 1 along both axes
@@ -71,12 +71,12 @@ class Augmentation:
 
     shift: int = 2  # pixels
     rotate: float = 0.0  # degrees
-    stretch: float = 0.0  # along each axis, as a share
+    stretch: float = 0.0  # along each axis, as a fraction
     shear: float = 0.0
     squeeze: int = 0  # pixels of width
     erase: int = 0  # the side of a black square
     keep_in_frame: bool = False  # shift no further than the image's black margin
-    normal: bool = False  # draw the amounts from a bell, with its limits at three deviations
+    normal: bool = False  # draw from a normal distribution, cut at three standard deviations
     trim: int = 0  # pixels that are then cut off each side
 
     def __post_init__(self) -> None:
@@ -94,12 +94,12 @@ class Augmentation:
         """Augment images [B,C,H,W] as decided by draws [B,draws], which are uniform in [0, 1)."""
         amounts = (0.5 + torch.special.ndtri(draws) / 6).clamp(0, 0.9999) if self.normal else draws
         if self.rotate or self.stretch or self.shear or self.squeeze:
-            turn, x, y, slant, *extra = (2 * amounts[:, 2:] - 1).unbind(dim=1)
+            angle, x, y, slant, *extra = (2 * amounts[:, 2:] - 1).unbind(dim=1)
             scale_x, scale_y = 1 + self.stretch * x, 1 + self.stretch * y
             if self.squeeze:
                 scale_x = scale_x * (1 - self.squeeze / images.shape[3] * extra[0].abs())
             images = warp(
-                images, math.radians(self.rotate) * turn, scale_x, scale_y, self.shear * slant
+                images, math.radians(self.rotate) * angle, scale_x, scale_y, self.shear * slant
             )
         back: Tensor | int = self.shift
         forth = back

@@ -50,6 +50,12 @@ def select(
     return everything
 
 
+def prepares_pictures(data: ImageDataModule) -> bool:
+    """Whether `select` reads the files itself, and so applies a preparation."""
+    is_folder = isinstance(data, FolderDataModule)
+    return is_folder and not _overrides(data, FolderDataModule, "load", *SERVING)
+
+
 def _overrides(data: ImageDataModule, base: type, *methods: str) -> bool:
     return any(getattr(type(data), name) is not getattr(base, name) for name in methods)
 
@@ -86,7 +92,7 @@ def _own(
         parts = [complete(data.found, data.fractions)[split]]
     labels = _class_indices([name for part in parts for name in part.labels], description)
     skipped: dict[int, str] = {}
-    if isinstance(data, FolderDataModule) and not _overrides(data, FolderDataModule, "load"):
+    if prepares_pictures(data):
         images, skipped = _read_pictures(parts, preparation)
     else:
         images = torch.cat(data.load(parts))

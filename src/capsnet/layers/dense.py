@@ -17,10 +17,10 @@ class DenseCapsules(nn.Module):
     """Every input capsule votes for every output capsule: [B,I,D] -> [B,J,E].
 
     Args:
-        routing: Any module from votes [B,I,J,E] to capsules [B,J,E]; by default three rounds of
-            dynamic routing. If it has a method `build(I, J, E)`, that is called once. If another
-            layer already has this module, this one takes a copy.
-        weight_std: The standard deviation of the starting weights. By default, inputs of length 1
+        routing: Any module from votes [B,I,J,E] to capsules [B,J,E]; by default three iterations
+            of dynamic routing. If it has a method `build(I, J, E)`, that is called once. If
+            another layer already has this module, this one takes a copy.
+        weight_std: The standard deviation of the initial weights. By default, inputs of length 1
             add up to a vector of length 1 before the squash, whatever the number of capsules.
         squash: The routing's non-linearity, unless the routing was given one of its own.
         fast: Take a faster route to the same result where there is one.

@@ -1,6 +1,6 @@
 """The network of Sabour, Frosst and Hinton, "Dynamic Routing Between Capsules", 2017.
 
-The defaults are the paper's. It gives no starting weights; ours keep the first capsule lengths
+The defaults are the paper's. It gives no initial weights; ours keep the first capsule lengths
 away from 0 and 1 at any image size.
 """
 
@@ -21,13 +21,13 @@ class CapsNet(nn.Module):
     Args:
         background: Subtracted from the images, as one value or one for each channel. Without it,
             a light background saturates the capsules within a few steps.
-        routing: The class capsules' routing module; by default three rounds of dynamic routing.
+        routing: The class capsules' routing module; by default dynamic routing, three iterations.
         squash: The non-linearity of both capsule layers, in place of the paper's.
         decoder: The widths of the decoder's hidden layers, or None for no decoder.
-        stem_std, primary_std, class_std: The standard deviation of each layer's starting weights.
+        stem_std, primary_std, class_std: The standard deviation of each layer's initial weights.
             By default it follows the layer's size.
-        conv_bias: The starting bias of both convolutions.
-        truncate: Draw the starting weights within two standard deviations.
+        conv_bias: The initial bias of both convolutions.
+        truncate: Draw the initial weights within two standard deviations.
         fast: Take faster routes to the same result. The state dict is the same either way.
     """
 

@@ -30,7 +30,7 @@ DEFAULT_MODULE = {"_target_": "capsnet.training.CapsuleModule"}  # for configs t
 
 
 def build_data(config: DictConfig) -> ImageDataModule:
-    return _build("data", config.data, ImageDataModule, _convert_="all")
+    return _build("data", config.data, ImageDataModule)
 
 
 def build_module(config: DictConfig, data: ImageDataModule) -> CapsuleModule:
@@ -92,7 +92,8 @@ def build_loggers(config: DictConfig, start: Checkpoint | None) -> list[Logger]:
 
 def _build(key: str, node: object, kind: type[T], **options: Any) -> T:
     named = isinstance(node, DictConfig) and "_target_" in node
-    if not isinstance(built := instantiate(node, **options) if named else None, kind):
+    built = instantiate(node, **options, _convert_="all") if named else None
+    if not isinstance(built, kind):
         raise InputError(f"{key} needs a _target_ that names a subclass of {kind.__name__}.")
     return built
 

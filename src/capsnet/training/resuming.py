@@ -52,8 +52,9 @@ def require_resumable(
     start.require_fit(model, fix)
     if not torch.equal(before.fingerprints, now.fingerprints):
         raise InputError(f"The training images are not those of {start.path}. {fix}")
+    configs = [OmegaConf.create(each.config) for each in (before, now)]
     for key in FIXED + FIXED_IN_A_FOLDER * same_folder:
-        old, new = (OmegaConf.select(OmegaConf.create(d.config), key) for d in (before, now))
+        old, new = (OmegaConf.select(each, key) for each in configs)
         if old != new:
             raise InputError(f"A resume cannot change {key} from {old} to {new}. {fix}")
     step, epoch = start.contents["global_step"], start.contents["epoch"]

@@ -34,7 +34,7 @@ def confusion_matrix(seen: Observations) -> Picture:
     bar = picture.colorbar(cells, ticks=[0, 0.01, 0.1, 0.25, 0.5, 1], aspect=30, pad=0.02)
     bar.ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     bar.ax.tick_params(labelsize=9)
-    bar.set_label("Share of the true class")
+    bar.set_label("Fraction of the true class")
 
     named = slice(None, None, -(-classes // MOST_NAMES))
     axes.set_xticks(range(classes)[named], names[named], rotation=90 if upright else 0)

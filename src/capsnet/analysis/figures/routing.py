@@ -110,7 +110,8 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     bar = picture.colorbar(cells, picture.place(2.88 + across, middle + 0.1, 0.13, body - 0.2))
     ticks = [x for x in even + reach * np.array([-1, -0.25, 0, 0.25, 1]) if 0 <= x <= 1]
     digits = 1 if reach > 0.004 else 3
-    bar.set_ticks(ticks, labels=["even" if x == even else f"{x:.{digits}%}" for x in ticks], size=9)
+    labels = ["uniform" if x == even else f"{x:.{digits}%}" for x in ticks]
+    bar.set_ticks(ticks, labels=labels, size=9)
     bar.ax.set_ylim(max(even - reach, 0), min(even + reach, 1))
     bar.set_label("Fraction of the vote")
     return picture

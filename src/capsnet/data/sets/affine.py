@@ -41,7 +41,7 @@ class PlacedMNISTDataModule(FramedDigitsDataModule):
 
 
 class AffNISTStyleDataModule(PlacedMNISTDataModule):
-    """Tests on MNIST's test digits, each turned, stretched, sheared and placed once.
+    """Tests on MNIST's test digits, each rotated, stretched, sheared and placed once.
 
     This is not affNIST, and its figures are not comparable with affNIST's.
     """

@@ -26,7 +26,7 @@ class OwnDataModule(ImageDataModule):
         image_size: One side, or [height, width]. By default, images keep a size that they all
             share if its sides are 17 to 48 pixels, and become 32×32 otherwise.
         channels: 1 for grey or 3 for colour. By default, what the images have.
-        val_fraction, test_fraction: The share of each class to hold out, if that split is missing.
+        val_fraction, test_fraction: The fraction of each class to hold out for a missing split.
     """
 
     def __init__(

@@ -8,7 +8,7 @@ from capsnet.inference.handwriting.strokes import bounds, near_edge, stroke_widt
 
 SMALLEST = 24  # pixels along a side
 LONGEST = 2.2  # the longer side over the shorter, which a bold 1 exceeds
-SQUARENESS = 0.88  # the share of the rectangle around it that a card fills; an oval fills 0.79
+SQUARENESS = 0.88  # the fraction of the rectangle around it that a card fills; an oval fills 0.79
 BOLDEST = 0.16  # a stroke's width over the card's side; the hole of a square 0 is wider
 
 

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 SIZES = (112, 900)  # a picture's longer side is brought into this range
 BRUSHES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # of the longer side
-FAINTEST = 0.03  # ink differs from its paper by at least this share of white
+FAINTEST = 0.03  # ink differs from its paper by at least this fraction of white
 NOISE_MARGIN = 5  # and by this many deviations of the paper's grain
 
 
@@ -48,7 +48,7 @@ def find_ink(grey: np.ndarray, *, cropped: bool) -> np.ndarray:
 
     depth = paper - grey
     low, typical = np.quantile(depth, [0.05, 0.3])  # ink may cover half of a cropped picture
-    noise = (typical - low) / 1.12  # the deviations between those quantiles of a normal spread
+    noise = (typical - low) / 1.12  # those quantiles are 1.12 standard deviations apart
     depth -= typical + noise / 2
     floor = max(NOISE_MARGIN * noise, FAINTEST)
     # A bold digit can leave so little paper that its outline passes for grain.
@@ -69,7 +69,7 @@ def _paper(grey: np.ndarray, brush: int, cropped: bool) -> np.ndarray:
 
 
 def _edges_removed(grey: np.ndarray, brushes: list[int]) -> np.ndarray:
-    """The share of the picture's edges that each brush paints out."""
+    """The fraction of the picture's edges that each brush paints out."""
     grain = _grain(grey)
     left = [_edges(_paper(grey, brush, cropped=False), grain) for brush in brushes]
     total = _edges(grey, grain)

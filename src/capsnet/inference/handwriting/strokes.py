@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-MARGIN = 0.05  # the share of a page's height and width that counts as its edge
+MARGIN = 0.05  # the fraction of a page's height and width that counts as its edge
 MAX_SLOPE = 0.15  # of a ruled line
 TOUCHING = np.ones((3, 3), bool)
 

@@ -31,7 +31,7 @@ class AttentionRouting(nn.Module):
         return output
 
     def steps(self, votes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the one round's coupling [B,I,J] and output [B,J,E]."""
+        """Yield the one iteration's coupling [B,I,J] and output [B,J,E]."""
         votes = full_precision(votes)
         agreement = (votes * votes.sum(dim=1, keepdim=True)).sum(dim=3)  # [B,I,J]
         coupling = (agreement / math.sqrt(votes.shape[3])).softmax(dim=2) + self.prior

@@ -25,8 +25,8 @@ class DynamicRouting(nn.Module):
     """The paper's routing. Each option departs from it, and is off by default.
 
     Args:
-        iterations: Rounds of routing. With 1 the coupling stays uniform.
-        detach: Let gradients through the last round only.
+        iterations: The number of routing iterations. With 1 the coupling stays uniform.
+        detach: Let gradients through the last iteration only.
         shared: Keep one set of logits for the whole batch, so that a prediction depends on the
             other images in its batch.
         bias: The starting value of a learned bias that is added before the squash.
@@ -67,7 +67,7 @@ class DynamicRouting(nn.Module):
         return output
 
     def steps(self, votes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield each round's coupling [B,I,J] and output [B,J,E]."""
+        """Yield each iteration's coupling [B,I,J] and output [B,J,E]."""
         votes = votes.transpose(1, 2).contiguous()  # [B,J,I,E]: or each einsum would copy them
         logits = full_precision(votes.new_zeros(votes.shape[:3]))  # [B,J,I]
         for remaining in reversed(range(self.iterations)):

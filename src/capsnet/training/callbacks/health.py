@@ -11,7 +11,7 @@ from capsnet.training.callbacks.record import Record
 
 log = logging.getLogger(__name__)
 
-ADVICE = "Lower optimizer.lr, warm it up (schedule=one_cycle), or check the starting weights."
+ADVICE = "Lower optimizer.lr, warm it up (schedule=one_cycle), or check the initial weights."
 
 
 class HealthCheck(Callback):

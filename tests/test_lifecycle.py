@@ -1,0 +1,58 @@
+"""Every model config through train, resume, load, evaluate, figures and export."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from capsnet import load
+from capsnet.cli.command import CONF
+from capsnet.cli.evaluate import evaluate
+from capsnet.cli.export import export
+from capsnet.cli.figures import figures
+from capsnet.data import SampleDataModule
+from capsnet.training.experiment import Experiment
+from capsnet.training.launch.run_folder import RunFolder
+from tests.inference.checkpoints import configured
+
+NARROW = {"stem_channels": 4, "primary_types": 1, "decoder": [8], "channels": [4, 4], "hidden": [8]}
+SHORT = ["data=table", "data.path=digits.npz", "data.batch_size=8", "logger=none"]
+SHORT += ["trainer.accelerator=cpu", "trainer.limit_train_batches=2", "~callbacks.dashboard"]
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in (CONF / "model").glob("*.yaml")))
+def test_a_model_from_training_to_export(config, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    digits = SampleDataModule().splits.test[:200]
+    digits = digits[digits.labels < 3]
+    np.savez("digits.npz", x=digits.images[:, 0], y=digits.labels)
+    settings = config(f"model={name}").model
+    keys = [f"model.{key}={value}" for key, value in NARROW.items() if key in settings]
+    keys += [f"model={name}", *SHORT]
+
+    Experiment.build(config(*keys, "trainer.max_epochs=1")).fit()
+    resumed = Experiment.build(config(*keys, "trainer.max_epochs=2", "resume=run"))
+    resumed.fit()
+    metrics = resumed.test_best()
+    assert metrics["train/steps"] == 4
+
+    images = digits.images / 255
+    with torch.no_grad():
+        scores = resumed.module.eval()(images).scores
+        torch.testing.assert_close(load("run")(images).scores, scores)
+
+    evaluate(configured("evaluate", "ckpt_path=run", "paths.run_dir=scored"))
+    assert RunFolder("scored").read_metrics()["test/accuracy"] == metrics["test/accuracy"]
+
+    figures(configured("figures", "ckpt_path=run", "output=drawn", "max_images=6"))
+    drawn = {path.stem for path in Path("drawn").iterdir()}
+    assert {"learning_curves", "confusion_matrix"} <= drawn
+    assert ({"routing_map", "perturbations"} <= drawn) == ("routing" in settings)
+
+    export(configured("export", "ckpt_path=run", "output=model.onnx"))
+    (exported,) = onnxruntime.InferenceSession("model.onnx").run(
+        ["scores"], {"images": images.numpy()}
+    )
+    np.testing.assert_allclose(exported, scores, atol=1e-4)

@@ -1,0 +1,54 @@
+"""Each test fails when Lightning moves or changes what `lightning_internals` touches."""
+
+import warnings
+
+import pytest
+import torch
+from lightning import Trainer
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.demos.boring_classes import BoringModel
+
+from capsnet import lightning_internals as internals
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not have many workers", "ignore:GPU avail")
+
+BARE = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+BARE |= {"accelerator": "cpu", "limit_train_batches": 3, "limit_val_batches": 0}
+
+
+def fit(ckpt_path=None, **hooks):
+    trainer = Trainer(max_epochs=2, max_steps=99, callbacks=[LambdaCallback(**hooks)], **BARE)
+    trainer.fit(BoringModel(), ckpt_path=ckpt_path)
+    return trainer
+
+
+def test_counting_batches():
+    done = []
+    trainer = fit(on_train_batch_start=lambda t, *_: done.append(internals.batches_done(t)))
+    assert done == [0, 1, 2, 0, 1, 2]
+    assert internals.batches_ever(trainer) == 6
+
+
+@pytest.mark.parametrize("change", [0, -1])
+def test_counting_epochs(tmp_path, change):
+    trainer = fit()
+    internals.count_epochs(trainer, change)
+    trainer.save_checkpoint(tmp_path / "a.ckpt")
+    assert internals.epochs_done(torch.load(tmp_path / "a.ckpt")) == 2 + change
+
+
+@pytest.mark.parametrize(("every", "at_end"), [({"every_n_train_steps": 2}, False), ({}, True)])
+def test_where_a_run_was_resumed(tmp_path, every, at_end):
+    seen, saving = [], ModelCheckpoint(tmp_path, **every)
+    first = Trainer(max_epochs=1, callbacks=[saving], **BARE | {"enable_checkpointing": True})
+    first.fit(BoringModel())
+    note = lambda trainer, _: seen.append(internals.resumed_at_epoch_end(trainer))  # noqa: E731
+    with warnings.catch_warnings(action="ignore"):  # of the loader, and the absent callback
+        fit(saving.best_model_path, on_train_start=note)
+    assert seen == [at_end]
+
+
+def test_finding_the_ranks_that_lightning_starts():
+    trainer = Trainer(devices=2, strategy="ddp", **BARE)
+    assert internals.launched_ranks(trainer) is trainer.strategy.launcher.procs
+    assert internals.launched_ranks(Trainer(**BARE)) == []
