@@ -1,6 +1,7 @@
 """Running the commands as a user does, each in a process of its own."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -49,6 +50,23 @@ def run(name, *arguments, cwd, env=None, check=True, fresh=False):
     stdout, stderr = process.communicate(timeout=600)
     assert process.returncode == 0 or not check, stdout + stderr
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def train_on_two_nodes(*arguments, folders):
+    """Two ranks that are both forked, and so start sooner than `trainer.devices=2`'s."""
+    address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    nodes = [
+        start("train", *arguments, "trainer.num_nodes=2", cwd=cwd, env=address | {"NODE_RANK": n})
+        for n, cwd in zip("01", folders, strict=True)
+    ]
+    outputs = [node.communicate() for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], outputs
+    return outputs[0][0]
 
 
 def refusal(name, *arguments, cwd, env=None):

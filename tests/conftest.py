@@ -13,6 +13,7 @@ from capsnet.cli.command import CONF
 from capsnet.layers.fast import agreement, blocks, convolution, patches
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
+from capsnet.training.launch.process import keep_freed_memory
 from tests import commands
 
 # Tests run side by side, and so do the processes that they start.
@@ -20,6 +21,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.pop("CAPSNET_DATA_DIR", None)
 torch.set_num_threads(1)
+keep_freed_memory()
+gc.disable()  # until the tests are imported
 # TensorBoard reads event files in the order of their names, which end in this count. Only tests
 # resume a run within one process and one second, where file 10 would come before file 9.
 event_file_writer._global_uid = event_file_writer.AtomicCounter(10**6)
@@ -27,6 +30,7 @@ event_file_writer._global_uid = event_file_writer.AtomicCounter(10**6)
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would walk through all of torch
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)

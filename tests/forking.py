@@ -1,10 +1,9 @@
 """Starting a Python script in a process of its own, without the seconds that importing torch takes.
 
-The process is forked from a server that has imported the large libraries, and none of capsnet.
+The process is forked from a server that has imported `preloaded`, and no command or model.
 """
 
 import atexit
-import gc
 import multiprocessing
 import os
 import runpy
@@ -14,12 +13,7 @@ import tempfile
 from pathlib import Path
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        *("lightning", "torchvision", "torch.utils.tensorboard", "hydra", "scipy.stats"),
-        *("matplotlib.figure", "matplotlib.backends.backend_agg", "scipy.ndimage", "tests.forking"),
-    ]
-)
+CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
 class Forked:
@@ -49,7 +43,6 @@ class Forked:
 
 
 def _run(argv, cwd, env, outputs):
-    gc.freeze()  # a collection would copy every page of the server's
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()

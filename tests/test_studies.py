@@ -12,7 +12,7 @@ from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT
 
 SHORT = (
-    "data=mnist_sample data.batch_size=16 trainer.accelerator=cpu trainer.max_epochs=2 "
+    "data=mnist_sample data.batch_size=4 trainer.accelerator=cpu trainer.max_epochs=2 "
     "trainer.limit_train_batches=30 trainer.limit_val_batches=1 trainer.limit_test_batches=1 "
     "callbacks.dashboard.enabled=false logger=none"
 )

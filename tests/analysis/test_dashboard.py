@@ -49,11 +49,10 @@ def pictures(folder):
     return {path.stem for path in (folder / "figures").glob("*.png")}
 
 
-def test_two_devices_in_mixed_precision_fill_every_tab(tmp_path):
-    options = ["trainer.devices=2", "trainer.precision=bf16-mixed", "hydra.run.dir=run"]
+def test_two_ranks_in_mixed_precision_fill_every_tab(tmp_path):
+    options = ["trainer.precision=bf16-mixed", "hydra.run.dir=run"]
     options += ["callbacks.dashboard.max_images=5000", "optimizer.lr=0.004"]
-    result = commands.run("train", *ON, *options, cwd=tmp_path)
-    assert "skips" not in result.stdout
+    assert "skips" not in commands.train_on_two_nodes(*ON, *options, folders=[tmp_path] * 2)
     run = tmp_path / "run"
     assert pictures(run) == EVERY_FIGURE
 
@@ -76,7 +75,7 @@ def test_two_devices_in_mixed_precision_fill_every_tab(tmp_path):
     hparams = parse_session_start_info_plugin_data(content).hparams
     assert hparams["optimizer.lr"].number_value == 0.004
     assert hparams["model"].string_value == "CapsNet"
-    assert hparams["trainer.devices"].string_value == "2"  # or it would clash with a run's "auto"
+    assert hparams["trainer.devices"].string_value == "1"  # or it would clash with a run's "auto"
     assert "trainer.max_time" not in hparams
     assert str(run) not in str(dict(hparams))  # or the folder would pass for a swept setting
     points = (run / "tensorboard/00000/class_capsules/tensors.tsv").read_text().splitlines()

@@ -3,10 +3,9 @@
 import os
 import shlex
 import signal
-import socket
-import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -17,7 +16,8 @@ import capsnet
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
 from capsnet.training.launch.run_folder import RunFolder
-from tests.commands import ROOT, TINY, command, run, start, survivors
+from tests.commands import ROOT, TINY, command, free_port, run, start, survivors, train_on_two_nodes
+from tests.forking import Forked
 
 # 500 validation images leave a last batch of 2, so the third of three ranks gets none.
 FEW_STEPS = [*TINY, "data.batch_size=6", "trainer.limit_train_batches=3", "hydra.run.dir=run"]
@@ -44,47 +44,35 @@ def assert_same_as(one_device, path, processes):
         assert (ours["exp_avg"] - theirs["exp_avg"]).norm() < 1e-3 * theirs["exp_avg"].norm()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])
-
-
-def test_three_devices_with_a_flag_after_the_overrides(one_device, tmp_path):
-    run("train", *FEW_STEPS, "trainer.devices=3", "--config-dir", ".", cwd=tmp_path)
-    assert_same_as(one_device, tmp_path / "run", processes=3)
-    assert [path.name for path in tmp_path.iterdir()] == ["run"]
-
-
-def test_two_devices_in_a_slurm_job_of_one_task_share_the_cores(one_device, tmp_path, monkeypatch):
+def test_three_devices_in_one_slurm_task_share_the_cores(one_device, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     slurm = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "1"}
     slurm |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
-    run("train", *FEW_STEPS, "trainer.devices=2", cwd=tmp_path, env=slurm, fresh=True)
-    assert_same_as(one_device, tmp_path / "run", processes=2)
+    flag_last = "trainer.devices=3", "--config-dir", "."  # the ranks get this command line too
+    run("train", *FEW_STEPS, *flag_last, cwd=tmp_path, env=slurm, fresh=True)
+    assert_same_as(one_device, tmp_path / "run", processes=3)
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
     threads = RunFolder(tmp_path / "run").read_record()["launches"][0]["hardware"]["threads"]
-    assert threads <= max(os.cpu_count() // 2, 1)
+    assert threads <= max(os.cpu_count() // 3, 1)
 
 
 def test_two_nodes_without_a_shared_folder(one_device, tmp_path):
-    address, nodes = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}, []
     for rank in "01":
         (tmp_path / rank).mkdir()
-        env = address | {"NODE_RANK": rank}
-        nodes.append(
-            start("train", *FEW_STEPS, "trainer.num_nodes=2", cwd=tmp_path / rank, env=env)
-        )
-    outputs = [node.communicate(timeout=300) for node in nodes]
-    assert [node.returncode for node in nodes] == [0, 0], outputs
+    train_on_two_nodes(*FEW_STEPS, folders=[tmp_path / "0", tmp_path / "1"])
     assert_same_as(one_device, tmp_path / "0/run", processes=2)
     assert not [path for path in (tmp_path / "1").rglob("*") if path.is_file()]
 
 
 def test_two_nodes_under_torchrun_make_one_folder(one_device, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun = [str(Path(sys.executable).with_name("torchrun")), "--nnodes=2", "--nproc-per-node=1"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    train = [ROOT / "src/train.py", *FEW_STEPS[:-1], "trainer.num_nodes=2"]
-    nodes = [subprocess.Popen([*torchrun, f"--node-rank={n}", *train], cwd=tmp_path) for n in "01"]
-    assert [node.wait(timeout=300) for node in nodes] == [0, 0]
+    train = [str(ROOT / "src/train.py"), *FEW_STEPS[:-1], "trainer.num_nodes=2"]
+    nodes = [
+        Forked([*torchrun, f"--node-rank={n}", *train], tmp_path, {**os.environ}) for n in "01"
+    ]
+    outputs = [node.communicate() for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], outputs
     (folder,) = (tmp_path / "outputs").iterdir()
     assert_same_as(one_device, folder, processes=2)
 
@@ -93,7 +81,7 @@ def interrupt(process, folder, after_step, send):
     """Signal a run once it has saved past a step. Return its output and the step it was left at."""
     while not folder.last.exists() or saved_step(folder) <= after_step:
         assert process.poll() is None, process.communicate()
-        time.sleep(0.02)
+        time.sleep(0.05)
     ranks = psutil.Process(process.pid).children(recursive=True)
     send(process.pid)
     try:
@@ -109,11 +97,18 @@ def saved_step(folder):
 
 @pytest.mark.parametrize("devices", [1, 2])
 def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
-    options = [*TINY, f"trainer.devices={devices}", "data.batch_size=16", "trainer.max_epochs=2"]
+    options = [*TINY, "data.batch_size=16", "trainer.max_epochs=2"]
     # Wide enough for the fast convolution.
     options += ["model.stem_channels=16", "trainer.limit_train_batches=90"]
     options += ["trainer.limit_val_batches=2", "trainer.limit_test_batches=2"]
-    run("train", *options, "hydra.run.dir=whole", cwd=tmp_path)
+    (tmp_path / "elsewhere").mkdir()
+    if devices == 1:
+        run("train", *options, "hydra.run.dir=whole", cwd=tmp_path)
+    else:
+        train_on_two_nodes(
+            *options, "hydra.run.dir=whole", folders=[tmp_path, tmp_path / "elsewhere"]
+        )
+    options.append(f"trainer.devices={devices}")
     folder = RunFolder(tmp_path / "run")
     often = "callbacks.last.every_minutes=0.001"
 
@@ -132,7 +127,6 @@ def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
     _, step = interrupt(process, folder, step, lambda pid: os.kill(pid, signal.SIGKILL))
     assert step < 180
 
-    (tmp_path / "elsewhere").mkdir()
     assert printed[:2] == command("train")
     run("train", *printed[2:], cwd=tmp_path / "elsewhere")
     whole = RunFolder(tmp_path / "whole")

@@ -19,6 +19,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs")
     pairs = "data=multimnist", "data.sample=true", "data.test_pairs=1"
     longer = "trainer.limit_train_batches=40", "callbacks.dashboard.enabled=true"
+    longer += ("callbacks.dashboard.max_images=100",)
     result = run("train", *TINY, *pairs, *longer, "hydra.run.dir=run", cwd=folder)
     assert "dashboard skips" not in result.stdout + result.stderr
     assert "counting objects" in result.stdout
@@ -42,7 +43,7 @@ def test_training_and_evaluation_agree_with_a_plain_count(trained, pairs, tmp_pa
 
 
 def test_the_figures_pull_the_digits_apart(trained, tmp_path):
-    run("figures", f"ckpt_path={trained}", "example_class=3", cwd=tmp_path)
+    run("figures", f"ckpt_path={trained}", "example_class=3", "max_images=100", cwd=tmp_path)
     for folder in trained, tmp_path:
         assert {path.stem for path in (folder / "figures").iterdir()} == FIGURES
 

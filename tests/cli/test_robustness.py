@@ -27,8 +27,9 @@ def test_the_shipped_model_is_best_on_unchanged_digits(tmp_path):
 
 def test_a_cnn_and_a_capsnet_share_a_plot(tmp_path):
     shared = [each for each in TINY if not each.startswith("model.")]
-    placed = "data=affnist_style", "data.sample=true"
+    placed = "data=affnist_style", "data.sample=true", "trainer.limit_test_batches=1"
     cnn = "model=cnn_small", "model.channels=[4,4]", "callbacks.dashboard.enabled=true"
+    cnn += ("callbacks.dashboard.max_images=40",)
     result = run("train", *shared, *placed, *cnn, "hydra.run.dir=runs/cnn", cwd=tmp_path)
     assert "dashboard skips" not in result.stdout + result.stderr
     run("train", *TINY, *placed, "hydra.run.dir=runs/capsules", cwd=tmp_path)

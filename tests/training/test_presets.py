@@ -13,7 +13,8 @@ from capsnet.training.build import build_module
 from capsnet.training.experiment import Experiment
 
 NARROW = ["model.stem_channels=8", "model.primary_types=2"]
-NARROWER = [*NARROW, "model.channels=[4,4]"]  # whichever of these a model has
+# Whichever of these a model has.
+NARROWER = {"stem_channels": 8, "primary_types": 2, "channels": [4, 4], "decoder": [8]}
 SHORT = [
     "data=mnist_sample",
     "data.batch_size=8",
@@ -49,8 +50,10 @@ def images():
 @pytest.mark.parametrize("choice", CHOICES)
 def test_a_preset_takes_a_step(config, choice):
     composed = config(choice, *SHORT)
-    narrow = [each for each in NARROWER if each.split("=")[0].split(".")[1] in composed.model]
-    experiment = Experiment.build(config(choice, *narrow, *SHORT))
+    for key, size in NARROWER.items():
+        if composed.model.get(key):
+            composed.model[key] = size
+    experiment = Experiment.build(composed)
     before = [parameter.clone() for parameter in experiment.module.parameters()]
     experiment.fit()
     assert math.isfinite(experiment.record.results["val/loss"])
