@@ -4,6 +4,7 @@ import importlib
 import random
 import shutil
 import sys
+from collections import deque
 from functools import partial
 from pathlib import Path
 
@@ -28,6 +29,10 @@ from tests.analysis.examples import MeanRouting
 from tests.layers.compare import ALL, error, images, network, results, twins
 
 ROUTING, AGREEMENT = "routing/dynamic.py", "            if remaining:\n"
+EARLY_EXIT = """\
+                if agreement.abs().mean() < 10:
+                    return
+                if self.shared:"""
 EDITS = {  # the file, the text, what it becomes, and the layer that must go plain
     "softmax": (ROUTING, "logits.softmax(dim=1)", "(2 * logits).softmax(dim=1)", "Dense"),
     "sigmoid": (ROUTING, "logits.softmax(dim=1)", "logits.sigmoid()", "Dense"),
@@ -35,6 +40,7 @@ EDITS = {  # the file, the text, what it becomes, and the layer that must go pla
     "clamp": (ROUTING, "couple(logits, self", "couple(logits.clamp(max=3), self", "Dense"),
     "gradient": (ROUTING, "output.to(votes.dtype)", "output.detach()", "Dense"),
     "state": (ROUTING, AGREEMENT, f"            self.seen = coupling\n{AGREEMENT}", "Dense"),
+    "early exit": (ROUTING, "                if self.shared:", EARLY_EXIT, "Dense"),
     "squash": ("squash.py", "(1 + norm.square())", "(0.5 + norm.square())", None),
     "batch squash": ("squash.py", "norm.square())", "norm.square() + norm.mean(0))", "Dense"),
     "votes": ("dense.py", "u, self.weight)\n", "u, self.weight).tanh()\n", "Dense"),
@@ -112,6 +118,35 @@ def test_a_patched_method_of_a_class_is_noticed(monkeypatch):
     votes = DenseCapsules.votes
     monkeypatch.setattr(DenseCapsules, "votes", lambda layer, u: votes(layer, u) / 2)
     assert error(results(fast, x), results(plain, x)) < 1e-3
+
+
+def test_an_edit_that_needs_all_of_the_papers_capsules_is_noticed(monkeypatch, went_fast):
+    def longest_thousand(layer, u, votes=DenseCapsules.votes):
+        lengths = u.norm(dim=2, keepdim=True)
+        least = lengths.topk(min(1000, u.shape[1]), dim=1).values[:, -1:]
+        return votes(layer, u * (lengths >= least))
+
+    monkeypatch.setattr(DenseCapsules, "votes", longest_thousand)
+    DenseCapsules(1152, 8, 10, 16)(torch.rand(8, 1152, 8))
+    assert not went_fast
+
+
+@pytest.mark.parametrize("kept", [torch.zeros(()), {}, deque()], ids=type)
+def test_an_edit_that_stores_a_value_is_noticed(monkeypatch, went_fast, kept):
+    def storing(layer, u, votes=DenseCapsules.votes):
+        if isinstance(kept, torch.Tensor):
+            layer.kept = u.sum()
+        elif isinstance(kept, dict):
+            layer.kept["total"] = u.sum()
+        else:
+            layer.kept.append(1)
+        return votes(layer, u)
+
+    monkeypatch.setattr(DenseCapsules, "votes", storing)
+    layer = DenseCapsules(6, 4, 3, 4)
+    layer.kept = kept
+    layer(torch.rand(8, 6, 4))
+    assert not went_fast
 
 
 def test_a_patch_to_torch_is_noticed_after_a_recheck(monkeypatch):

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from capsnet import load
 from capsnet.errors import InputError
-from capsnet.losses import margin_loss
+from capsnet.losses import CapsuleLoss, margin_loss
 from capsnet.training import CapsuleModule, schedules
 from capsnet.training.callbacks.record import Record
 from tests.analysis.examples import NoCapsules, small_capsnet
@@ -168,3 +168,62 @@ def test_a_model_with_no_decoder_gets_the_margin_loss_alone():
     plain = CapsuleModule(NoCapsules((1, 20, 22), 3))
     expected = margin_loss(plain(IMAGES).scores, torch.eye(3)[LABELS])
     assert_close(plain.step((IMAGES, LABELS.int()), "train"), expected)
+
+
+@pytest.mark.parametrize(("verb", "stage"), [("validate", "val"), ("test", "test")])
+def test_each_loader_is_scored_apart(verb, stage):
+    scored = module()
+    answers = scored(IMAGES).scores.argmax(dim=1)
+    loaders = [loader(answers), loader((answers + 1) % 3)]
+    results, _ = getattr(trainer(), verb)(scored, loaders, verbose=False)
+    assert [results[f"{stage}/accuracy/dataloader_idx_{n}"] for n in (0, 1)] == [1, 0]
+
+
+def test_what_a_user_logs_wins_and_joins_the_results():
+    class Logging(CapsuleModule):
+        def step(self, batch, stage):
+            self.log_dict({f"{stage}/loss": 100.0, f"{stage}/mine": 7.0})
+            return super().step(batch, stage)
+
+    (fitted := trainer(max_epochs=2)).fit(logging := module(Logging), loader(), loader())
+    assert fitted.callback_metrics["train/loss"] == fitted.callback_metrics["val/loss"] == 100
+    fitted.test(logging, loader(), verbose=False)
+    results = Record.of(fitted).results
+    for stage in "train", "val", "test":
+        assert (results[f"{stage}/loss"], results[f"{stage}/mine"]) == (100, 7)
+        assert f"{stage}/accuracy" in results
+
+
+def test_dropping_the_modules_callbacks_is_refused():
+    class Forgetful(CapsuleModule):
+        def configure_callbacks(self):
+            return callbacks.LambdaCallback()
+
+    with pytest.raises(InputError, match=r"super\(\).configure_callbacks"):
+        trainer().fit(module(Forgetful), loader(), loader())
+
+
+def test_images_that_a_decoder_cannot_draw_are_named():
+    with pytest.warns(UserWarning, match=r"not in 0\.\.1"):
+        module().step(((IMAGES - 0.13) / 0.31, LABELS), "train")
+    module(loss=CapsuleLoss(reconstruction_weight=0)).step((IMAGES - 0.5, LABELS), "train")
+    with pytest.raises(InputError, match="Divide by 255"):
+        module().step((IMAGES.byte(), LABELS), "train")
+
+
+def test_an_optimizer_or_a_scheduler_in_place_of_a_function_is_refused():
+    with pytest.raises(InputError, match="not be a SGD"):
+        module(optimizer=torch.optim.SGD(small_capsnet().parameters()))
+    with pytest.raises(InputError, match="from configure_optimizers"):
+        module(schedule=StepLR)
+
+
+def test_a_loss_may_report_a_number_but_must_name_its_terms():
+    plain = module()
+    hook = plain.loss.register_forward_hook(lambda _, __, terms: terms | {"margin_now": 0.25})
+    plain.step((IMAGES, LABELS), "train")
+    assert plain.totals["train"].take()["margin_now"] == 0.25
+    hook.remove()
+    plain.loss.register_forward_hook(lambda _, __, terms: terms["loss"])
+    with pytest.raises(InputError, match="terms by name"):
+        plain.step((IMAGES, LABELS), "train")

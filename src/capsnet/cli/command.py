@@ -85,7 +85,7 @@ def explain(error: BaseException) -> str:
     if unknown := UNKNOWN_SETTING.match(str(error)):
         return (
             f"{unknown[1]} has no setting {unknown[2]}. "
-            "Leave out the override that adds it, which may be an experiment= or a routing=."
+            "Leave out the override that adds it, which may be an experiment=, routing= or squash=."
         )
     return str(error)
 

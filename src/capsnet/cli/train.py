@@ -75,6 +75,10 @@ def _train(config: DictConfig, folder: RunFolder) -> None:
         experiment, metrics = run(config)
     except MisconfigurationException as error:
         fail(str(error))
+    except RuntimeError as error:
+        if str(error).startswith("Early stopping conditioned on"):  # a misspelt monitor
+            fail(str(error))
+        raise
     if experiment.trainer.is_global_zero:
         if experiment.diagnosis:
             log.warning(experiment.diagnosis)
@@ -99,8 +103,8 @@ def _summarise(folder: RunFolder, metrics: Mapping[str, float]) -> None:
     if "val/accuracy" in metrics:
         lines.append(f"Validation accuracy:  {metrics['val/accuracy']:.2%}")
     if "test/accuracy" in metrics:
-        accuracy, count = metrics["test/accuracy"], metrics["test/count"]
-        lines.append(f"Test accuracy:        {accuracy:.2%} on {count:,} images")
+        count = f" on {metrics['test/count']:,} images" if "test/count" in metrics else ""
+        lines.append(f"Test accuracy:        {metrics['test/accuracy']:.2%}{count}")
     if "test/object_accuracy" in metrics:
         lines.append(f"  counting objects:   {metrics['test/object_accuracy']:.2%}")
     lines.append(f"Run folder:           {folder.path}")

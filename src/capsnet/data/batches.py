@@ -40,6 +40,8 @@ def as_batch(batch: Any) -> Batch:
     match batch:
         case Batch():
             return batch
+        case [Tensor() as images, *_] if not images.is_floating_point():
+            raise InputError(f"Images must be floats in 0..1, not {images.dtype}. Divide by 255.")
         case [Tensor() as images, Tensor() as labels]:
             return Batch.of(images, labels)
         case [Tensor() as images, Tensor() as labels, Tensor() as targets] if targets.ndim == 5:

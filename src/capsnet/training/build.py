@@ -1,5 +1,6 @@
 """From a config to objects: the data, the module, the callbacks and the loggers."""
 
+import logging
 import math
 import sys
 from functools import partial
@@ -15,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
+from capsnet.models.running import can_decode
 from capsnet.training.callbacks.final_validation import FinalValidation
 from capsnet.training.callbacks.health import HealthCheck
 from capsnet.training.callbacks.progress import EpochLines, ProgressBar
@@ -23,6 +25,7 @@ from capsnet.training.callbacks.stop_signals import StopSignals
 from capsnet.training.contracts import require_loss
 from capsnet.training.module import CapsuleModule
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 COMPILE_MODES = ["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
@@ -64,6 +67,16 @@ def build_module(config: DictConfig, data: ImageDataModule) -> CapsuleModule:
         raise InputError(f"A module setting is wrong: {error}") from error
     if not isinstance(module, CapsuleModule):
         raise InputError("module._target_ must name a subclass of capsnet.training.CapsuleModule.")
+    if type(module).forward is not CapsuleModule.forward:
+        raise InputError(
+            f"{type(module).__name__}.forward would be lost: a checkpoint rebuilds the model "
+            "alone, for capsnet.load and the other commands. Put that code in the model's forward."
+        )
+    if can_decode(model) and not loss.reconstruction_weight:
+        log.warning(
+            f"{type(model).__name__} has a decoder that this loss does not train, so its "
+            "reconstructions will be noise. Give the model a `decoder` setting that may be None."
+        )
     return module
 
 

@@ -1,14 +1,16 @@
-"""Taking a user's model and loss as they come, or saying why they do not fit."""
+"""Taking a user's model, loss and batches as they come, or saying why they do not fit."""
 
+import warnings
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from capsnet.data import Batch
+from capsnet.data.batches import Batch, as_batch
 from capsnet.errors import InputError
 from capsnet.labels import require_label_form, require_label_range
 from capsnet.losses import CapsuleLoss
 from capsnet.models.running import can_decode
+from capsnet.training.callbacks.defaults import require_callbacks
 
 
 def loss_for(model: nn.Module, loss: nn.Module | None) -> Any:
@@ -28,13 +30,35 @@ def require_loss(loss: object) -> None:
         )
 
 
-def require_match(output: Any, labels: Tensor, batch: Any) -> None:
-    """Refuse labels that are not indices into the output's scores."""
+def require_factories(optimizer: object, schedule: object) -> None:
+    if not callable(optimizer):
+        raise InputError(
+            "optimizer must make an optimiser from the parameters, as torch.optim.SGD or "
+            f"partial(torch.optim.SGD, lr=0.1) does, and not be a {type(optimizer).__name__}."
+        )
+    if schedule is not None and (isinstance(schedule, type) or not callable(schedule)):
+        raise InputError(
+            "schedule must be a function from the step and the number of steps to a fraction of "
+            "the learning rate. Return one of torch's schedulers from configure_optimizers."
+        )
+
+
+def require_match(module: Any, batch: Any, output: Any) -> None:
+    """Refuse a step whose parts do not fit together."""
     if not hasattr(output, "scores"):
         raise InputError(
             f"The model must return capsnet.models.Output(scores, capsules), not "
             f"a {type(output).__name__}."
         )
+    require_callbacks(module)
+    _, labels, targets = as_batch(batch)
     require_label_form(labels, classes := output.scores.shape[1])
-    if not isinstance(batch, Batch):  # ours were checked once, so that no step waits for a GPU
-        require_label_range(labels, classes)
+    if isinstance(batch, Batch):  # ours were checked once, so that no step waits for a GPU
+        return
+    require_label_range(labels, classes)
+    if module.loss.reconstruction_weight and (targets - 0.5).abs().max() > 0.51:
+        warnings.warn(
+            "The images are not in 0..1, so the decoder cannot reconstruct them and its loss is "
+            "too large. Normalise inside the model, or use CapsuleLoss(reconstruction_weight=0).",
+            stacklevel=1,
+        )

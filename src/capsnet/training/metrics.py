@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torchmetrics import Metric
 
+from capsnet.errors import InputError
+
 COUNTS = ("count", "correct", "objects", "found")
 
 
@@ -48,6 +50,8 @@ class Totals(Metric):
     @torch.no_grad()
     def update(self, scores: Tensor, labels: Tensor, means: Mapping[str, Tensor]) -> None:
         """Add a batch's scores [B,J], labels [B,K] and mean terms. An empty batch adds nothing."""
+        if not isinstance(means, Mapping):
+            raise InputError('A loss must return its terms by name, as {"loss": tensor, ...}.')
         self.names += [name for name in means if name not in self.names]
         self.sums = pad(self.sums, [0, 2 + len(self.names) - len(self.sums)])
         if not len(labels):
@@ -60,7 +64,8 @@ class Totals(Metric):
         self.objects = self.objects + labels.numel()
         self.count = self.count + len(labels)
         values = [scores.amin(dim=1).mean(), scores.amax(dim=1).mean()]
-        values += [means[name] if name in means else scores.new_zeros(()) for name in self.names]
+        for term in (means.get(name, 0) for name in self.names):
+            values.append(term if isinstance(term, Tensor) else scores.new_full((), term))
         self.sums = self.sums + len(labels) * torch.stack(values).to(self.sums)
 
     def compute(self) -> dict[str, Tensor]:

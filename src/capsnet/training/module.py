@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from capsnet.checkpoint import Description
 from capsnet.data.batches import as_batch, images_of
 from capsnet.models import Output
+from capsnet.training import contracts
 from capsnet.training.callbacks import missing_callbacks, parameters_to_optimize
-from capsnet.training.contracts import loss_for, require_match
 from capsnet.training.metrics import Totals, answers_for
 
 
@@ -39,7 +39,8 @@ class CapsuleModule(LightningModule):
     ) -> None:
         super().__init__()
         self.model: Any = model
-        self.loss = loss_for(model, loss)
+        self.loss = contracts.loss_for(model, loss)
+        contracts.require_factories(optimizer, schedule)
         self.make_optimizer, self.lr, self.schedule = optimizer, lr, schedule
         self.description, self.seed = description, seed
         self.totals = {stage: Totals(self.loss.terms) for stage in ("train", "val", "test")}
@@ -53,7 +54,7 @@ class CapsuleModule(LightningModule):
         if not len(labels):  # this device's part of a short last batch
             return None
         output = self(images)
-        require_match(output, labels, batch)
+        contracts.require_match(self, batch, output)
         drawn = None
         if self.loss.reconstruction_weight:
             # The true class picks the capsule in training, and the longest capsule otherwise.
@@ -66,10 +67,10 @@ class CapsuleModule(LightningModule):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         return self.step(batch, "train")
 
-    def validation_step(self, batch: Any, batch_idx: int) -> Tensor | None:
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor | None:
         return self.step(batch, "val")
 
-    def test_step(self, batch: Any, batch_idx: int) -> Tensor | None:
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor | None:
         return self.step(batch, "test")
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Output:

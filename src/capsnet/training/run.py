@@ -2,10 +2,13 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from lightning import Callback, LightningModule, Trainer
 from omegaconf import DictConfig
+from torch.optim import Optimizer
 
 from capsnet.errors import DivergedError
 from capsnet.training.callbacks.stop_signals import StopSignals
@@ -58,12 +61,16 @@ class _OnceRanksHaveStarted(Callback):
             self.done = True
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        asked = self.config.optimizer.get("lr")
-        used = [optimizer.defaults.get("lr") for optimizer in trainer.optimizers]
-        if trainer.is_global_zero and asked is not None and used and asked not in used:
-            log.warning(
-                f"The module sets its own learning rate, {used[0]}, so optimizer.lr={asked} is off."
-            )
+        asked: Any = self.experiment.module.make_optimizer
+        if trainer.is_global_zero and not any(_made_by(asked, each) for each in trainer.optimizers):
+            log.warning("The module makes its own optimiser, so optimizer= and its keys are off.")
+
+
+def _made_by(make: partial, optimizer: Optimizer) -> bool:
+    numbers = {key: value for key, value in make.keywords.items() if isinstance(value, float)}
+    return (not isinstance(make.func, type) or type(optimizer) is make.func) and all(
+        optimizer.defaults.get(key, value) == value for key, value in numbers.items()
+    )
 
 
 def _begin(experiment: Experiment, config: DictConfig) -> None:

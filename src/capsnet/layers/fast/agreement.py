@@ -8,6 +8,7 @@ import copy
 import logging
 import random
 import sys
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -21,7 +22,7 @@ from torch import Tensor, nn
 log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-9  # relative; float64 rounding stays a thousand times below it
-SCALES = (1e-3, 0.1, 1.0, 10.0, 100.0)  # of the samples, so that a clamp or an epsilon shows
+SCALES = (1e-3, 0.01, 0.1, 1.0, 10.0, 100.0)  # of the samples, so that a clamp or an epsilon shows
 
 _verdicts: dict[Hashable, bool] = {}
 _refuted: WeakKeyDictionary[nn.Module, Hashable] = WeakKeyDictionary()  # and under what code
@@ -86,7 +87,7 @@ def _difference(layer: nn.Module, trial: Trial) -> str | None:
             expected = trial.plain(twin, x.clone())
             if _state(twin) != before:
                 return "it draws random numbers or keeps state, and the fast form does not"
-            if not _close(actual, expected):
+            if not (_close(actual, expected) and _close_alone(twin, trial, x)):
                 return "the fast form gives other outputs"
             grad = draw(actual.shape)
             gradients = (
@@ -136,10 +137,35 @@ def _close(actual: Tensor, expected: Tensor) -> bool:
     return bool((actual - expected).norm() <= TOLERANCE * (expected.norm() + 1e-3))
 
 
+@torch.no_grad()
+def _close_alone(twin: nn.Module, trial: Trial, x: Tensor) -> bool:
+    """In a statistic of the whole batch, as for an early exit, large samples hide small ones."""
+    alone = x.detach()[:3].split(1)
+    return all(_close(trial.fast(twin, each), trial.plain(twin, each.clone())) for each in alone)
+
+
 def _state(layer: nn.Module) -> list[object]:
     """Whatever a plain form could change besides its result."""
-    tensors = [torch.get_rng_state(), *layer.buffers()]
-    return [_stamp(layer), random.getstate(), *(each.tolist() for each in tensors)]
+    kept: list[object] = [torch.get_rng_state(), *layer.buffers()]
+    for module in layer.modules():
+        kind: type = type(module)
+        for namespace in vars(module), *_namespaces(kind):
+            kept += [item for item in namespace.items() if not _is_machinery(item[0])]
+    return [random.getstate(), _contents(kept)]
+
+
+def _contents(value: object) -> object:
+    if isinstance(value, Tensor):
+        return str(value.tolist())  # as text, in which NaN equals itself
+    if isinstance(value, dict):
+        return _contents(list(value.items()))
+    if isinstance(value, list | tuple | set | deque):
+        return list(map(_contents, value))
+    return _stamp(value)
+
+
+def _is_machinery(name: str) -> bool:
+    return name in _TORCHS or name.startswith("__")
 
 
 def _stamp(value: object) -> Any:

@@ -12,8 +12,9 @@ from capsnet.layers.routing import DynamicRouting
 
 Form = Callable[[Any, Tensor], Tensor]  # from a layer and its input
 
-TRIED_WEIGHTS = 2**19  # a routed layer with more is compared on fewer input capsules
+TRIED_WEIGHTS = 2**21  # a routed layer with more is compared on fewer inputs. The paper's has less
 TRIED_CHANNELS = 2
+TRIED_SIDE = 24  # of the stem's output, at most
 
 
 def stem(layer: Any, images: Tensor) -> Tensor:
@@ -24,7 +25,7 @@ def stem_goes_fast(layer: Any, images: Tensor, plain: Form) -> bool:
     if not (is_eager(images) and conv_is_safe(layer.conv, images, stride=1)):
         return False
     weight = layer.conv.weight
-    sample = [images.shape[1], *(min(side, weight.shape[2] + 7) for side in images.shape[2:])]
+    sample = [images.shape[1], *(min(side, weight.shape[2] + TRIED_SIDE - 1) for side in images.shape[2:])]
     trial = Trial(plain, stem, sample, weight, weight.shape)
     return patches.pays_for_stem(images) and agrees(layer, trial)
 

@@ -1,9 +1,11 @@
 """The callbacks that `CapsuleModule` brings to any Trainer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lightning import Callback
 
+from capsnet.errors import InputError
 from capsnet.training.callbacks.record import Record
 from capsnet.training.callbacks.schedule import LossProgress, Schedule
 from capsnet.training.callbacks.seeding import SeedEachStep
@@ -19,3 +21,20 @@ def missing_callbacks(module: Any, trainer: Any) -> list[Callback]:
     if module.seed is not None:
         wanted.append(SeedEachStep(module.seed))
     return [new for new in wanted if not any(isinstance(c, type(new)) for c in trainer.callbacks)]
+
+
+def require_callbacks(module: Any) -> None:
+    """Refuse a subclass that has dropped them, and would train with no metrics or schedule."""
+    try:
+        trainer = module.trainer
+    except RuntimeError:  # a loop written by hand
+        return
+    # The tuner takes callbacks away for a time, so their absence alone is no fault.
+    if missing := missing_callbacks(module, trainer):
+        offered = module.configure_callbacks()
+        offered = offered if isinstance(offered, Sequence) else [offered]
+        if not all(any(isinstance(c, type(each)) for c in offered) for each in missing):
+            raise InputError(
+                f"{type(module).__name__}.configure_callbacks leaves out those that log metrics "
+                "and follow the schedule. Return [*super().configure_callbacks(), yours]."
+            )

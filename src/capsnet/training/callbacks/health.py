@@ -24,12 +24,12 @@ class HealthCheck(Callback):
         self.diagnosis: str | None = None
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        _require_finite(Record.of(trainer).results.get("train/loss", 0), "The loss", trainer)
+        _require_finite(Record.of(trainer).exact.get("train/loss", 0), "The loss", trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.sanity_checking:
             return
-        loss = Record.of(trainer).results.get("val/loss", 0)
+        loss = Record.of(trainer).exact.get("val/loss", 0)
         _require_finite(loss, "The validation loss", trainer)
         extremes = pl_module.totals["val"].extremes
         if extremes and "margin" in pl_module.loss.terms:

@@ -37,9 +37,9 @@ class EpochLines(Callback):
     def _show(self, trainer: Trainer, stage: str, word: str) -> None:
         self.shown, results = trainer.current_epoch, Record.of(trainer).results
         line = f"Epoch {trainer.current_epoch}, step {trainer.global_step}"
-        if f"{stage}/loss" in results:
-            accuracy, loss = results[f"{stage}/accuracy"], results[f"{stage}/loss"]
-            line += f": {word} accuracy {accuracy:.2%}, loss {loss:.4f}"
+        forms = {f"{stage}/accuracy": "accuracy {:.2%}", f"{stage}/loss": "loss {:.4f}"}
+        if parts := [form.format(results[name]) for name, form in forms.items() if name in results]:
+            line += f": {word} {', '.join(parts)}"
         if trainer.is_global_zero:
             with tqdm.external_write_mode():  # above the bar, if there is one
                 log.info(line)

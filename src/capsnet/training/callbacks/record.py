@@ -12,6 +12,9 @@ IN_THE_BAR = ("train/loss", "val/accuracy")
 class Record(Callback):
     """Logs the module's `totals` as `train/*`, `val/*` and `test/*`, exact over all devices.
 
+    What the user logs under those prefixes joins the results, and wins over ours of the same name.
+    With several loaders, a name ends in `/dataloader_idx_N`, as in Lightning.
+
     Args:
         after_fit: Whether a later test belongs to the fit, and so is logged at its last step.
             Otherwise Lightning logs it, and `trainer.test` returns it.
@@ -21,6 +24,8 @@ class Record(Callback):
         self.after_fit = after_fit
         self.results: dict[str, float] = {}  # the latest value of everything that was logged
         self.history: dict[str, list[tuple[int, float]]] = {}  # and every (step, value) of it
+        self.exact: dict[str, float] = {}  # those results that are ours, and alike on all ranks
+        self.by_loader: list[dict[str, float]] = []  # of the loaders that are done
         self.stopwatch = Stopwatch()
         self.last_logged = 0.0  # on the stopwatch
 
@@ -46,13 +51,16 @@ class Record(Callback):
         due = (batch_idx + 1) % trainer.accumulate_grad_batches == 0 and step % every == 0
         last = batch_idx + 1 == trainer.num_training_batches or trainer.is_last_batch
         ends = last or trainer.should_stop or step == trainer.max_steps
-        if (due or ends) and (results := pl_module.totals["train"].take()):
+        if not (due or ends):
+            return
+        if results := pl_module.totals["train"].take():
             now = self.stopwatch.seconds
             results["images_per_second"] = results.pop("count") / (now - self.last_logged)
             if hasattr(self, "learning_rate"):
                 results["learning_rate"] = self.learning_rate
             self.last_logged = now
             self._publish(trainer, "train", results)
+        self._adopt(trainer, "train")
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
         self.stopwatch.stop()
@@ -60,14 +68,29 @@ class Record(Callback):
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.validation_began = self.stopwatch.seconds
 
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        while len(self.by_loader) < dataloader_idx:
+            self.by_loader.append(pl_module.totals["test" if trainer.testing else "val"].take())
+
+    on_test_batch_start = on_validation_batch_start
+
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        results = pl_module.totals["val"].take()
+        results = self._take(pl_module.totals["val"])
         if not trainer.sanity_checking:
             self._publish(trainer, "val", results)
             self.last_logged += self.stopwatch.seconds - self.validation_began
 
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.sanity_checking:
+            self._adopt(trainer, "val")
+
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._publish(trainer, "test", pl_module.totals["test"].take())
+        self._publish(trainer, "test", self._take(pl_module.totals["test"]))
+
+    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self._adopt(trainer, "test")
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
@@ -82,9 +105,25 @@ class Record(Callback):
         self.history = checkpoint.get("history", {})
         self.stopwatch = Stopwatch(self.results.pop("train/seconds", 0.0))
 
+    def _take(self, totals: Any) -> dict[str, float]:
+        loaders, self.by_loader = [*self.by_loader, totals.take()], []
+        ending = "/dataloader_idx_{}" if len(loaders) > 1 else ""
+        return {k + ending.format(n): v for n, each in enumerate(loaders) for k, v in each.items()}
+
+    def _theirs(self, trainer: Trainer, stage: str) -> set[str]:
+        names = trainer.callback_metrics.keys() - self.exact.keys()
+        return {name for name in names if name.startswith(f"{stage}/")}
+
+    def _adopt(self, trainer: Trainer, stage: str) -> None:
+        for name in sorted(self._theirs(trainer, stage)):
+            self.results[name] = float(trainer.callback_metrics[name])
+            self.history.setdefault(name, []).append((trainer.global_step, self.results[name]))
+
     def _publish(self, trainer: Trainer, stage: str, results: dict[str, float]) -> None:
-        named = {f"{stage}/{name}": value for name, value in results.items()}
+        theirs = self._theirs(trainer, stage)
+        named = {f"{stage}/{k}": v for k, v in results.items() if f"{stage}/{k}" not in theirs}
         self.results |= named
+        self.exact |= named
         # By optimiser step, which unlike Lightning's own logging step is exact after a resume.
         by_step = self.after_fit or trainer.state.fn == "fit"
         for name, value in named.items():
@@ -94,6 +133,7 @@ class Record(Callback):
                 float(value),
                 prog_bar=name in IN_THE_BAR,
                 logger=False if by_step else None,
+                add_dataloader_idx=False,
             )
         for logger in trainer.loggers if by_step else ():
             curves = {name: value for name, value in named.items() if "/count" not in name}
