@@ -22,6 +22,8 @@ def require_label_form(labels: Tensor, classes: int) -> None:
 
 def require_label_range(labels: Tensor, classes: int) -> None:
     low, high = map(int, labels.aminmax()) if labels.numel() else (0, 0)
+    if labels.ndim == 2 and labels.shape[1] > 2 and high == 1:  # narrower than the model's classes
+        raise InputError(f"Labels {list(labels.shape)} of 0 and 1 look one-hot or multi-hot. {FIX}")
     if low < 0 or high >= classes:
         raise InputError(
             f"Labels run from {low} to {high}, but there are {classes} classes. "

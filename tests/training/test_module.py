@@ -227,3 +227,8 @@ def test_a_loss_may_report_a_number_but_must_name_its_terms():
     plain.loss.register_forward_hook(lambda _, __, terms: terms["loss"])
     with pytest.raises(InputError, match="terms by name"):
         plain.step((IMAGES, LABELS), "train")
+
+
+def test_one_hot_labels_for_fewer_classes_than_the_models_are_refused():
+    with pytest.raises(InputError, match="look one-hot"):
+        CapsuleModule(small_capsnet(classes=10)).step((IMAGES, torch.eye(3).long()[LABELS]), "val")
