@@ -1,6 +1,6 @@
 """Starting a Python script in a process of its own, without the seconds that importing torch takes.
 
-The process is forked from a server that has imported `preloaded`, and no command or model.
+The process is forked from a server that has imported `preloaded`, and no command.
 """
 
 import atexit

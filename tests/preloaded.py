@@ -6,6 +6,7 @@ from capsnet.training.launch.process import quick_imports
 
 LIBRARIES = ["lightning", "torchvision", "torch.utils.tensorboard", "hydra", "tests.forking"]
 LIBRARIES += ["scipy.io", "scipy.ndimage", "matplotlib.figure", "matplotlib.backends.backend_agg"]
+LIBRARIES += ["capsnet.training.run", "capsnet.analysis.figures", "capsnet.inference.labelled"]
 
 with quick_imports():
     for name in LIBRARIES:

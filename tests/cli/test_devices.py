@@ -99,7 +99,7 @@ def saved_step(folder):
 def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
     options = [*TINY, "data.batch_size=16", "trainer.max_epochs=2"]
     # Wide enough for the fast convolution.
-    options += ["model.stem_channels=16", "trainer.limit_train_batches=90"]
+    options += ["model.stem_channels=16", "trainer.limit_train_batches=35"]
     options += ["trainer.limit_val_batches=2", "trainer.limit_test_batches=2"]
     (tmp_path / "elsewhere").mkdir()
     if devices == 1:
@@ -110,7 +110,7 @@ def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
         )
     options.append(f"trainer.devices={devices}")
     folder = RunFolder(tmp_path / "run")
-    often = "callbacks.last.every_minutes=0.001"
+    often = "callbacks.last.every_minutes=0"  # which also slows the run enough to catch it
 
     process = start("train", *options, often, "hydra.run.dir=run", cwd=tmp_path)
     output, step = interrupt(process, folder, 0, lambda pid: os.kill(pid, signal.SIGTERM))
@@ -125,10 +125,10 @@ def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
 
     process = start("train", "resume=run", cwd=tmp_path)
     _, step = interrupt(process, folder, step, lambda pid: os.kill(pid, signal.SIGKILL))
-    assert step < 180
+    assert step < 70
 
     assert printed[:2] == command("train")
-    run("train", *printed[2:], cwd=tmp_path / "elsewhere")
+    run("train", *printed[2:], "callbacks.last.every_minutes=3", cwd=tmp_path / "elsewhere")
     whole = RunFolder(tmp_path / "whole")
     assert_close(*(Checkpoint.read(f.last).weights for f in (folder, whole)), rtol=0, atol=0)
     assert folder.read_metrics()["test/loss"] == whole.read_metrics()["test/loss"]

@@ -25,7 +25,10 @@ def stem_goes_fast(layer: Any, images: Tensor, plain: Form) -> bool:
     if not (is_eager(images) and conv_is_safe(layer.conv, images, stride=1)):
         return False
     weight = layer.conv.weight
-    sample = [images.shape[1], *(min(side, weight.shape[2] + TRIED_SIDE - 1) for side in images.shape[2:])]
+    sample = [
+        images.shape[1],
+        *(min(side, weight.shape[2] + TRIED_SIDE - 1) for side in images.shape[2:]),
+    ]
     trial = Trial(plain, stem, sample, weight, weight.shape)
     return patches.pays_for_stem(images) and agrees(layer, trial)
 
