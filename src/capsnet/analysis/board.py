@@ -54,9 +54,8 @@ def write_histograms(
     true = torch.zeros_like(seen.scores, dtype=torch.bool).scatter(1, seen.objects, True)
     values = {"lengths/true_class": seen.scores[true], "lengths/other_classes": seen.scores[~true]}
     if health is not None:
-        layers = [*health.earlier, health]
-        values["lengths/primary"] = layers[0].input_lengths
-        for layer in layers:
+        values["lengths/primary"] = health.layers[0].input_lengths
+        for layer in health.layers:
             group = "couplings" if layer is health else f"couplings/{layer.name}"
             for number, couplings in enumerate(layer.couplings, start=1):
                 values[f"{group}/iteration_{number}"] = couplings

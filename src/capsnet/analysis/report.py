@@ -4,7 +4,7 @@ import re
 import shlex
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from tabulate import tabulate
 from yaml import YAMLError
 
 from capsnet.errors import InputError
+from capsnet.settings import flatten
 from capsnet.training.launch.run_folder import RunFolder
 
 Row = dict[str, Any]
@@ -36,7 +37,7 @@ class Run:
         except YAMLError as error:
             raise InputError(f"The config in {folder.config.parent} is damaged: {error}") from error
         groups = {name: str(choice) for name, choice in choices.items() if "hydra/" not in name}
-        settings = groups | dict(_flatten(config))
+        settings = groups | dict(flatten(config))
         record = {"seed": settings.pop("seed", None)} | folder.read_record()
         settings = {key: value for key, value in settings.items() if not key.startswith("paths.")}
         metrics = folder.read_metrics() if record.get("status") == "finished" else {}
@@ -120,14 +121,6 @@ class Report:
             seeds = sorted(run.record["seed"] for run in runs if run.metrics)
             counts = {"runs": len(seeds), "seeds": " ".join(map(str, seeds))}
             yield dict(zip(self.keys, setting, strict=True)) | counts, runs
-
-
-def _flatten(node: object, prefix: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(node, Mapping):
-        for key, value in node.items():
-            yield from _flatten(value, f"{prefix}{key}.")
-    else:
-        yield prefix.removesuffix("."), str(node)
 
 
 def _shown(path: Path) -> str:

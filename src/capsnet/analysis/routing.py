@@ -30,6 +30,11 @@ class Health:
     earlier: list["Health"] = field(default_factory=list)  # the routed layers before this one
 
     @property
+    def layers(self) -> list["Health"]:
+        """Every routed layer up to this one, in the order in which they run."""
+        return [*self.earlier, self]
+
+    @property
     def dead_capsules(self) -> float:
         return _fraction(self.input_lengths.amax(dim=0) < DEAD)
 

@@ -3,7 +3,6 @@
 import difflib
 import logging
 import re
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.errors import InputError
+from capsnet.settings import flatten
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +53,14 @@ def check_added_keys(config: DictConfig, command: str) -> None:
     unread = [key for key in raw if key not in declared and key not in GROUPS]
     unread += [f"paths.{key}" for key in raw.get("paths", ()) if key not in declared.paths]
     references = re.findall(r"\$\{(?:[\w.]+:)?([\w.]+)", f"{raw} {_hydra_settings()}")
-    keys = [key for key in _leaves(raw) if _is_below(key, unread)]
+    leaves = dict(flatten(raw))
+    keys = [key for key in leaves if _is_below(key, unread)]
     keys = [key for key in keys if not _is_below(key, references)]
     if config.get("resume"):  # the run's first command has been through this
         typed = [line.partition("=")[0].lstrip("+") for line in HydraConfig.get().overrides.task]
         keys = [key for key in keys if _is_below(key, typed)]
 
-    real = [key for key in _leaves(raw) if not _is_below(key, [*unread, "logger"])]
+    real = [key for key in leaves if not _is_below(key, [*unread, "logger"])]
     real = [key for key in real if not key.endswith("_")] + sorted(GROUPS & set(raw))
     for key in keys:
         if meant := _look_alike(key, real):
@@ -90,11 +91,3 @@ def _hydra_settings() -> object:
 
 def _is_below(key: str, others: list[str]) -> bool:
     return any(key == other or key.startswith(f"{other}.") for other in others)
-
-
-def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in node.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}"

@@ -17,6 +17,7 @@ from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
 from capsnet.models.running import can_decode
+from capsnet.training.callbacks.defaults import lacking
 from capsnet.training.callbacks.final_validation import FinalValidation
 from capsnet.training.callbacks.health import HealthCheck
 from capsnet.training.callbacks.progress import EpochLines, ProgressBar
@@ -88,8 +89,7 @@ def build_callbacks(config: DictConfig) -> list[Callback]:
     if config.trainer.enable_progress_bar and sys.stdout.isatty() and not has_bar:
         callbacks.append(ProgressBar())
     ours = [FinalValidation(), Record(after_fit=True), HealthCheck(), EpochLines()]
-    callbacks += [new for new in ours if not any(isinstance(c, type(new)) for c in callbacks)]
-    return [StopSignals(), *callbacks]
+    return [StopSignals(), *callbacks, *lacking(ours, callbacks)]
 
 
 def build_loggers(config: DictConfig, start: Checkpoint | None) -> list[Logger]:

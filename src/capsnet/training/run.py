@@ -26,7 +26,7 @@ def run(config: DictConfig) -> tuple[Experiment, dict[str, float]]:
     trainer, folder = experiment.trainer, experiment.folder
     recorder = _OnceRanksHaveStarted(experiment, config)
     callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    # Before a user's callback can fail or write, and once a signal can no longer kill.
+    # After StopSignals, so that a signal does not cut its writing short, and before a user's.
     callbacks.insert([type(each) for each in callbacks].index(StopSignals) + 1, recorder)
     signals.end_at_once()  # there is nothing to save yet, and other ranks may never come
     if trainer.num_nodes > 1:

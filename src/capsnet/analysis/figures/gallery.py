@@ -31,8 +31,7 @@ def gallery(
             figures["perturbations"] = partial(perturbations, seen, seen.typical(label))
     elif seen.can_decode:
         figures["separation"] = partial(separation, seen)
-    layers = [*health.earlier, health] if health else []
-    for number, layer in enumerate(layers):
+    for number, layer in enumerate(health.layers if health else []):
         suffix = "" if layer is health else f"_{layer.name}"
         figures[f"routing_health{suffix}"] = partial(routing_health, layer)
         if layer.couplings:

@@ -22,15 +22,15 @@ def stem(layer: Any, images: Tensor) -> Tensor:
 
 
 def stem_goes_fast(layer: Any, images: Tensor, plain: Form) -> bool:
-    if not (is_eager(images) and conv_is_safe(layer.conv, images, stride=1)):
+    if not (
+        is_eager(images)
+        and patches.pays_for_stem(images)
+        and conv_is_safe(layer.conv, images, stride=1)
+    ):
         return False
     weight = layer.conv.weight
-    sample = [
-        images.shape[1],
-        *(min(side, weight.shape[2] + TRIED_SIDE - 1) for side in images.shape[2:]),
-    ]
-    trial = Trial(plain, stem, sample, weight, weight.shape)
-    return patches.pays_for_stem(images) and agrees(layer, trial)
+    sides = (min(side, weight.shape[2] + TRIED_SIDE - 1) for side in images.shape[2:])
+    return agrees(layer, Trial(plain, stem, [images.shape[1], *sides], weight, weight.shape))
 
 
 def primary(layer: Any, features: Tensor) -> Tensor:

@@ -20,7 +20,12 @@ def missing_callbacks(module: Any, trainer: Any) -> list[Callback]:
         wanted.append(LossProgress())
     if module.seed is not None:
         wanted.append(SeedEachStep(module.seed))
-    return [new for new in wanted if not any(isinstance(c, type(new)) for c in trainer.callbacks)]
+    return lacking(wanted, trainer.callbacks)
+
+
+def lacking(wanted: Sequence[Callback], present: Sequence[Callback]) -> list[Callback]:
+    """Those of `wanted` that have none of their kind among `present`."""
+    return [new for new in wanted if not any(isinstance(each, type(new)) for each in present)]
 
 
 def require_callbacks(module: Any) -> None:
@@ -32,8 +37,7 @@ def require_callbacks(module: Any) -> None:
     # The tuner takes callbacks away for a time, so their absence alone is no fault.
     if missing := missing_callbacks(module, trainer):
         offered = module.configure_callbacks()
-        offered = offered if isinstance(offered, Sequence) else [offered]
-        if not all(any(isinstance(c, type(each)) for c in offered) for each in missing):
+        if lacking(missing, offered if isinstance(offered, Sequence) else [offered]):
             raise InputError(
                 f"{type(module).__name__}.configure_callbacks leaves out those that log metrics "
                 "and follow the schedule. Return [*super().configure_callbacks(), yours]."

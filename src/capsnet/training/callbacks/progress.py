@@ -21,21 +21,21 @@ class EpochLines(Callback):
     """Prints and logs a line for each validation, and for each epoch that has none."""
 
     def __init__(self) -> None:
-        self.shown: int | None = None  # the last epoch that got a line
+        self.shown = False  # whether this epoch has had a line
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.sanity_checking:
             self._show(trainer, "val", "validation")
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.shown = None
+        self.shown = False
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.shown is None:
+        if not self.shown:
             self._show(trainer, "train", "training")
 
     def _show(self, trainer: Trainer, stage: str, word: str) -> None:
-        self.shown, results = trainer.current_epoch, Record.of(trainer).results
+        self.shown, results = True, Record.of(trainer).results
         line = f"Epoch {trainer.current_epoch}, step {trainer.global_step}"
         forms = {f"{stage}/accuracy": "accuracy {:.2%}", f"{stage}/loss": "loss {:.4f}"}
         if parts := [form.format(results[name]) for name, form in forms.items() if name in results]:
