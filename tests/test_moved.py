@@ -1,7 +1,9 @@
 """Programs and stored configs from earlier releases find what they name."""
 
 from importlib import import_module
+from importlib.resources import files
 
+import numpy as np
 import pytest
 from hydra.utils import get_object
 
@@ -26,3 +28,8 @@ def test_an_earlier_module_name_is_the_module_itself(old, new):
 )
 def test_an_earlier_target_is_found(name):
     assert get_object(f"capsnet.{name}").__name__ == name.rpartition(".")[2]
+
+
+def test_the_bundled_digits_stay_where_programs_open_them():
+    with np.load(files("capsnet") / "data/mnist_sample.npz") as sample:
+        assert sample["images"].shape == (5000, 28, 28)

@@ -80,7 +80,7 @@ class SampleDataModule(ImageDataModule):
     """5,000 digits from MNIST's training set, split by class into 3,500, 500 and 1,000."""
 
     def read(self) -> Splits:
-        with np.load(Path(__file__).with_name("mnist_sample.npz")) as file:
+        with np.load(Path(__file__).parents[1] / "mnist_sample.npz") as file:
             images, labels = torch.from_numpy(file["images"]), torch.from_numpy(file["labels"])
         rest, test = Split(images[:, None], labels.long()).hold_out(1000)
         return Splits(*rest.hold_out(500), test, DIGITS, HANDWRITING)
