@@ -3,8 +3,11 @@ import hashlib
 import socket
 import struct
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from urllib.error import URLError
 
 import numpy as np
 import pytest
@@ -49,16 +52,32 @@ def assert_is_our_data(splits):
     assert (len(splits.train), len(splits.val)) == (110, 10)
 
 
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    """The seconds for which the download waited, on a clock that takes no time."""
+    waited = []
+    clock = SimpleNamespace(sleep=waited.append, monotonic=lambda: sum(waited))
+    monkeypatch.setattr(download, "time", clock)
+    return waited
+
+
 @pytest.fixture
 def server(monkeypatch):
-    """A mirror on loopback: /good serves the archives, /cut half of each, and others nothing."""
+    """A mirror on loopback: /good serves the archives, /cut half of each, and others nothing.
+
+    Its `faults` take the place of the first answers.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             _, kind, name = self.path.split("/")
             self.server.requests.append(self.path)
+            kind = self.server.faults.pop(0) if self.server.faults else kind
+            if kind in ("stall", "hang up"):
+                time.sleep(0.2 * (kind == "stall"))
+                return
             if kind not in ("good", "cut"):
-                self.send_error(404)
+                self.send_error(int(kind) if kind.isdigit() else 404)
                 return
             self.send_response(200)
             self.end_headers()
@@ -72,6 +91,7 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.faults = []
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -133,8 +153,38 @@ def test_a_failed_download_leaves_no_file(tmp_path, server, kind, reason):
     assert not list(tmp_path.rglob("*ubyte*"))
 
 
+@pytest.mark.parametrize("faults", [["503", "429", "cut"], ["hang up"], ["stall", "stall"]])
+def test_a_passing_fault_is_waited_out(tmp_path, server, pauses, monkeypatch, faults):
+    monkeypatch.setattr(download, "FIRST_TIMEOUT_SECONDS", 0.1)
+    server.faults += faults
+    name, md5 = MNIST.resources[0]
+    download.download([f"{server.url}/good"], tmp_path / name, md5)
+    assert (tmp_path / name).read_bytes() == ARCHIVES[name]
+    assert pauses == [1, 2, 4][: len(faults)]
+
+
+@pytest.mark.parametrize(("kind", "requests"), [("404", 1), ("403", 1), ("503", 4)])
+def test_only_a_fault_that_may_pass_is_tried_again(tmp_path, server, kind, requests):
+    with pytest.raises(InputError, match=kind):
+        read(tmp_path, [f"{server.url}/{kind}"])
+    assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize("reason", [socket.gaierror(), ConnectionRefusedError(), TimeoutError()])
+def test_with_no_network_the_download_fails_within_seconds(tmp_path, monkeypatch, pauses, reason):
+    def unreachable(*_):
+        pauses.append(socket.getdefaulttimeout() if isinstance(reason, TimeoutError) else 0)
+        raise URLError(reason)
+
+    monkeypatch.setattr(download, "download_url_to_file", unreachable)
+    with pytest.raises(InputError, match="data=mnist_sample needs no files"):
+        read(tmp_path, ["http://127.0.0.1"])
+    assert 1 <= sum(pauses) <= 5
+
+
 def test_a_silent_mirror_times_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(download, "FIRST_TIMEOUT_SECONDS", 0.02)
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.02)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="timed"):
         read(tmp_path, [f"http://127.0.0.1:{silent.getsockname()[1]}"])
