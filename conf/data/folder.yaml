@@ -1,4 +1,5 @@
-# Your pictures: a folder for each class, with or without train/, val/ and test/ above them.
+# Your pictures: a folder for each class, with or without train/, val/ and test/ above them,
+# or pictures with a CSV file of their labels.
 defaults:
   - base
   - _self_
@@ -11,3 +12,9 @@ channels: null  # 1 or 3. null follows the images
 # The fraction of each class to hold out, if that split is missing.
 val_fraction: 0.1
 test_fraction: 0.15
+
+# Needed only where the files are ambiguous, and a message then says so.
+pixel_range: null  # black and white: [0,4095] or [-1,1]
+label_file: null  # labels.csv, or [train.csv,test.csv]
+label_column: null  # a name, first or last
+keep_classes: []  # labels and folders that are classes, but look like none: ["None",".22"]

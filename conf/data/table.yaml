@@ -5,7 +5,6 @@ defaults:
 
 _target_: capsnet.data.TableDataModule
 
-# Needed only where the file is ambiguous, and a message then says so.
+# Needed only where the file is ambiguous, and a message then says so. So are folder.yaml's
+# pixel_range, label_column and keep_classes.
 shape: null  # of one stored image: [20,30], [28,28,3] or [3,32,32]
-pixel_range: null  # black and white: [0,16] or [-1,1]
-label_column: null  # a name, first or last

@@ -98,6 +98,33 @@ def test_a_model_trained_on_a_folder_is_scored_on_what_training_held_out():
     )
 
 
+def test_pictures_are_scored_by_the_labels_beside_them(sample):
+    scans("sorted", sample)
+    rows = ["id;label"]
+    for number, path in enumerate(sorted(Path("sorted").rglob("*.png"))):
+        path.rename(f"sorted/{number}.png")
+        rows.append(f"{number};{path.parent.name}")
+    Path("sorted/test.csv").write_text("\n".join(rows))
+    result = run("data=folder", "data.path=sorted")
+    assert (result["test/accuracy"], result["test/count"]) == (1, 8)
+
+
+def test_the_shipped_model_reads_ten_bit_pictures(sample):
+    for row, image in enumerate(sample.images[:8, 0].numpy()):
+        save(Image.fromarray(image.astype(np.uint16) * 4), f"d/{sample.labels[row]}/{row}.png")
+    assert run("data=folder", "data.path=d")["test/accuracy"] == 1
+    for path in Path("d").rglob("*.png"):
+        save(Image.fromarray(np.asarray(Image.open(path), np.float32)), path.with_suffix(".tif"))
+        path.unlink()
+    assert run("data=folder", "data.path=d", "data.pixel_range=[0,1020]")["test/accuracy"] == 1
+
+
+def test_a_class_that_the_model_has_needs_no_keeping():
+    untrained(Path("m.ckpt"), ["None", "cat"], (1, 20, 20))
+    np.savez("t.npz", x=np.full((4, 20, 20), 200, np.uint8), y=["None", "cat"] * 2)
+    assert run("ckpt_path=m.ckpt", "data=table", "data.path=t.npz")["test/count"] == 4
+
+
 def test_a_table_is_matched_by_name(sample):
     part = sample[sample.labels >= 8][:30]
     np.savez("t.npz", x_train=part.images[:, 0].numpy(), y_train=part.labels.numpy())

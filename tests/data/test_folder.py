@@ -1,10 +1,12 @@
 import json
 import re
+import shlex
 import shutil
 
 import numpy as np
 import pytest
 import torch
+from hydra.utils import instantiate
 from PIL import Image
 
 from capsnet.checkpoint import Checkpoint
@@ -100,6 +102,55 @@ def test_class_names_stay_text_and_clutter_is_ignored(tmp_path, caplog):
     assert "preview.png" in caplog.text
 
 
+def test_what_drives_and_archivers_leave_is_neither_class_nor_picture(tmp_path, caplog):
+    left = ["@eaDir/a", "a/@eaDir/000.png", "#recycle", "$Recycle.Bin", "@Recycle", ".Trash-1000"]
+    left += ["lost+found", "System Volume Information", "__pycache__", "b/PaxHeaders.12"]
+    paint(tmp_path, dict.fromkeys(["a", "b", "None", "@", *left], 3))
+    splits = FolderDataModule(tmp_path).splits
+    assert (splits.class_names, len(splits.train)) == (["@", "None", "a", "b"], 4)
+    assert not caplog.text
+
+
+def test_a_class_that_starts_with_a_dot_is_named_and_can_be_kept(tmp_path, caplog, config):
+    paint(tmp_path / "own", {".22": 3, "9mm": 3, "12g": 3, ".idea": 0})
+    assert FolderDataModule(tmp_path / "own").splits.class_names == ["12g", "9mm"]
+    (key,) = shlex.split(re.search(r"them: \.22 in .* add (.*)\.", caplog.text)[1])
+    data = config("data=folder", override("data.path", tmp_path / "own"), key).data
+    assert instantiate(data).splits.class_names == [".22", "12g", "9mm"]
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {"Dataset/a": 3, "Dataset/b": 3, "Other": 5},
+        {"Pets/a": 3, "Pets/b": 3, "Examples/a": 1, "Examples/b": 1},
+        {"Pets/Pets/a": 5, "Pets/Pets/b": 5, "figures": 2, "docs": 0},
+        {"Pets/a": 3, "Pets/b": 3, "a": 3, "b": 3},
+    ],
+)
+def test_a_data_set_beside_other_folders_is_no_class(tmp_path, counts):
+    paint(tmp_path, counts)
+    name = next(iter(counts)).split("/")[0]
+    with pytest.raises(InputError, match=rf"{name} holds folders of pictures \(a, b\).*data.path"):
+        FolderDataModule(tmp_path).read()
+
+
+@pytest.mark.parametrize(
+    ("counts", "keep", "warned"),
+    [
+        ({"a/p1": 9, "a/p2": 9, "b/p3": 3}, [], False),
+        ({"a": 9, "a/more": 2, "a/others": 2, "b": 3}, [], False),
+        ({"a/tabby": 3, "a/manx": 3, "b": 3}, [], True),
+        ({"a/p1": 9, "a/p2": 9, "b": 3}, ["a"], False),
+    ],
+)
+def test_classes_may_have_subfolders(tmp_path, caplog, counts, keep, warned):
+    paint(tmp_path, counts)
+    data = FolderDataModule(tmp_path, keep_classes=keep)
+    assert len(data.found["train"]) == sum(counts.values())
+    assert (data.splits.class_names, bool(caplog.text)) == (["a", "b"], warned)
+
+
 @pytest.mark.parametrize(
     ("sizes", "options", "shape"),
     [
@@ -176,10 +227,10 @@ def test_all_corrupt_pictures_are_named_at_once(tmp_path):
         FolderDataModule(tmp_path).read()
 
 
-def test_twelve_bit_pictures_draw_a_warning(tmp_path, caplog):
-    for path in (tmp_path / name / f"{number}.png" for name in "ab" for number in range(3)):
-        path.parent.mkdir(exist_ok=True)
-        Image.fromarray(np.full((20, 20), 4095, np.uint16)).save(path)
+def test_nearly_black_pictures_draw_a_warning(tmp_path, caplog):
+    paint(tmp_path, {"a": 3, "b": 3})
+    for path in tmp_path.rglob("*.png"):
+        Image.new("L", (20, 20), 16).save(path)
     FolderDataModule(tmp_path).read()
     assert "16 of 255" in caplog.text
 

@@ -107,6 +107,37 @@ def test_labels_stay_text(csv, names):
     assert contents(csv(text([HEADER, *rows]))) == expected(labels=labels)
 
 
+@pytest.mark.parametrize("name", ["x{x}_y{y}", "Y{y}X{x}", "pixel_col{x}_row{y}", "c{x}r{y}"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_named_axes_are_not_transposed(csv, caplog, name, order):
+    images = IMAGES[:, :17]
+    names = np.array([[name.format(x=x, y=y) for x in range(18)] for y in range(17)])
+    rows = ([label, *image.ravel(order)] for label, image in zip(LABELS, images, strict=True))
+    splits = csv(text([["label", *names.ravel(order)], *rows]))
+    assert (splits.image_shape, contents(splits)) == ((1, 17, 18), expected(images))
+    assert not caplog.text
+
+
+def test_named_axes_may_include_the_channel(csv):
+    header = ["label", *(f"x{x}_y{y}_c{c}" for y, x, c in np.ndindex(18, 18, 3))]
+    splits = csv(text([header, *np.c_[LABELS, COLOUR.reshape(12, -1)]]))
+    assert contents(splits) == expected(COLOUR.transpose(0, 3, 1, 2))
+
+
+def test_unnamed_axes_that_may_be_transposed_draw_a_warning(csv, caplog):
+    csv(text([["label", *(f"p_{x}_{y}" for y, x in np.ndindex(18, 18))], *BODY]))
+    assert "p_0_0, p_1_0" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["?", "None", "none", "NA", "-", r"\N", "#REF!", "Cat", "ｃａｔ."])
+def test_a_label_that_may_be_no_class_has_to_be_kept(csv, name):
+    labels = ["cat", name, "cat"] * 4
+    content = text([HEADER, *([n, *row[1:]] for n, row in zip(labels, BODY, strict=True))])
+    with pytest.raises(InputError, match=r"Line 3 .* looks like .*data\.keep_classes"):
+        csv(content)
+    assert contents(csv(content, keep_classes=[name])) == expected(labels=labels)
+
+
 REFUSED = {
     "short row": (text([*TABLE[:4], BODY[3][:-1]]), "Line 5 .* ragged"),
     "long row": ("Title\n\n" + text([*TABLE[:4], [*BODY[3], 0]]), "Line 7 .* ragged"),

@@ -1,7 +1,7 @@
 """The part of a data set that is to be scored, in the form that a trained model takes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -36,6 +36,11 @@ def select(
     """One split of `data`, or `all` of it. `auto` is the test split, or all of a new data set."""
     if split not in (choices := ("auto", *SPLITS, "all")):
         raise InputError(f"split must be one of {', '.join(choices)}, not {split!r}.")
+    if isinstance(data, OwnDataModule):  # what the model learnt as a class is one
+        data.keep_classes = list(dict.fromkeys(data.keep_classes + description.class_names))
+    if isinstance(data, FolderDataModule):  # a range that was asked for wins over the model's
+        data.pixel_range = data.pixel_range or preparation.pixel_range
+        preparation = replace(preparation, pixel_range=data.pixel_range)
     # A subclass that changes the images or the batches is scored on what it makes of them.
     if not isinstance(data, OwnDataModule) or _overrides(data, OwnDataModule, *SERVING):
         return _published(data, "test" if split == "auto" else split, description)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from PIL import Image
@@ -9,11 +10,18 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from capsnet.checkpoint import Description
+from capsnet.data.user.depth import DIM, require_pixel_range
+from capsnet.data.user.examples import warn
 from capsnet.data.user.pictures import fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.inference.handwriting import prepare_digit
 
 METHODS = ("handwriting", "resize")
+NEARLY_BLACK = (
+    "Some pictures are nearly black to the model. If its training pictures were brighter, these "
+    "may use a part of their 16 bits: stretch them to the whole range."
+)
+_warn_once = cache(warn)
 
 
 @dataclass(frozen=True)
@@ -23,10 +31,12 @@ class Preparation:
     margin: int = 0  # black pixels that the model's frame adds to each side of handwriting
     trim: int = 0  # pixels that are cut off each side after resizing
     objects: int = 1  # in each picture
+    pixel_range: Sequence[float] | None = None  # black and white, beyond 8 bits
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"preparation must be {' or '.join(METHODS)}, not {self.method!r}.")
+        require_pixel_range(self.pixel_range)
         fit_picture(Image.new("L", (1, 1)), self.image_shape)  # refuse a shape once, not per file
 
     @classmethod
@@ -34,13 +44,18 @@ class Preparation:
         """The preparation that a model was trained for, unless `method` names another."""
         stored = description.preparation
         sizes = {key: stored[key] for key in ("margin", "trim", "objects") if key in stored}
-        return cls(stored["method"] if method is None else method, description.image_shape, **sizes)
+        method = stored["method"] if method is None else method
+        pixel_range = _trained_range(description) if method == "resize" else None
+        return cls(method, description.image_shape, **sizes, pixel_range=pixel_range)
 
     def read(self, path: str | Path) -> tuple[Image.Image, Tensor]:
         """The picture in a file, and the uint8 [C,H,W] that a model sees of it."""
-        picture = open_picture(path)
+        picture = open_picture(path, self.pixel_range)
         if self.method == "resize":
-            return picture, self._framed(picture, -self.trim)
+            image = self._framed(picture, -self.trim)
+            if 0 < image.max() <= DIM:
+                _warn_once(NEARLY_BLACK)
+            return picture, image
         if self.margin and self._is_framed(picture):
             return picture, self._framed(picture, 0)
         if (digit := prepare_digit(picture)) is None:
@@ -59,3 +74,10 @@ class Preparation:
             return False
         pixels = self._framed(picture, 0)
         return bool(pixels.median() == 0 and pixels.max() >= 128)
+
+
+def _trained_range(description: Description) -> Sequence[float] | None:
+    data = description.config.get("data") or {}
+    # A folder whose config predates data.pixel_range was always read on the whole of 16 bits.
+    whole = [0, 65535] if "val_fraction" in data and "pixel_range" not in data else None
+    return description.preparation.get("pixel_range", whole)

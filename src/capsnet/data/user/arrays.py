@@ -1,20 +1,15 @@
 """From a table's numbers to images and class names, refusing whatever could mean two things."""
 
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from capsnet.data.user.cells import classes_in
 from capsnet.data.user.examples import Examples
 from capsnet.errors import InputError
-
-# As programs write it. In other letter cases some are names: na is a Japanese syllable.
-MISSING = {"", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "inf", "Inf"}
-# Likewise. Python would also take 1_10, the hexadecimal 30E1 and the Arabic ٣ for numbers.
-NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]*)?([eE][+-][0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -26,7 +21,9 @@ class Table:
     labels: list[str]
     place: Callable[[int], str]  # where a row is, for messages
 
-    def examples(self, shape: Sequence[int] | None, scale: Sequence[float] | None) -> Examples:
+    def examples(
+        self, shape: Sequence[int] | None, scale: Sequence[float] | None, keep: Collection[str] = ()
+    ) -> Examples:
         if not self.labels:
             raise InputError(f"{self.path} holds no images. Export it again.")
         layout = self._layout(shape)
@@ -35,7 +32,7 @@ class Table:
             images = images[..., None]
         elif layout[0] in (1, 3) and layout[2] not in (1, 3):
             images = images.transpose(0, 2, 3, 1)
-        return Examples(self.path, images, self._class_names())
+        return Examples(self.path, images, classes_in(self.labels, self.place, keep))
 
     def _layout(self, shape: Sequence[int] | None) -> Sequence[int]:
         """The axes of one image."""
@@ -92,35 +89,3 @@ class Table:
             piece = rows[start : start + step].astype(np.float64)
             result[start : start + step] = np.rint((piece - black) * (255 / (white - black)))
         return result
-
-    def _class_names(self) -> np.ndarray:
-        spellings, first, rows = np.unique(self.labels, return_index=True, return_inverse=True)
-        names = np.array([_plain(text) for text in spellings.tolist()])
-        counts = np.bincount(rows)
-        numeric = np.array([bool(re.fullmatch("-?[0-9]+", name)) for name in names])
-        numbered = counts[numeric].sum() > counts[~numeric].sum()
-        for index in first.argsort():
-            name = str(names[index])
-            stray = numbered and not numeric[index] and counts[index] < 3
-            if stray or name in MISSING or (name[0] == "#" and name[-1] in "!?"):
-                raise InputError(
-                    f"{self.place(first[index])} has the label {name!r}, which looks like a "
-                    "missing value or a mistake. Give it a class, or remove it."
-                )
-        return names[rows]
-
-
-def number(text: str) -> float | None:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return None
-
-
-def _plain(label: str) -> str:
-    """8.0 and 8E+00 are the class 8, but 008 is a name."""
-    label = label.strip()
-    value = number(label) if NUMBER.fullmatch(label) else None
-    if value is None or not value.is_integer() or label.isdigit():
-        return label
-    return str(int(value))

@@ -1,25 +1,31 @@
 """CSV files in Kaggle's layout: an image a row, as a label and a column for each pixel."""
 
-import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from capsnet.data.capacity import require_memory
-from capsnet.data.user.arrays import Table, number
-from capsnet.data.user.examples import listed
+from capsnet.data.user.arrays import Table
+from capsnet.data.user.cells import number
+from capsnet.data.user.csv_rows import (
+    SEPARATORS,
+    Rows,
+    filled_width,
+    first_lines,
+    named_label,
+    read_rows,
+)
+from capsnet.data.user.examples import listed, warn
 from capsnet.errors import InputError
 
 FEWEST_CELLS = 16  # a line with fewer, above the table, is a title or a note
-LABEL_NAMES = ["label", "labels", "class", "target", "digit", "character", "category", "y"]
-Rows = Iterator[tuple[int, list[str]]]  # each with its line number
+# What a header calls the axis across an image, and the one down it.
+AXES = [("x", "y"), ("col", "row"), ("column", "row"), ("c", "r"), ("w", "h"), ("width", "height")]
 
 
 @dataclass(frozen=True)
@@ -30,22 +36,13 @@ class Columns:
 
 
 def read_csv(path: Path, label_column: str | None = None) -> Table:
-    try:
-        return _read(path, label_column)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    except csv.Error as error:
-        raise InputError(f"{path} is not valid CSV ({error}). Look for a stray quote.") from error
-
-
-def _read(path: Path, label_column: str | None) -> Table:
     start, first = next(_rows(path))
     if len(first) < FEWEST_CELLS:
         raise InputError(
             f"Line {start} of {path} has many columns inside one pair of quotes. "
             "Split it into columns, or remove the quotes."
         )
-    header = [name.strip() for name in first[: _filled_width(first)]]
+    header = [name.strip() for name in first[: filled_width(first)]]
     has_header = _is_header(header)
     if not has_header:
         header = [str(column + 1) for column in range(len(header))]
@@ -57,7 +54,7 @@ def _read(path: Path, label_column: str | None) -> Table:
         raise InputError(f"{path} has a header and no rows. Export it again.")
     columns = _columns(path, header, body(), label_column)
 
-    with path.open(encoding="utf-8") as file:
+    with path.open(encoding="utf-8", errors="replace") as file:
         most_rows = sum(1 for _ in file)
     size = most_rows * len(columns.pixels)
     require_memory(5 * size, f"Reading {path}", "Use fewer rows, or an .npz file of uint8.")
@@ -85,37 +82,29 @@ def _read(path: Path, label_column: str | None) -> Table:
 
 def _rows(path: Path) -> Rows:
     """The table's rows, the header included, less the empty ones."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        start, first, separator = _start(path, file)
-        lines = chain([first], file)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        width = 0
-        for row in reader:
-            if not (filled := _filled_width(row)):
-                continue
-            line, width = start - 1 + reader.line_num, width or filled
-            if not filled <= width <= len(row):
-                raise InputError(
-                    f"Line {line} of {path} is ragged: it ends at column {filled}, and line "
-                    f"{start} at column {width}. Fix or remove the row."
-                )
-            yield line, row
+    start, separator = _start(path)
+    width = 0
+    for line, row in read_rows(path, separator, start):
+        filled = filled_width(row)
+        width = width or filled
+        if not filled <= width <= len(row):
+            raise InputError(
+                f"Line {line} of {path} is ragged: it ends at column {filled}, and line "
+                f"{start} at column {width}. Fix or remove the row."
+            )
+        yield line, row
 
 
-def _start(path: Path, file: TextIO) -> tuple[int, str, str]:
-    """The number, text and separator of the first line that is as wide as a table of images."""
-    for start, line in enumerate(islice(file, 100), 1):
-        for separator in "\t;,":  # the comma comes last, since it may be a decimal mark
+def _start(path: Path) -> tuple[int, str]:
+    """The number and separator of the first line that is as wide as a table of images."""
+    for start, line in enumerate(first_lines(path), 1):
+        for separator in SEPARATORS:
             if sum(bool(cell.strip('" \r\n')) for cell in line.split(separator)) >= FEWEST_CELLS:
-                return start, line, separator
+                return start, separator
     raise InputError(
         f"{path} holds no table of images. Each row needs a label and a column for each pixel, "
-        "separated by commas, semicolons or tabs."
+        "separated by commas, semicolons or tabs. If it names picture files, use data=folder."
     )
-
-
-def _filled_width(row: list[str]) -> int:
-    return next((width for width in range(len(row), 0, -1) if row[width - 1].strip()), 0)
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -136,7 +125,7 @@ def _columns(path: Path, header: list[str], body: Rows, wanted: str | None) -> C
             f"Cannot tell which columns of {path} are pixels. Name them pixel0, pixel1 and so on."
         )
     label = _label_column(path, names, pixels, body, wanted)
-    places = {c: tuple(map(int, re.findall(r"\d+", names[c]))) for c in pixels if c != label}
+    places = _places(path, {column: names[column] for column in pixels if column != label})
     grid = tuple(max(axis) - min(axis) + 1 for axis in zip(*places.values(), strict=True))
     if not len(places) == len(set(places.values())) == np.prod(grid):
         raise InputError(
@@ -144,6 +133,24 @@ def _columns(path: Path, header: list[str], body: Rows, wanted: str | None) -> C
             "duplicated column."
         )
     return Columns(sorted(places, key=places.__getitem__), label, grid)
+
+
+def _places(path: Path, names: dict[int, str]) -> dict[int, tuple[int, ...]]:
+    """The numbers in each pixel's name, with the row before the column even in x3_y5."""
+    places = {column: list(map(int, re.findall(r"\d+", name))) for column, name in names.items()}
+    axes = re.findall(r"([a-z]*)[^a-z\d]*\d+", next(iter(names.values())))
+    axes = [re.sub(r"^p(?:ixel|os)?(?=[xy]$)", "", axis) for axis in axes]
+    if named := [pair for pair in AXES if set(pair) <= set(axes)]:
+        across, down = map(axes.index, named[0])
+        if across < down:
+            for place in places.values():
+                place[across], place[down] = place[down], place[across]
+    elif len(axes) == 2 and list(places.values()) == sorted(places.values(), key=lambda p: p[::-1]):
+        warn(
+            f"The columns {listed(names.values(), 2)} of {path} are read as row, then column. "
+            "If the first number is x, name them like x0_y0, or the images are transposed."
+        )
+    return {column: tuple(place) for column, place in places.items()}
 
 
 def _label_column(
@@ -158,9 +165,8 @@ def _label_column(
         if wanted in ends:
             return ends[wanted]
         raise InputError(f"{path} has no column {wanted!r}. Check data.label_column.")
-    known = [c for c in others if names[c] in LABEL_NAMES]
-    if len(labels := [c for c in known if names[c] == "label"] or known) == 1:
-        return labels[0]
+    if (label := named_label(names, others)) is not None:
+        return label
     if others:
         raise InputError(
             f"Cannot tell which column of {path} is the label: besides the pixels it has "

@@ -1,114 +1,154 @@
-"""Pictures in a folder for each class."""
+"""Pictures in a folder for each class, or with a CSV file of labels beside them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from torch import Tensor
 from tqdm import tqdm
 
-from capsnet.data.user.examples import Examples, by_split, listed, split_named, warn
-from capsnet.data.user.own import DEFAULT_SIZE, OwnDataModule, default_size
-from capsnet.data.user.pictures import (
-    fit_picture,
-    is_picture,
-    open_picture,
-    pictures_in,
-    visible_in,
-)
+from capsnet.data.user.class_folders import has_class_folders, read_class_folders
+from capsnet.data.user.depth import DIM, WHITE
+from capsnet.data.user.examples import Examples, listed, warn
+from capsnet.data.user.listed_pictures import csv_files_in, holds_predictions, read_listed
+from capsnet.data.user.own import DEFAULT_SIZE, OwnDataModule, as_texts, default_size
+from capsnet.data.user.picture_index import PictureIndex
+from capsnet.data.user.pictures import fit_picture, open_picture, pictures_in, visible_in
 from capsnet.errors import InputError
-
-LAYOUT = "Give each class a folder, as in cats/1.jpg or train/cats/1.jpg."
 
 
 class FolderDataModule(OwnDataModule):
-    """`path/CLASS/`, or `path/train/CLASS/` with or without `val/` and `test/` beside it."""
+    """`path/CLASS/`, `path/train/CLASS/` and so on, or pictures and a CSV file of their labels.
+
+    Args:
+        label_file: That CSV file, or a list with one for each split. By default it is looked for
+            in `path`, unless the pictures are in class folders.
+    """
+
+    def __init__(
+        self,
+        path: str | Path | None = None,
+        *,
+        label_file: str | Path | Sequence[str] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(path, **options)
+        self.label_files = [self._locate(name) for name in as_texts(label_file)]
+        self._inferred_range: Sequence[float] | None = None
 
     def find(self) -> dict[str, Examples]:
         if not self.path.is_dir():
-            raise InputError(f"{self.path} is not a folder. For a CSV or .npz, use data=table.")
-        folders = _folders_in(self.path)
-        named = [folder for folder in folders if split_named(folder.name)]
-        # A folder named train that holds pictures, beside car and ship, is a class.
-        if not named or (named != folders and not any(map(_holds_classes, named))):
-            return {"train": _find_classes(self.path)}
-        splits = by_split(named)
-        if strays := [f.name for f in folders if f not in named and any(pictures_in(f))]:
             raise InputError(
-                f"{self.path} holds both splits ({listed(f.name for f in named)}) and other "
-                f"folders of pictures ({listed(strays)}). Move those into a split, or away."
+                f"{self.path} is not a folder. For a CSV or .npz of pixels, use data=table. For a "
+                "CSV that names picture files, point data.path at the folder that holds them."
             )
-        if "train" not in splits:
-            raise InputError(f"{self.path} has no train folder. {LAYOUT}")
-        return {split: _find_classes(folder) for split, folder in splits.items()}
+        if files := self.label_files or self._unasked_label_files():
+            if not any(pictures_in(self.path)):
+                raise InputError(f"{self.path} holds no pictures. For pixels, use data=table.")
+            found, unlabelled = self._read_listed(files)
+            if unlabelled:
+                names = listed(path.relative_to(self.path) for path in unlabelled)
+                warn(f"Left out, since no row gives them a label: {names}.")
+            return found
+        if self.label_column is not None:
+            raise InputError(
+                f"data.label_column is for a CSV file, and none labels {self.path}. "
+                "Name it with data.label_file=NAME."
+            )
+        found = read_class_folders(self.path, self.keep_classes)
+        self._mention_other_labels(found)
+        return found
 
     def load(self, parts: list[Examples]) -> list[Tensor]:
-        size = self.image_size or default_size(open_picture(parts[0].images[0]).size[::-1])
-        images = self._load(parts, size)
+        first = parts[0].images[0]
+        size = self.image_size or default_size(open_picture(first, self.pixel_range).size[::-1])
+        images, whites = self._load(parts, size, self.pixel_range)
+        if self.pixel_range and not whites:
+            warn("data.pixel_range changes nothing: it is for grey pictures of more than 8 bits.")
+        if not self.pixel_range and (depths := {p: w for p, w in whites.items() if w > 1}):
+            # One scale for all, or a dark picture would be brightened as if it had fewer bits.
+            self._inferred_range = 0, (white := max(depths.values()))
+            if min(depths.values()) < white:
+                size = images[0].shape[2], images[0].shape[3]
+                del images
+                images, _ = self._load(parts, size, self._inferred_range)
+            if dim := [path for path, own in depths.items() if 255 * own / white <= DIM]:
+                warn(
+                    f"These are nearly black on the others' scale of 0 to {white}: {listed(dim)}. "
+                    "If they have fewer bits, save all pictures with one bit depth."
+                )
         if self.channels is None and all(map(_is_grey, images)):
             images = [each[:, :1].contiguous() for each in images]
-        if (brightest := int(images[0].max())) <= 16:
+        if (brightest := int(images[0].max())) <= DIM:
             warn(
-                f"The brightest training pixel is {brightest} of 255. If these are 16-bit pictures "
-                "that use a part of their range, stretch them to all of it."
+                f"The brightest training pixel is {brightest} of 255. If these pictures use a part "
+                "of their range, stretch them to all of it."
             )
         return images
 
-    def _load(self, parts: list[Examples], size: tuple[int, int]) -> list[Tensor]:
+    def trained_range(self) -> Sequence[float] | None:
+        return self.pixel_range or self._inferred_range
+
+    def _locate(self, name: str) -> Path:
+        for path in self.path / name, Path(name).expanduser():
+            if path.is_file():
+                return path
+        raise InputError(f"There is no file {name} in {self.path}. Check data.label_file.")
+
+    def _unasked_label_files(self) -> list[Path]:
+        folders = [self.path, *filter(Path.is_dir, visible_in(self.path))]
+        files = [file for folder in folders for file in csv_files_in(folder)]
+        if not files or has_class_folders(self.path, self.keep_classes):
+            return []
+        return [file for file in files if not holds_predictions(file)]
+
+    def _read_listed(self, files: list[Path]) -> tuple[dict[str, Examples], list[Path]]:
+        return read_listed(PictureIndex(self.path), files, self.label_column, self.keep_classes)
+
+    def _mention_other_labels(self, found: dict[str, Examples]) -> None:
+        """Folders such as part_1 look like classes, until a CSV file cuts across them."""
+        folders = _labels(found)
+        for file in csv_files_in(self.path):
+            with suppress(InputError):  # it was not asked for, and may be about anything
+                rows = {} if holds_predictions(file) else _labels(self._read_listed([file])[0])
+                pairs = {(folders[path], rows[path]) for path in rows.keys() & folders.keys()}
+                if len(pairs) > len(dict(pairs)):
+                    warn(
+                        f"The classes are the folders {listed(sorted(set(folders.values())))}. "
+                        f"To take them from {file.name}, add data.label_file={file.name}."
+                    )
+
+    def _load(
+        self, parts: list[Examples], size: tuple[int, int], pixel_range: Sequence[float] | None
+    ) -> tuple[list[Tensor], dict[Path, float]]:
+        """The images, and the value that was white in each file of more than 8 bits."""
         images = self.allocate(parts, (self.channels or 3, *size))
         must_match = self.image_size is None and size != DEFAULT_SIZE
-        failures = []
+        failures, whites = [], {}
         for path, image in _each(parts, images):
             try:
-                picture = open_picture(path)
+                picture = open_picture(path, pixel_range)
             except InputError as error:
                 failures.append(str(error))
                 continue
             if must_match and picture.size[::-1] != size:
-                return self._load(parts, DEFAULT_SIZE)
+                return self._load(parts, DEFAULT_SIZE, pixel_range)
+            if WHITE in picture.info:
+                whites[path] = picture.info[WHITE]
             image.copy_(fit_picture(picture, image.shape))
         if failures:
             more = [f"{len(failures) - 10:,} more cannot be read."] if failures[10:] else []
             raise InputError("\n".join(sorted(failures)[:10] + more))
-        return images
+        return images, whites
 
 
-def _folders_in(folder: Path) -> list[Path]:
-    return [path for path in visible_in(folder) if path.is_dir()]
-
-
-def _holds_classes(folder: Path) -> bool:
-    return len(_folders_in(folder)) > 1
-
-
-def _shared_subfolders(folders: list[Path]) -> list[str]:
-    """The names that all of `folders` hold, as they do in trainset/cat or in cat/train."""
-    names = [{each.name for each in _folders_in(folder)} for folder in folders]
-    return sorted(set.intersection(*names)) if all(map(_holds_classes, folders)) else []
-
-
-def _find_classes(folder: Path) -> Examples:
-    classes = {each.name: list(pictures_in(each)) for each in _folders_in(folder)}
-    if not classes:
-        raise InputError(f"{folder} holds no class folders. {LAYOUT}")
-    if empty := [name for name, paths in classes.items() if not paths]:
-        raise InputError(
-            f"These class folders in {folder} hold no pictures: {listed(empty)}. "
-            "Add JPEG or PNG files, or remove the folders."
-        )
-    if len(classes) == 1 and _holds_classes(only := folder / next(iter(classes))):
-        raise InputError(f"{folder} holds one folder, {only.name}. Point data.path at that one.")
-    if shared := _shared_subfolders([folder / name for name in classes]):
-        warn(
-            f"The classes are taken to be {listed(classes)}, and the subfolders that each has "
-            f"({listed(shared)}) are pooled. If those are classes or splits, arrange the pictures "
-            "as train/CLASS/ and test/CLASS/."
-        )
-    if loose := [path.name for path in visible_in(folder) if is_picture(path)]:
-        warn(f"Left out, since they are in no class folder of {folder}: {listed(loose)}.")
-    paths = [path for members in classes.values() for path in members]
-    labels = [name for name, members in classes.items() for _ in members]
-    return Examples(folder, np.array(paths), np.array(labels))
+def _labels(found: dict[str, Examples]) -> dict[Path, str]:
+    return {
+        path: label
+        for part in found.values()
+        for path, label in zip(part.images, part.labels, strict=True)
+    }
 
 
 def _each(parts: list[Examples], images: list[Tensor]) -> Iterator[tuple[Path, Tensor]]:

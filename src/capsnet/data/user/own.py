@@ -12,6 +12,7 @@ from torch import Tensor
 from capsnet.data.capacity import require_memory
 from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.splits import Outline, Split, Splits
+from capsnet.data.user.depth import require_pixel_range
 from capsnet.data.user.examples import Examples, class_names, complete, warn
 from capsnet.errors import InputError, require_between, require_counts
 
@@ -27,6 +28,9 @@ class OwnDataModule(ImageDataModule):
             share if its sides are 17 to 48 pixels, and become 32×32 otherwise.
         channels: 1 for grey or 3 for colour. By default, what the images have.
         val_fraction, test_fraction: The fraction of each class to hold out for a missing split.
+        pixel_range: The values of black and white, in a table or in pictures of more than 8 bits.
+        label_column: In a CSV file, the label's name, or `first` or `last`.
+        keep_classes: Labels and folders that are classes, although they look like none.
     """
 
     def __init__(
@@ -37,6 +41,9 @@ class OwnDataModule(ImageDataModule):
         channels: int | None = None,
         val_fraction: float = 0.1,
         test_fraction: float = 0.15,
+        pixel_range: Sequence[float] | None = None,
+        label_column: str | None = None,
+        keep_classes: Sequence[str] = (),
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -48,9 +55,13 @@ class OwnDataModule(ImageDataModule):
         if channels not in (None, 1, 3):
             raise InputError(f"data.channels must be 1 or 3, not {channels!r}.")
         require_between(0.001, 0.45, val_fraction=val_fraction, test_fraction=test_fraction)
+        require_pixel_range(pixel_range)
         self.image_size = None if image_size is None else _height_and_width(image_size)
         self.channels = channels
         self.fractions = {"test": test_fraction, "val": val_fraction}
+        self.pixel_range = pixel_range
+        self.label_column = None if label_column is None else str(label_column)
+        self.keep_classes = as_texts(keep_classes)
 
     def find(self) -> dict[str, Examples]:
         """The examples under `train`, and under `val` and `test` if the files have those splits."""
@@ -59,6 +70,10 @@ class OwnDataModule(ImageDataModule):
     def load(self, parts: list[Examples]) -> list[Tensor]:
         """The images of each part as uint8 [N,C,H,W], all of one shape."""
         raise NotImplementedError
+
+    def trained_range(self) -> Sequence[float] | None:
+        """The values that `load` took for black and white, if prediction has to know them."""
+        return self.pixel_range
 
     @cached_property
     def found(self) -> dict[str, Examples]:
@@ -74,7 +89,10 @@ class OwnDataModule(ImageDataModule):
             Split(images, torch.tensor([index[name] for name in part.labels]))
             for images, part in zip(self.load(parts), parts, strict=True)
         )
-        return Splits(train, val, test, names)
+        preparation: dict[str, Any] = {"method": "resize"}
+        if pixel_range := self.trained_range():
+            preparation["pixel_range"] = list(pixel_range)
+        return Splits(train, val, test, names, preparation)
 
     def outline(self) -> Outline:
         if self.image_size is None or "splits" in vars(self):
@@ -97,6 +115,15 @@ class OwnDataModule(ImageDataModule):
             "Lower data.image_size, set data.channels=1, or use fewer images.",
         )
         return [torch.empty(len(part), *shape, dtype=torch.uint8) for part in parts]
+
+
+def as_texts(value: object) -> list[str]:
+    """A key that takes one name, a list of them, or null."""
+    if value is None:
+        return []
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [str(each) for each in value]
+    return [str(value)]
 
 
 def default_size(*sizes: tuple[int, int]) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Picture files: finding them, opening them, and fitting them to a model's input."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
+from capsnet.data.user.depth import is_deep, to_eight_bits
 from capsnet.errors import InputError
 
 MAX_PIXELS = 80_000_000  # admits a 64-megapixel phone camera
@@ -19,11 +21,23 @@ SUFFIXES = {
     *(".pbm", ".pgm", ".ppm", ".pnm", ".avif"),
     *(".heic", ".heif"),  # unreadable, but a phone's photos should be named and not passed over
 }
+# What network drives, systems, archivers and notebooks leave among a user's folders.
+CLUTTER = re.compile(
+    r"@eaDir|@tmp|@Recycle|@Recently-Snapshot|@Transcode|\.?@__thumb|#recycle|[#~.]snapshots?"
+    r"|\$RECYCLE\.BIN|System Volume Information|lost\+found|Network Trash Folder|Temporary Items"
+    r"|\.Trash.*|\.AppleDouble|\.thumbnails|\.cache|__MACOSX.*|PaxHeaders?(\.\w+)?"
+    r"|[._]?ipynb_checkpoints|__pycache__|\.git|\.svn|\.venv",
+    re.IGNORECASE,
+)
+
+
+def is_clutter(path: Path) -> bool:
+    return bool(CLUTTER.fullmatch(path.name))
 
 
 def visible_in(folder: Path) -> list[Path]:
     """What a folder holds, sorted by name, less what a file manager would hide."""
-    paths = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    paths = (path for path in folder.iterdir() if not (path.name[0] == "." or is_clutter(path)))
     return sorted(paths, key=lambda path: path.name)
 
 
@@ -46,8 +60,12 @@ def pictures_in(folder: str | Path) -> Iterator[Path]:
     return walk(Path(folder), frozenset())
 
 
-def open_picture(path: str | Path) -> Image.Image:
-    """The picture as a viewer shows it: upright, and in mode L, LA, RGB or RGBA."""
+def open_picture(path: str | Path, pixel_range: Sequence[float] | None = None) -> Image.Image:
+    """The picture as a viewer shows it: upright, and in mode L, LA, RGB or RGBA.
+
+    `pixel_range` gives black and white for a picture of more than 8 bits. By default it is the
+    smallest usual bit depth that holds the picture's values, or 0 to 1 for floats.
+    """
     known = Image.registered_extensions().values()
     too_large = f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
     try:
@@ -59,7 +77,12 @@ def open_picture(path: str | Path) -> Image.Image:
             if picture.width * picture.height > MAX_PIXELS:  # only the header has been read
                 raise Image.DecompressionBombError
             ImageOps.exif_transpose(picture, in_place=True)
-            return _eight_bit(picture)
+            if is_deep(picture):
+                return to_eight_bits(picture, pixel_range)
+            mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+            return picture.convert(f"{mode}A" if picture.has_transparency_data else mode)
+    except InputError as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
@@ -79,22 +102,6 @@ def fit_picture(picture: Image.Image, image_shape: Sequence[int]) -> Tensor:
     small = _opaque(picture).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
     pixels = np.array(small.convert("L" if channels == 1 else "RGB"))
     return torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1).contiguous()
-
-
-def _eight_bit(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
-        values = np.asarray(picture)
-        white = 1 if picture.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise ValueError(
-                f"its values run from {values.min()} to {values.max()}, not 0 to {white}"
-            )
-        grey = Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
-        if "transparency" in picture.info:
-            grey.putalpha(Image.fromarray(values != picture.info["transparency"]))
-        return grey
-    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
-    return picture.convert(f"{mode}A" if picture.has_transparency_data else mode)
 
 
 def _opaque(picture: Image.Image) -> Image.Image:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 from torch import Tensor
 
@@ -22,8 +21,6 @@ class TableDataModule(OwnDataModule):
 
     Args:
         shape: The axes of one stored image, such as [20,30], [28,28,3] or [3,32,32].
-        pixel_range: The values of black and white. By default 0 and 255, or 0 and 1.
-        label_column: In a CSV file, the label's name, or `first` or `last`.
     """
 
     def __init__(
@@ -31,11 +28,12 @@ class TableDataModule(OwnDataModule):
         path: str | Path | None = None,
         *,
         shape: Sequence[int] | None = None,
-        pixel_range: Sequence[float] | None = None,
-        label_column: str | None = None,
+        label_file: None = None,  # the config shares this key with data=folder
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
+        if label_file is not None:
+            raise InputError("data.label_file is for data=folder. A table holds its own labels.")
         match shape:
             case None:
                 pass
@@ -43,19 +41,13 @@ class TableDataModule(OwnDataModule):
                 pass
             case _:
                 raise InputError(f"data.shape must be like [20,30] or [28,28,3], not {shape!r}.")
-        match pixel_range:
-            case None:
-                pass
-            case [int() | float() as black, int() | float() as white] if 0 < white - black < np.inf:
-                pass
-            case _:
-                raise InputError(f"data.pixel_range must be like [0,255], not {pixel_range!r}.")
-        self.shape, self.pixel_range = shape, pixel_range
-        self.label_column = None if label_column is None else str(label_column)
+        self.shape = shape
 
     def find(self) -> dict[str, Examples]:
-        tables = self._tables().items()
-        return {split: table.examples(self.shape, self.pixel_range) for split, table in tables}
+        return {
+            split: table.examples(self.shape, self.pixel_range, self.keep_classes)
+            for split, table in self._tables().items()
+        }
 
     def load(self, parts: list[Examples]) -> list[Tensor]:
         size = self.image_size or default_size(*(part.images.shape[1:3] for part in parts))

@@ -1,0 +1,80 @@
+"""What a table's cells say: numbers, and class names."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from unicodedata import normalize
+
+import numpy as np
+
+from capsnet.errors import InputError
+
+# As programs and people write it. In other letter cases some are names: na is a Japanese syllable.
+MISSING = re.compile(
+    r"NA|NaT|-?[iI]nf|\\N|\?+|[-–—.]+|#.*[!?]|(?i:-?nan|none|null|undefined|#?n/a|#na|<na>)"
+)
+# Likewise. Python would also take 1_10, the hexadecimal 30E1 and the Arabic ٣ for numbers.
+NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]*)?([eE][+-][0-9]+)?")
+
+
+def number(text: str) -> float | None:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def plain(cell: str) -> str:
+    """8.0 and 8E+00 are 8, but 008 is a name."""
+    cell = cell.strip()
+    value = number(cell) if NUMBER.fullmatch(cell) else None
+    if value is None or not value.is_integer() or cell.isdigit():
+        return cell
+    return str(int(value))
+
+
+def classes_in(
+    labels: Sequence[str], place: Callable[[int], str], keep: Collection[str]
+) -> np.ndarray:
+    """The class that each label names. One that looks like none is refused, unless in `keep`."""
+    names = [plain(label) for label in labels]
+    if "" in names:
+        raise InputError(
+            f"{place(names.index(''))} has the label ''. Give it a class, or remove it."
+        )
+    if doubts := {name: why for name, why in _doubts(Counter(names)).items() if name not in keep}:
+        name, why = next(iter(doubts.items()))
+        raise InputError(
+            f"{place(names.index(name))} has the label {name!r}, which looks like {why}. Fix or "
+            f"remove such rows. If it is a class, add {keep_key([*keep, *doubts])}."
+        )
+    return np.array(names)
+
+
+def keep_key(names: Sequence[str]) -> str:
+    """The override that makes classes of `names`, to be pasted into a shell."""
+    return f"'data.keep_classes={json.dumps(names, ensure_ascii=False, separators=(',', ':'))}'"
+
+
+def _doubts(counts: Counter[str]) -> dict[str, str]:
+    """The labels that may be no class, in order of appearance, and what else each looks like."""
+    numbers = {name for name in counts if re.fullmatch("-?[0-9]+", name)}
+    numbered = sum(counts[name] for name in numbers) > counts.total() / 2
+    usual = {_folded(name): name for name, _ in reversed(counts.most_common())}
+    doubts = {}
+    for name, count in counts.items():
+        if MISSING.fullmatch(name):
+            doubts[name] = "a missing value"
+        elif numbered and name not in numbers and count < 3:
+            doubts[name] = "a mistake among numbers"
+        elif (other := usual[_folded(name)]) != name:
+            doubts[name] = f"another spelling of {other!r}"
+    return doubts
+
+
+def _folded(name: str) -> str:
+    """A name less its typing: Cat, ｃａｔ and "cat." are one. But a and A are two letters."""
+    if len(name) == 1:
+        return name
+    return " ".join(normalize("NFKC", name).casefold().rstrip(".").split()) or name
