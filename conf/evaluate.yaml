@@ -5,6 +5,7 @@ defaults:
 
 ckpt_path: null
 trust_code: false
+device: auto
 split: auto
 preparation: null
 seed: 0  # every data set has this key, though scoring draws nothing at random
@@ -24,6 +25,7 @@ hydra:
 
       ckpt_path=      a checkpoint or a run folder; by default the shipped MNIST model
       trust_code=     true lets the checkpoint's model run code from outside capsnet
+      device=         cpu, cuda, cuda:N or mps; by default cuda if there is one
       data=           any data set that capsnet-train takes, with the same keys; by default the one
                       that the model was trained on
       split=          train, val, test or all. The default, auto, is test, but all of a folder or

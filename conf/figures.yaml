@@ -5,6 +5,7 @@ defaults:
 
 ckpt_path: null
 trust_code: false
+device: auto
 output: figures
 split: val
 example_class: null
@@ -27,6 +28,7 @@ hydra:
       ckpt_path=      a checkpoint or a run folder; by default the shipped MNIST model
       trust_code=     true lets the checkpoint run code from outside capsnet
       output=         the folder to write to; by default figures
+      device=         cpu, cuda, cuda:N or mps; by default cuda if there is one
       data=           any data set that capsnet-train takes, with the same keys; by default the one
                       that the model was trained on, or mnist_sample for the shipped model
       split=          train, val, test or all; by default val

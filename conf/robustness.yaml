@@ -5,6 +5,7 @@ defaults:
 
 ckpt_path: null
 trust_code: false
+device: auto
 output: figures
 split: val
 max_images: 1000
@@ -26,6 +27,7 @@ hydra:
       ckpt_path=   a checkpoint, a run folder or a list of them; by default the shipped MNIST model
       trust_code=  true lets the checkpoints run code from outside capsnet
       output=      the folder for robustness.png and robustness.csv; by default figures
+      device=      cpu, cuda, cuda:N or mps; by default cuda if there is one
       data=        any data set that capsnet-train takes, with the same keys; by default the one
                    that the first model was trained on, or mnist_sample for the shipped model
       split=       train, val, test or all; by default val

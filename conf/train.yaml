@@ -19,6 +19,7 @@ resume: null  # a run folder to continue, with its own config
 ckpt_path: null  # a last.ckpt to continue in a new folder, with this config
 test: true  # false leaves the test set unseen, as while tuning
 compile: false  # true, or a mode of torch.compile such as reduce-overhead
+tf32: null  # on NVIDIA GPUs, true is faster and false is exact. null leaves it to torch
 
 module:
   _target_: capsnet.training.CapsuleModule  # or a subclass of it

@@ -19,7 +19,8 @@ from tests import commands
 # Tests run side by side, and so do the processes that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ.pop("CAPSNET_DATA_DIR", None)
+for name in [name for name in os.environ if name.startswith(("CAPSNET_", "SLURM_"))]:
+    del os.environ[name]
 torch.set_num_threads(1)
 keep_freed_memory()
 gc.disable()  # until the tests are imported
@@ -37,7 +38,7 @@ def pytest_collection_finish():
 def like_a_command():
     torch.manual_seed(0)
     quieten_lightning()
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {number: signal.getsignal(number) for number in signals.STOPS.values()}
     yield
     signals.received = 0
     for number, handler in handlers.items():

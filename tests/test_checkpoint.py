@@ -105,3 +105,13 @@ def test_trusted_code_is_built_and_the_rest_of_the_config_is_not(changed):
         stored["config"]["data"] = {"_target_": "no.such.thing"}
 
     assert isinstance(capsnet.load(changed(change), trust_code=True).classes.routing, OwnRouting)
+
+
+def test_one_wrong_bit_inside_a_tensor_is_noticed(tmp_path):
+    path = FIXTURES / "format_1/checkpoints/best.ckpt"
+    content = bytearray(path.read_bytes())
+    weight = torch.load(path)["state_dict"]["model.classes.weight"]
+    content[content.index(weight.numpy().tobytes()) + 100] ^= 1
+    (tmp_path / "damaged.ckpt").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        capsnet.load(tmp_path / "damaged.ckpt")

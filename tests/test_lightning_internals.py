@@ -1,10 +1,16 @@
 """Each test fails when Lightning moves or changes what `lightning_internals` touches."""
 
+import atexit
+import os
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import torch
 from lightning import Trainer
+from lightning.fabric.plugins.environments import LightningEnvironment
+from lightning.fabric.strategies.launchers.subprocess_script import _ChildProcessObserver
+from lightning.fabric.utilities.distributed import _init_dist_connection
 from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
 from lightning.pytorch.demos.boring_classes import BoringModel
 
@@ -52,3 +58,33 @@ def test_finding_the_ranks_that_lightning_starts():
     trainer = Trainer(devices=2, strategy="ddp", **BARE)
     assert internals.launched_ranks(trainer) is trainer.strategy.launcher.procs
     assert internals.launched_ranks(Trainer(**BARE)) == []
+
+
+def test_acting_before_lightning_kills_the_ranks(monkeypatch):
+    events = []
+    dead = SimpleNamespace(pid=0, returncode=1, poll=lambda: 1)
+    watcher = _ChildProcessObserver(0, [dead], sleep_period=0)
+    monkeypatch.setattr(watcher, "_terminate_all", lambda: events.append("kill"))
+    with internals.before_killing_ranks(lambda: events.append("act")):
+        watcher.start()
+        watcher.join()
+    assert events == ["act", "kill"]
+
+
+def test_skipping_the_destroy_that_lightning_leaves_for_the_exit(monkeypatch):
+    at_exit = set()
+    monkeypatch.setattr(atexit, "register", at_exit.add)
+    monkeypatch.setattr(atexit, "unregister", at_exit.remove)
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda *_, **__: None)
+    monkeypatch.setattr(os, "environ", {"MASTER_PORT": "1"})
+    _init_dist_connection(LightningEnvironment(), "nccl")
+    assert len(at_exit) == 1
+    internals.skip_destroy_at_exit()
+    assert not at_exit
+
+
+def test_dropping_the_minimum_length():
+    trainer = Trainer(min_epochs=2, min_steps=5, **BARE)
+    assert not internals.may_stop(trainer)
+    internals.drop_minimum_length(trainer)
+    assert internals.may_stop(trainer)

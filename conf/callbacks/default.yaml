@@ -2,7 +2,7 @@ best:
   _target_: capsnet.training.callbacks.BestCheckpoint
   dirpath: ${paths.run_dir}/checkpoints
   monitor: val/accuracy
-  mode: max
+  mode: null  # min or max. null follows the metric's name
 last:
   _target_: capsnet.training.callbacks.LastCheckpoint
   dirpath: ${paths.run_dir}/checkpoints

@@ -11,4 +11,3 @@ trainer:
 callbacks:
   best:  # accuracy would rest on some twenty mistakes, and so choose mostly by luck
     monitor: val/margin
-    mode: min

@@ -5,11 +5,13 @@ A checkpoint is Lightning's dictionary, with the network's weights under `model.
 """
 
 import io
+import logging
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from hydra.errors import InstantiationException
@@ -18,6 +20,8 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("weights") / "mnist.ckpt"
@@ -62,6 +66,7 @@ class Checkpoint:
         path = _locate(path)
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             try:
+                _require_intact(file)
                 contents = torch.load(file, map_location="cpu", weights_only=True)
             except Exception as error:  # a damaged file fails in more ways than torch documents
                 raise InputError(
@@ -131,11 +136,21 @@ def write_checkpoint(contents: Mapping[str, Any], path: Path) -> None:
     write_atomically(path, buffer.getvalue())
 
 
+def _require_intact(file: BinaryIO) -> None:
+    """torch writes a checksum for each tensor, and never looks at it."""
+    with zipfile.ZipFile(file) as archive:
+        if name := archive.testzip():
+            raise zipfile.BadZipFile(f"The checksum of {name} is wrong.")
+    file.seek(0)
+
+
 def _locate(path: str | Path | None) -> Path:
     path = SHIPPED if path is None else Path(str(path)).expanduser()
     if path.is_dir():
         best, last = path / "checkpoints/best.ckpt", path / "checkpoints/last.ckpt"
         path = last if last.exists() and not best.exists() else best
+        if path == last:
+            log.warning(f"There is no {best}, so these are the run's last weights.")
     if not path.is_file():
         raise InputError(f"There is no checkpoint at {path}. Name a .ckpt file or a run folder.")
     return path

@@ -1,6 +1,9 @@
 """All that this package touches of Lightning's undocumented state. A test holds each in place."""
 
-from collections.abc import Mapping
+import atexit
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from subprocess import Popen
 from typing import Any
 
@@ -30,3 +33,37 @@ def epochs_done(checkpoint: Mapping[str, Any]) -> int:
 
 def launched_ranks(trainer: Any) -> list[Popen]:
     return getattr(trainer.strategy.launcher, "procs", [])
+
+
+@contextmanager
+def before_killing_ranks(act: Callable[[], None]) -> Iterator[None]:
+    """Lightning's watcher thread answers a dead rank with SIGKILL for all. It logs just before."""
+    logger = logging.getLogger("lightning.fabric.strategies.launchers.subprocess_script")
+
+    def notice(record: logging.LogRecord) -> bool:
+        if record.threadName == "child-process-observer":
+            act()
+        return False
+
+    logger.setLevel(logging.INFO)
+    logger.addFilter(notice)
+    try:
+        yield
+    finally:
+        logger.removeFilter(notice)
+
+
+def skip_destroy_at_exit() -> None:
+    """For a rank that fails alone: under NCCL it would wait there for ranks that wait for it."""
+    from lightning.fabric.utilities.distributed import _destroy_dist_connection
+
+    atexit.unregister(_destroy_dist_connection)
+
+
+def may_stop(trainer: Any) -> bool:
+    return trainer.fit_loop._can_stop_early
+
+
+def drop_minimum_length(trainer: Any) -> None:
+    """Until `min_epochs` and `min_steps` have passed, `should_stop` brings no validation."""
+    trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None

@@ -1,6 +1,6 @@
 """A config's values under the dotted keys that override them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 
 def flatten(node: object, prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -9,3 +9,7 @@ def flatten(node: object, prefix: str = "") -> Iterator[tuple[str, str]]:
             yield from flatten(value, f"{prefix}{key}.")
     else:
         yield prefix.removesuffix("."), str(node)
+
+
+def is_below(key: str, others: Iterable[str]) -> bool:
+    return any(key == other or key.startswith(f"{other}.") for other in others)

@@ -9,6 +9,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 from capsnet.analysis import dashboard, figures
 from capsnet.checkpoint import Checkpoint, write_checkpoint
+from capsnet.models import CapsNet
 from capsnet.training.callbacks import stopwatch
 from capsnet.training.experiment import Experiment
 from tests import commands
@@ -163,3 +164,11 @@ def test_figures_need_no_logger_no_decoder_and_no_compiling(config, monkeypatch)
     assert not graphs
     assert pictures(experiment.folder.path) == EVERY_FIGURE - {"reconstructions", "perturbations"}
     assert not experiment.folder.tensorboard.exists()
+
+
+def test_no_batch_is_larger_than_the_runs(train, drawn, monkeypatch):
+    sizes, forward = set(), CapsNet.forward
+    monkeypatch.setattr(CapsNet, "forward", lambda *call: sizes.add(len(call[1])) or forward(*call))
+    train("data.batch_size=8", "trainer.limit_val_batches=1")
+    assert drawn.seen
+    assert max(sizes) == 8

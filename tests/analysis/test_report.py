@@ -89,3 +89,14 @@ def test_users_text_stays_text(add, tmp_path):
 @pytest.mark.parametrize("name", ["nowhere", "2024_01_15", "1.10"])
 def test_a_folder_without_runs_is_named_as_typed(tmp_path, name):
     assert f"no runs in {name}." in refusal("report", f"input={name}", cwd=tmp_path)
+
+
+def test_a_strangers_folder_cannot_put_the_environment_in_the_table(add, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "secret")
+    text = "${oc.env:TOKEN}"
+    add(0.5, typed=[f"note={text}", "model=a"], model=text, note=text)
+    add(0.5)
+    table = report(tmp_path)
+    written = table.text() + saved(table.runs_table()) + saved(table.settings_table())
+    assert "secret" not in written
+    assert f"note={text}" in written

@@ -18,6 +18,7 @@ from capsnet.data import SampleDataModule
 from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT, TINY, command, free_port, run, start, survivors, train_on_two_nodes
 from tests.forking import Forked
+from tests.like_nccl import IMPORTABLE, LIKE_NCCL
 
 # 500 validation images leave a last batch of 2, so the third of three ranks gets none.
 FEW_STEPS = [*TINY, "data.batch_size=6", "trainer.limit_train_batches=3", "hydra.run.dir=run"]
@@ -44,12 +45,12 @@ def assert_same_as(one_device, path, processes):
         assert (ours["exp_avg"] - theirs["exp_avg"]).norm() < 1e-3 * theirs["exp_avg"].norm()
 
 
-def test_three_devices_in_one_slurm_task_share_the_cores(one_device, tmp_path, monkeypatch):
+def test_three_devices_without_srun_share_the_cores(one_device, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
-    slurm = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "1"}
-    slurm |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
+    slurm = {"SLURM_NTASKS": "3", "SLURM_JOB_NAME": "job", "SLURM_JOB_ID": "1"}
+    slurm |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"} | IMPORTABLE
     flag_last = "trainer.devices=3", "--config-dir", "."  # the ranks get this command line too
-    run("train", *FEW_STEPS, *flag_last, cwd=tmp_path, env=slurm, fresh=True)
+    run("train", *FEW_STEPS, LIKE_NCCL, *flag_last, cwd=tmp_path, env=slurm, fresh=True)
     assert_same_as(one_device, tmp_path / "run", processes=3)
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     threads = RunFolder(tmp_path / "run").read_record()["launches"][0]["hardware"]["threads"]
@@ -96,8 +97,9 @@ def saved_step(folder):
 
 
 @pytest.mark.parametrize("devices", [1, 2])
-def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
-    options = [*TINY, "data.batch_size=16", "trainer.max_epochs=2"]
+def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", IMPORTABLE["PYTHONPATH"])
+    options = [*TINY, LIKE_NCCL, "data.batch_size=16", "trainer.max_epochs=2"]
     # Wide enough for the fast convolution.
     options += ["model.stem_channels=16", "trainer.limit_train_batches=35"]
     options += ["trainer.limit_val_batches=2", "trainer.limit_test_batches=2"]
@@ -135,9 +137,27 @@ def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices):
 
 
 def test_nan_on_two_devices_ends_both(tmp_path):
-    result = run(
-        "train", *TINY, "trainer.devices=2", "optimizer.lr=1e30", cwd=tmp_path, check=False
-    )
+    diverging = [*TINY, LIKE_NCCL, "trainer.devices=2", "optimizer.lr=1e30"]
+    result = run("train", *diverging, cwd=tmp_path, env=IMPORTABLE, check=False)
     assert result.returncode == 1
     assert result.stderr.count("NaN") == 1
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ("killed", "was killed by SIGKILL. That usually means a lack of memory"),
+        ("raises", "ended with exit code 1"),
+        ("early", "ended with exit code 7"),
+    ],
+)
+def test_a_rank_that_dies_is_named(tmp_path, how, cause):
+    end = f"+callbacks.end={{_target_:tests.like_nccl.EndOfRank1,how:{how}}}"
+    options = [*TINY, LIKE_NCCL, end, "trainer.devices=2", "hydra.run.dir=run"]
+    result = run("train", *options, cwd=tmp_path, env=IMPORTABLE, check=False)
+    assert result.returncode == 1
+    assert f"Error: The process of rank 1 {cause}" in result.stderr
+    assert ("Traceback" in result.stderr) == ("a bug on one" in result.stderr) == (how == "raises")
+    if how != "early":
+        assert cause in RunFolder(tmp_path / "run").read_record()["error"]

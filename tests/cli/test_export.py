@@ -40,6 +40,7 @@ def test_onnx_runtime_matches_pytorch_on_real_digits(exported, batch):
 
 def test_the_file_is_valid_and_holds_the_class_names_but_no_paths(exported):
     onnx.checker.check_model(exported, full_check=True)
+    assert {each.domain: each.version for each in onnx.load(exported).opset_import}[""] == 18
     metadata = onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map
     assert json.loads(metadata["class_names"]) == list("0123456789")
     assert json.loads(metadata["preparation"]) == {"method": "handwriting"}

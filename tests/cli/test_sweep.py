@@ -3,6 +3,7 @@ import os
 import signal
 import time
 
+import psutil
 import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
@@ -110,3 +111,19 @@ def test_sigterm_saves_the_running_job_and_starts_no_other(tmp_path, launcher):
     assert process.returncode == 143
     assert f"resume={folder.path}" in output
     assert not RunFolder(tmp_path / "sweep/2").config.exists()
+
+
+def test_a_job_that_submitit_warns_saves_and_goes_on(tmp_path):
+    longer = ["trainer.max_epochs=6", "callbacks.last.every_minutes=0"]
+    process = start("train", *SWEEP, "hydra/launcher=submitit_local", *longer, cwd=tmp_path)
+    folder = RunFolder(tmp_path / "sweep/0")
+    while not folder.last.exists():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.02)
+    children = psutil.Process(process.pid).children(recursive=True)
+    (job,) = (each for each in children if "capsnet.cli.train" in each.cmdline())
+    job.parent().send_signal(signal.SIGUSR2)
+    output = process.communicate()
+    assert process.returncode == 0, output
+    assert len(folder.read_record()["launches"]) == 2
+    assert folder.read_metrics()["train/steps"] == 48

@@ -1,4 +1,5 @@
 import logging
+import re
 import shutil
 import sys
 
@@ -47,6 +48,9 @@ def test_a_run_writes_its_folder_and_says_where(tmp_path):
         (["resume=数字"], """'resume="数字"'"""),
         (["resume=my", "run"], """'resume="my run"'"""),
         (["optimizer.lr=1e30"], "NaN"),
+        (["callbacks=null"], "callbacks=null names no callbacks. Choose from default, early_s"),
+        (["-m", "model=cnn,1"], "names no model"),
+        (["tf32=yes"], "tf32 must be true or false"),
     ],
     ids=str,
 )
@@ -72,7 +76,17 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
         ("model.primary_relu=off", "relu must be true or false"),
         ("compile=no", "compile=no"),
         ("model.routing=detached", "routing=NAME"),
-        ("model.decoder=512", "list of widths"),
+        ("model.decoder=512", "model.decoder must be a list or null, not 512"),
+        ("trainer.max_epochs=1.5", "trainer.max_epochs must be a whole number or null, not 1.5"),
+        ("trainer.max_epochs=ten", "trainer.max_epochs must be a whole number or null, not 'ten'"),
+        ("trainer.max_time=5", "trainer.max_time must be text or a dictionary or null, not 5"),
+        ("trainer.accumulate_grad_batches=null", "must be a whole number, not None"),
+        ("model.background=true", "model.background must be a number or a list or null, not True"),
+        ("optimizer.lr=fast", "optimizer.lr must be a number, not 'fast'"),
+        ("trainer.check_val_every_n_epoch=0", "more than 0, not 0.*limit_val_batches=0"),
+        ("trainer.val_check_interval=0", "more than 0, not 0"),
+        ("callbacks.best.monitor=val_loss", "watches val_loss.*monitor=val/loss"),
+        ("callbacks=early_stopping callbacks.early_stopping.monitor=val/acc", "monitor=val/accu"),
         ("trainer.strategy=ddp_spawn", "Use ddp"),
         ("trainer.val_check_interval=9", "more than the 8 batches"),
         ("callbacks.last=null", "callbacks.last"),
@@ -141,19 +155,39 @@ def test_compiling_leaves_the_checkpoint_keys_alone(config):
         ([*TINY, "hydra.run.dir=run"], "already holds a run"),
         (["resume=run", "model.stem_channels=9"], "shape differs"),
         (["resume=run", "model=capsnet"], "keeps the run's own model"),
+        (["resume=run", "optimizer.lr=0.1"], "optimizer.lr would change nothing.*max_epochs=1"),
+        (["resume=run", "trainer.max_steps=99"], "max_steps would change nothing.*max_epochs=1"),
+        (["resume=run", "test=false"], "test would change nothing"),
     ],
-    ids=["new run", "new shape", "new group"],
+    ids=["new run", "new shape", "new group", "no training", "another limit", "no test"],
 )
 def test_a_refusal_leaves_an_existing_run_as_it_was(tmp_path, tiny_run, arguments, message):
     before = contents(shutil.copytree(tiny_run, tmp_path / "run"))
-    assert message in refusal("train", *arguments, cwd=tmp_path)
+    assert re.search(message, refusal("train", *arguments, cwd=tmp_path))
     assert contents(tmp_path / "run") == before
 
 
-def test_a_finished_run_is_not_tested_again(tmp_path, tiny_run):
+@pytest.mark.parametrize("same", [[], ["trainer.max_epochs=1", "paths.data_dir=moved"]], ids=str)
+def test_a_finished_run_is_not_tested_again(tmp_path, tiny_run, same):
     before = contents(shutil.copytree(tiny_run, tmp_path / "run"))
-    assert "has finished" in run("train", "resume=run", cwd=tmp_path).stdout
+    assert "has finished" in run("train", "resume=run", *same, cwd=tmp_path).stdout
     assert contents(tmp_path / "run") == before
+
+
+def test_a_run_without_a_test_can_be_tested_later(tmp_path):
+    run("train", *TINY, "test=false", "logger=null", "hydra.run.dir=run", cwd=tmp_path)
+    folder = RunFolder(tmp_path / "run")
+    assert not folder.tensorboard.exists()
+    before = folder.read_metrics()
+    run("train", "resume=run", "test=true", cwd=tmp_path)
+    after = folder.read_metrics()
+    assert (after["test/count"], after["val/loss"]) == (1000, before["val/loss"])
+
+
+def test_numbers_may_be_typed_as_people_type_them(config):
+    typed = config(*TINY, "trainer.max_steps=1e1", "trainer.detect_anomaly=0")
+    assert repr(Experiment.build(typed).trainer.max_steps) == "10"
+    assert typed.trainer.detect_anomaly is False
 
 
 def test_a_stored_run_of_format_1_trains_on(tmp_path):

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.testing import assert_close
 
 from capsnet.checkpoint import Checkpoint
+from capsnet.data import SampleDataModule
 from capsnet.errors import DivergedError, InputError
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
@@ -230,3 +231,59 @@ def test_ckpt_path_goes_on_in_a_new_folder_and_leaves_the_old_one(fit, tmp_path)
 def test_a_ckpt_path_that_cannot_go_on_is_refused(config, tiny_run, name, change, message):
     with pytest.raises(InputError, match=message):
         Experiment.build(config(*TINY, f"ckpt_path='{tiny_run}/checkpoints/{name}.ckpt'", change))
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "trainer.check_val_every_n_epoch=2",
+        "trainer.check_val_every_n_epoch=2 trainer.min_epochs=3",
+        "trainer.check_val_every_n_epoch=2 trainer.max_steps=3",
+        "trainer.check_val_every_n_epoch=2 trainer.max_time={microseconds:1}",
+        "trainer.check_val_every_n_epoch=null trainer.val_check_interval=5",
+        "trainer.val_check_interval=3",
+    ],
+)
+def test_every_run_ends_with_one_validation(fit, ending):
+    experiment = fit(*ending.split())
+    steps = [step for step, _ in experiment.record.history["val/loss"]]
+    assert steps[-1] == experiment.trainer.global_step > 0
+    assert len(set(steps)) == len(steps)
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [
+        ("trainer.max_time={microseconds:1}", "has used up trainer.max_time"),
+        ("callbacks=matched_accuracy callbacks.early_stopping.stopping_threshold=-1", "early"),
+        ("trainer.max_steps=2", "has reached trainer.max_steps=2"),
+    ],
+)
+def test_a_resume_knows_when_more_epochs_would_not_be_trained(fit, config, ending, reason):
+    fit(*ending.split())
+    longer = config(*SHORT, *ending.split(), "resume=run", "trainer.max_epochs=9")
+    assert reason in Experiment.build(longer).ended
+
+
+@pytest.mark.parametrize("change", ["labels", "names"])
+def test_a_resume_with_other_labels_is_refused(fit, monkeypatch, change):
+    splits = fit("trainer.max_epochs=1").data.splits
+    if change == "labels":
+        splits.train.labels[0] = (splits.train.labels[0] + 1) % 10
+    else:
+        splits.class_names.reverse()
+    monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
+    with pytest.raises(InputError, match="labels or class names are not those of"):
+        fit("resume=run")
+
+
+def test_a_lost_best_checkpoint_is_remarked_and_replaced(fit, caplog):
+    first_is_best = ["callbacks.best.monitor=train/learning_rate", "schedule=exponential"]
+    (experiment := fit("trainer.max_epochs=1", *first_is_best)).folder.best.unlink()
+    experiment.test_best(False)
+    assert "so the results are the last weights'" in caplog.text
+    assert Checkpoint.read(experiment.folder.path).path == experiment.folder.last
+    assert "so these are the run's last weights" in caplog.text
+    folder = fit("resume=run", *first_is_best).folder
+    assert "best.ckpt is missing" in caplog.text
+    assert Checkpoint.read(folder.best).contents["global_step"] == 8

@@ -149,10 +149,9 @@ def _copy(model: nn.Module, trainer: Trainer) -> nn.Module:
 def _look(model: nn.Module, trainer: Any, limit: int) -> tuple[Observations, Health | None]:
     data = trainer.datamodule
     split = data.splits.val  # all of it, where the loader would give this rank's share
-    seen = observe(
-        model, split[sample(len(split), limit)], data.splits.class_names, data.batch_size
-    )
-    return seen, routing_health(model, split)
+    share = max(data.batch_size // trainer.world_size, 1)  # what is known to fit on one device
+    seen = observe(model, split[sample(len(split), limit)], data.splits.class_names, share)
+    return seen, routing_health(model, split, batch_size=share)
 
 
 def _log_results(trainer: Trainer, results: Mapping[str, float], *names: str) -> None:

@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
 from tabulate import tabulate
-from yaml import YAMLError
 
-from capsnet.errors import InputError
 from capsnet.settings import flatten
 from capsnet.training.launch.run_folder import RunFolder
 
@@ -30,12 +27,8 @@ class Run:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
-        try:
-            config = OmegaConf.to_container(OmegaConf.load(folder.config))
-            choices = OmegaConf.load(folder.hydra_config).hydra.runtime.choices
-            overrides = folder.read_overrides()
-        except YAMLError as error:
-            raise InputError(f"The config in {folder.config.parent} is damaged: {error}") from error
+        config, choices = folder.read_config(), folder.read_choices()
+        overrides = folder.read_overrides()
         groups = {name: str(choice) for name, choice in choices.items() if "hydra/" not in name}
         settings = groups | dict(flatten(config))
         record = {"seed": settings.pop("seed", None)} | folder.read_record()

@@ -15,6 +15,7 @@ from capsnet.layers import DenseCapsules
 
 DEAD = 0.01  # a capsule that no image makes longer than this is dead
 COUPLINGS_KEPT = 20_000  # of each batch and iteration, which is plenty for a histogram
+LARGEST_BATCH = 32  # a trace holds all the votes, and each iteration's couplings
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def distance_from_uniform(coupling: Tensor) -> Tensor:
 
 
 def routing_health(
-    model: nn.Module, split: Split, max_images: int = 256, batch_size: int = 32
+    model: nn.Module, split: Split, max_images: int = 256, batch_size: int = LARGEST_BATCH
 ) -> Health | None:
     """The last routed layer of a model in eval mode, on a fixed sample. None if it has none."""
     if not any(isinstance(layer, DenseCapsules) for layer in model.modules()):
@@ -75,7 +76,7 @@ def routing_health(
     generator = torch.Generator().manual_seed(0)
     batches = [  # all the couplings at once could fill the memory
         [_Summary.of(each, labels.shape[1], generator) for each in traces(model, batch / 255)]
-        for batch in split.images.split(batch_size)
+        for batch in split.images.split(min(batch_size, LARGEST_BATCH))
     ]
     layers = [_health(summaries, labels) for summaries in zip(*batches, strict=True)]
     return replace(layers[-1], earlier=layers[:-1]) if layers else None

@@ -1,7 +1,6 @@
 """The benchmark's instruments: time, peak memory and arithmetic."""
 
 import multiprocessing
-import resource
 import statistics
 import sys
 import time
@@ -9,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+import psutil
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
@@ -54,7 +54,7 @@ def operations(job: Job) -> int:
 
 def train_alone(setting: Setting, fast: bool) -> dict[str, float]:
     """A few steps in a fresh process: their peak memory in bytes, and the best one's seconds."""
-    context = multiprocessing.get_context("forkserver")
+    context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload([__name__, "torch._dynamo"])  # an optimiser imports the latter
     try:
         with ProcessPoolExecutor(1, context) as process:
@@ -76,6 +76,10 @@ def _train(setting: Setting, fast: bool) -> dict[str, float]:
 def _peak_bytes(device: str) -> int:
     if device == "cuda":
         return torch.cuda.max_memory_allocated()
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 

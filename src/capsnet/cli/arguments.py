@@ -18,14 +18,20 @@ if TYPE_CHECKING:
 def read_checkpoint(
     config: DictConfig, outputs: Sequence[Path] = ()
 ) -> tuple["Checkpoint", "nn.Module"]:
-    """The checkpoint at `ckpt_path`, which none of `outputs` may replace, and its model."""
+    """The checkpoint at `ckpt_path`, which none of `outputs` may replace, and its model.
+
+    That is on the `device`, if the command has such a key.
+    """
     require_flags(trust_code=config.trust_code)
 
     from capsnet.checkpoint import Checkpoint  # here, so that --help need not load torch
+    from capsnet.devices import choose_device, keep_to_cpu_quota
 
+    keep_to_cpu_quota()
+    device = choose_device(config.get("device", "cpu"))
     checkpoint = Checkpoint.read(config.ckpt_path)
     require_distinct(outputs, [checkpoint.path])
-    return checkpoint, checkpoint.model(trust_code=config.trust_code)
+    return checkpoint, checkpoint.model(trust_code=config.trust_code).to(device)
 
 
 def output_path(key: str, value: object, suffixes: Sequence[str]) -> Path:

@@ -24,9 +24,12 @@ def bench(config: DictConfig) -> None:
 
     from capsnet.bench.comparison import measure, tables
     from capsnet.bench.workload import Setting
+    from capsnet.devices import keep_to_cpu_quota, require_usable
 
     if config.device == "cuda" and not torch.cuda.is_available():
         raise InputError("device=cuda, but torch finds no GPU. Use device=cpu.")
+    require_usable(torch.device(config.device), "device=cpu")
+    keep_to_cpu_quota()
     setting = Setting(
         model=cast(dict[str, Any], OmegaConf.to_container(config.model, resolve=True)),
         image_shape=tuple(config.image_shape),

@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import shlex
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,13 +13,14 @@ import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, InstantiationException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from capsnet.cli.keys import CONF as CONF
-from capsnet.cli.keys import check_added_keys
+from capsnet.cli.keys import check_added_keys, require_choice
+from capsnet.cli.quoting import command_line, override
 from capsnet.errors import InputError
 
 PATH_KEYS = {"input", "output", "ckpt_path", "resume", "data.path", "paths.data_dir"}
@@ -111,11 +111,14 @@ def read_overrides() -> list[Override]:
             key, _, value = line.partition("=") if "=" in line else ("input", "", line)
             fail(
                 f"Hydra cannot read {line!r}. Write key=value, and quote a value that has spaces, "
-                f"punctuation or non-Latin letters like this: {shlex.quote(override(key, value))}"
+                f"punctuation or non-Latin letters like this: {command_line(override(key, value))}"
             )
         if parsed.key_or_group in PATH_KEYS and isinstance(parsed.value(), int | float):
             key, _, value = line.partition("=")  # a folder named 2024_01_15 is no number
             parsed = parser.parse_override(override(key, value))
+        if parsed.input_line == "logger=null":  # as other templates spell it
+            parsed = parser.parse_override("logger=none")
+        require_choice(parsed)
         overrides.append(parsed)
     lines = [str(each.input_line) for each in overrides]
     sys.argv[1:] = [*flags, "--", *lines] if flags and lines else [*flags, *lines]
@@ -123,8 +126,3 @@ def read_overrides() -> list[Override]:
     if "data.path" in keys and not keys & {"data", "experiment", "resume"} and not flags:
         fail("data.path needs data=folder, data=table or data=affnist.")
     return overrides
-
-
-def override(key: str, value: object) -> str:
-    """`key="value"`, which Hydra reads as text."""
-    return f"{key}={QuotedString(str(value), Quote.double).with_quotes()}"

@@ -26,8 +26,6 @@ def evaluate(config: DictConfig) -> None:
         )
     checkpoint, model = read_checkpoint(config)
 
-    import torch
-
     from capsnet.analysis.evaluation import score
     from capsnet.data import MNISTDataModule
     from capsnet.inference.labelled import prepares_pictures, select
@@ -37,7 +35,6 @@ def evaluate(config: DictConfig) -> None:
     preparation = Preparation.of(description, config.preparation)
     module = choose_data(config, checkpoint, lambda: MNISTDataModule(config.paths.data_dir))
     data = select(module, config.split, description, preparation)
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
     evaluation = score(model, data.batches, description.class_names)
 
     part = "all" if data.split == "all" else f"the {data.split} split"

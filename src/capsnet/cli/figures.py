@@ -25,8 +25,6 @@ def figures(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
     checkpoint, model = read_checkpoint(config)
 
-    import torch
-
     from capsnet.analysis.figures import gallery
     from capsnet.analysis.observations import observe
     from capsnet.analysis.routing import routing_health
@@ -35,10 +33,10 @@ def figures(config: DictConfig) -> None:
     data = choose_data(config, checkpoint, for_shipped=SampleDataModule)
     split, skipped = choose_images(config, data, checkpoint)
     output = output_folder(config.output)
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
     seen = observe(model, split, checkpoint.description.class_names, data.batch_size)
     label = _label(config.example_class, seen)
-    chosen = gallery(seen, routing_health(model, split), _history(config, checkpoint), label)
+    health = routing_health(model, split, batch_size=data.batch_size)
+    chosen = gallery(seen, health, _history(config, checkpoint), label)
     for name, draw in chosen.items():
         write_atomically(output / f"{name}.png", draw().png())
     print(f"Drew {len(seen):,} images (split={config.split}) into {output}:")

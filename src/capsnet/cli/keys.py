@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.errors import InputError
-from capsnet.settings import flatten
+from capsnet.settings import flatten, is_below
 
 log = logging.getLogger(__name__)
 
@@ -54,19 +55,30 @@ def check_added_keys(config: DictConfig, command: str) -> None:
     unread += [f"paths.{key}" for key in raw.get("paths", ()) if key not in declared.paths]
     references = re.findall(r"\$\{(?:[\w.]+:)?([\w.]+)", f"{raw} {_hydra_settings()}")
     leaves = dict(flatten(raw))
-    keys = [key for key in leaves if _is_below(key, unread)]
-    keys = [key for key in keys if not _is_below(key, references)]
+    keys = [key for key in leaves if is_below(key, unread)]
+    keys = [key for key in keys if not is_below(key, references)]
     if config.get("resume"):  # the run's first command has been through this
         typed = [line.partition("=")[0].lstrip("+") for line in HydraConfig.get().overrides.task]
-        keys = [key for key in keys if _is_below(key, typed)]
+        keys = [key for key in keys if is_below(key, typed)]
 
-    real = [key for key in leaves if not _is_below(key, [*unread, "logger"])]
+    real = [key for key in leaves if not is_below(key, [*unread, "logger"])]
     real = [key for key in real if not key.endswith("_")] + sorted(GROUPS & set(raw))
     for key in keys:
         if meant := _look_alike(key, real):
             raise InputError(f"Nothing reads {key}. The setting is {meant}, with no + before it.")
     for key in keys:
         log.warning(f"Nothing reads {key}, so it changes nothing. It is only kept as a tag.")
+
+
+def require_choice(given: Override) -> None:
+    """Hydra answers a group's value that is no name, such as null or 1, with a traceback."""
+    group = CONF / given.key_or_group
+    if not group.is_dir() or given.is_delete():
+        return
+    values = given.sweep_iterator() if given.is_discrete_sweep() else [given.value()]
+    if any(value is None or isinstance(value, int | float) for value in values):
+        choices = ", ".join(sorted(path.stem for path in group.glob("*.yaml")))
+        raise InputError(f"{given.input_line} names no {group.name}. Choose from {choices}.")
 
 
 def _look_alike(key: str, real: list[str]) -> str | None:
@@ -87,7 +99,3 @@ def _rank(key: str) -> tuple[bool, int, bool]:
 def _hydra_settings() -> object:
     """They may refer to a key too, as in `hydra.run.dir=outputs/${name}`."""
     return OmegaConf.to_container(HydraConfig.instance().cfg)
-
-
-def _is_below(key: str, others: list[str]) -> bool:
-    return any(key == other or key.startswith(f"{other}.") for other in others)

@@ -1,16 +1,18 @@
 """`resume=RUN`: running a run folder's stored config in place of the defaults."""
 
-import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import QuotedString
-from omegaconf import OmegaConf
-from yaml import YAMLError
+from omegaconf import DictConfig, read_write
 
-from capsnet.cli.command import CONF, override, read_overrides
+from capsnet.cli.command import CONF, read_overrides
+from capsnet.cli.quoting import command_line, override, path_override
 from capsnet.errors import InputError
+from capsnet.training.launch import slurm
 from capsnet.training.launch.run_folder import RunFolder
 
 
@@ -30,11 +32,8 @@ def prepare_resume() -> bool:
             f"{folder.path} is not a run folder: it has no .hydra/config.yaml. "
             "Give resume= the folder that the run printed."
         )
-    try:
-        stored, first_overrides = OmegaConf.load(folder.config), folder.read_overrides()
-    except YAMLError as error:
-        raise InputError(f"The config in {folder.config.parent} is damaged: {error}") from error
-    ConfigStore.instance().store("stored_run", stored)
+    first_overrides = folder.read_overrides()
+    ConfigStore.instance().store("stored_run", folder.read_config())
 
     kept = []
     for each in overrides:
@@ -56,6 +55,15 @@ def prepare_resume() -> bool:
     return True
 
 
+def resume_if_requeued(config: DictConfig) -> None:
+    """A job that SLURM starts again repeats its command. Point that at the run that it began."""
+    hydra: Any = HydraConfig.get()
+    run = slurm.run_before_requeue(RunFolder(config.paths.run_dir), list(hydra.overrides.task))
+    if run is not None and not config.resume:
+        with read_write(hydra):
+            hydra.run.dir = hydra.runtime.output_dir = config.resume = str(run.path)
+
+
 def resume_command(folder: RunFolder) -> str:
     script = Path(sys.argv[0])
     if script.suffix != ".py":
@@ -64,6 +72,4 @@ def resume_command(folder: RunFolder) -> str:
         program = [sys.executable, "-m", "capsnet.cli.train"]
     else:
         program = [sys.executable, str(script)]
-    path = str(folder.path)
-    plain = path.isascii() and shlex.quote(path) == path and not {",", "="} & set(path)
-    return shlex.join([*program, f"resume={path}" if plain else override("resume", path)])
+    return command_line(*program, path_override("resume", folder.path))

@@ -22,7 +22,8 @@ def compare(config: DictConfig) -> None:
     paths = list(config.ckpt_path) if OmegaConf.is_list(config.ckpt_path) else [config.ckpt_path]
     if not paths:
         raise InputError("ckpt_path is an empty list. Name a checkpoint or a run folder.")
-    each = (DictConfig({"ckpt_path": path, "trust_code": config.trust_code}) for path in paths)
+    shared = {"trust_code": config.trust_code, "device": config.device}
+    each = (OmegaConf.create({"ckpt_path": path} | shared) for path in paths)
     models = dict(zip(_names(paths), map(read_checkpoint, each), strict=True))
 
     import torch
@@ -43,7 +44,6 @@ def compare(config: DictConfig) -> None:
         seen = int(torch.isin(split.fingerprints(), checkpoint.description.fingerprints).sum())
         overlap = f", of which {seen:,} were in its training or validation set" if seen else ""
         print(f"Scoring {name} on {len(split):,} images (split={config.split}){overlap}.")
-        model.to("cuda" if torch.cuda.is_available() else "cpu")
         classes = len(checkpoint.description.class_names)
         curves[name] = robustness(model, split, classes, data.batch_size)
 

@@ -1,9 +1,11 @@
 """`--multirun`: each job as a run of its own, and the sweep's outcome."""
 
 import logging
-import shlex
+import os
+import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,15 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from capsnet.cli.command import fail, override
+from capsnet.cli.command import fail
+from capsnet.cli.quoting import command_line, override
+from capsnet.errors import InputError
 from capsnet.training.launch import signals
 from capsnet.training.launch.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
+
+PROGRAM = [sys.executable, "-m", "capsnet.cli.train"]
 
 
 def run_job(config: DictConfig) -> float | None:
@@ -31,37 +37,59 @@ def run_job(config: DictConfig) -> float | None:
     hydra = HydraConfig.get()
     folder = RunFolder(hydra.runtime.output_dir)
     flags = {"main": "--config-path", "command-line": "--config-dir"}
-    command = [sys.executable, "-m", "capsnet.cli.train", f"--config-name={hydra.job.config_name}"]
+    command = [*PROGRAM, f"--config-name={hydra.job.config_name}"]
     command += [
         f"{flags[source.provider]}={source.path}"
         for source in hydra.runtime.config_sources
         if source.provider in flags
     ]
     command += [each for each in hydra.overrides.hydra if each.startswith("hydra.searchpath=")]
-    command += [*hydra.overrides.task, "hydra.mode=RUN", override("hydra.run.dir", folder.path)]
+    overrides = list(hydra.overrides.task)
+    # A sweep refuses a folder that holds runs, so its job finds one only after a requeue.
+    if folder.was_started_with(overrides) and folder.has_results:
+        command = [*PROGRAM, override("resume", folder.path)]
+    else:
+        command += [*overrides, "hydra.mode=RUN", override("hydra.run.dir", folder.path)]
 
+    code, error = _wait_for(command)
+    if code == 0:
+        return folder.read_metrics().get("val/accuracy")
+    with suppress(InputError), folder.locked():  # another run's folder stays as it is
+        if not folder.config.exists():  # refused before it started, but the report should show it
+            folder.save_config(config, hydra, overrides)
+        if folder.was_started_with(overrides):
+            error = error or folder.read_record().get("error") or f"Exit code {code}"
+            folder.update_record(status="failed", error=error)
+    log.error(f"Job {hydra.job.num} failed ({' '.join(overrides)}). The sweep goes on.")
+    if hydra.job.num + 1 == hydra.sweeper.get("n_trials") and not _finished(folder.path.parent):
+        fail("Every trial failed, for the reasons above.")  # Optuna would end in a traceback
+    return None
+
+
+def _wait_for(command: Sequence[str]) -> tuple[int, str | None]:
+    """A job's exit code and its error. On a signal, the job saves and this process exits."""
     if signals.received:  # a launcher's worker may be handed another job
         sys.exit(128 + signals.received)
-    error = None
+    # submitit's, which requeues a job that is pre-empted or out of time.
+    warning = signals.STOPS.get("SIGUSR2", 0)
+    requeue = signal.getsignal(warning) if "SUBMITIT_FOLDER" in os.environ else None
+    error, heard = None, set()
+
+    def forward(number: int) -> None:
+        heard.add(number)
+        signals.pass_on(job, number)
+
     with subprocess.Popen(command, stderr=subprocess.PIPE, errors="replace") as job:
-        signals.listen(forward=job.send_signal)
+        signals.listen(forward)
         for line in job.stderr or ():  # shown at once, and its message is kept for the report
             sys.stderr.write(line)
             if line.startswith("Error: "):
                 error = line.removeprefix("Error: ").strip()
+    if warning in heard and callable(requeue):  # only now, since it ends the job
+        requeue(warning, None)
     if signals.received:
         sys.exit(128 + signals.received)
-    if job.returncode == 0:
-        return folder.read_metrics().get("val/accuracy")
-
-    if not folder.config.exists():  # refused before it started, but the report should show it
-        folder.save_config(config, hydra, list(hydra.overrides.task))
-    error = error or folder.read_record().get("error") or f"Exit code {job.returncode}"
-    folder.update_record(status="failed", error=error)
-    log.error(f"Job {hydra.job.num} failed ({' '.join(hydra.overrides.task)}). The sweep goes on.")
-    if hydra.job.num + 1 == hydra.sweeper.get("n_trials") and not _finished(folder.path.parent):
-        fail("Every trial failed, for the reasons above.")  # Optuna would end in a traceback
-    return None
+    return job.returncode, error
 
 
 def _finished(sweep: Path) -> list[RunFolder]:
@@ -76,7 +104,7 @@ def _stop_workers(number: int) -> None:
             if "capsnet.cli.train" in process.cmdline():
                 jobs.append(process)
             else:
-                process.send_signal(number)
+                signals.pass_on(process, number)
     psutil.wait_procs(jobs)
     sys.exit(128 + number)
 
@@ -98,8 +126,9 @@ class SweepOutcome(Callback):
             assert isinstance(best, dict)
             overrides = [f"{key}={value}" for key, value in best["best_params"].items()]
             print(f"Best validation accuracy: {best['best_value']:.2%}")
-            print(f"Best overrides: {shlex.join(overrides)}")
-        print(f"Tabulate the sweep with: capsnet-report {shlex.quote(override('input', folder))}")
+            print(f"Best overrides: {command_line(*overrides)}")
+        report = command_line("capsnet-report", override("input", folder))
+        print(f"Tabulate the sweep with: {report}")
         if failed := [run for run in runs if run.read_record().get("status") != "finished"]:
             fail(
                 f"{len(failed)} of {len(runs)} jobs failed: "

@@ -1,7 +1,7 @@
 """`capsnet-train`: train a model, then test its best checkpoint."""
 
 import logging
-import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,20 +12,23 @@ from omegaconf import DictConfig
 
 from capsnet.cli.command import fail, run_command, short_errors
 from capsnet.cli.keys import check_added_keys
-from capsnet.cli.resume import prepare_resume, resume_command
+from capsnet.cli.quoting import command_line
+from capsnet.cli.resume import prepare_resume, resume_command, resume_if_requeued
 from capsnet.cli.sweep import run_job
 from capsnet.errors import DivergedError
-from capsnet.training.launch import signals
+from capsnet.training.launch import signals, slurm
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.process import keep_freed_memory, quick_imports
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
 from capsnet.training.launch.run_folder import RunFolder
+from capsnet.training.launch.streams import outlive_readers
 
 log = logging.getLogger(__name__)
 
 
 @short_errors
 def main() -> None:
+    outlive_readers()
     # A sweep and a resume have their own rules for which keys to check.
     run_command(train, "resume" if prepare_resume() else "train", check_keys=False)
 
@@ -41,8 +44,13 @@ def train(config: DictConfig) -> float | None:
     else:
         become_launcher()
         check_added_keys(config, "train")
+    # The stored config must find the data from any folder and without the environment.
+    config.paths.data_dir = _absolute(config.paths.data_dir)
+    if config.data.get("path"):
+        config.data.path = _absolute(config.data.path)
+    resume_if_requeued(config)
     folder = RunFolder(config.paths.run_dir)
-    if config.resume and len(hydra.overrides.task) == 1 and _is_finished(folder):
+    if config.resume and _is_finished(folder) and not folder.changed_keys(config):
         unless = ", unless it stopped early" if config.callbacks.get("early_stopping") else ""
         log.info(f"This run has finished. A larger trainer.max_epochs trains it on{unless}.")
         _summarise(folder, folder.read_metrics())
@@ -55,6 +63,8 @@ def train(config: DictConfig) -> float | None:
         if isinstance(error, DivergedError):
             raise
         log.info(f"\n{error}, and saved. Continue with:\n  {resume_command(folder)}")
+        if error.name == "SIGUSR1":  # as in Lightning
+            slurm.requeue()
         sys.exit(error.exit_code)
     return None
 
@@ -67,21 +77,11 @@ def _train(config: DictConfig, folder: RunFolder) -> None:
 
     keep_freed_memory()
     quieten_lightning()
-    # The stored config must find the data from any folder and without the environment.
-    config.paths.data_dir = _absolute(config.paths.data_dir)
-    if config.data.get("path"):
-        config.data.path = _absolute(config.data.path)
     try:
         experiment, metrics = run(config)
     except MisconfigurationException as error:
         fail(str(error))
-    except RuntimeError as error:
-        if str(error).startswith("Early stopping conditioned on"):  # a misspelt monitor
-            fail(str(error))
-        raise
     if experiment.trainer.is_global_zero:
-        if experiment.diagnosis:
-            log.warning(experiment.diagnosis)
         _summarise(folder, metrics)
 
 
@@ -110,10 +110,11 @@ def _summarise(folder: RunFolder, metrics: Mapping[str, float]) -> None:
     lines.append(f"Run folder:           {folder.path}")
     if folder.tensorboard.exists():
         # By its path, since `make` runs us from an environment that is not activated.
-        program = Path(sys.executable).with_name("tensorboard")
-        command = [str(program) if program.exists() else program.name, "--logdir", str(folder.path)]
-        lines.append(f"See more:             {shlex.join(command)}")
+        program = shutil.which("tensorboard", path=Path(sys.executable).parent) or "tensorboard"
+        lines.append(f"See more:             {command_line(program, '--logdir', str(folder.path))}")
     log.info("\n".join(lines))
+    for warning in folder.read_record().get("warnings", []):
+        log.warning(f"Warning: {warning}")
 
 
 if __name__ == "__main__":

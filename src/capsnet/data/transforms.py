@@ -92,7 +92,9 @@ class Augmentation:
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
         """Augment images [B,C,H,W] as decided by draws [B,draws], which are uniform in [0, 1)."""
-        amounts = (0.5 + torch.special.ndtri(draws) / 6).clamp(0, 0.9999) if self.normal else draws
+        amounts = draws
+        if self.normal:  # by erfinv, since MPS has no ndtri
+            amounts = (0.5 + math.sqrt(2) * (2 * draws - 1).erfinv() / 6).clamp(0, 0.9999)
         if self.rotate or self.stretch or self.shear or self.squeeze:
             angle, x, y, slant, *extra = (2 * amounts[:, 2:] - 1).unbind(dim=1)
             scale_x, scale_y = 1 + self.stretch * x, 1 + self.stretch * y

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from capsnet.errors import InputError
 from capsnet.models import Output
 
+OPSET = 18  # torch's default rises from release to release, and leaves older runtimes behind
 TOLERANCE = 1e-3
 CHECKED_BATCHES = (1, 77)  # neither is the size that is traced
 
@@ -27,6 +28,7 @@ def to_onnx(model: nn.Module, image_shape: Sequence[int], metadata: Mapping[str,
             input_names=["images"],
             output_names=Output._fields,
             dynamic_shapes=({0: torch.export.Dim("batch")},),
+            opset_version=OPSET,
             dynamo=True,
             verbose=False,
         )

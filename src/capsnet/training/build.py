@@ -18,8 +18,8 @@ from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
 from capsnet.models.running import can_decode
 from capsnet.training.callbacks.defaults import lacking
-from capsnet.training.callbacks.final_validation import FinalValidation
 from capsnet.training.callbacks.health import HealthCheck
+from capsnet.training.callbacks.monitors import mode_for
 from capsnet.training.callbacks.progress import EpochLines, ProgressBar
 from capsnet.training.callbacks.record import Record
 from capsnet.training.callbacks.stop_signals import StopSignals
@@ -31,13 +31,14 @@ T = TypeVar("T")
 
 COMPILE_MODES = ["default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"]
 DEFAULT_MODULE = {"_target_": "capsnet.training.CapsuleModule"}  # for configs that name none
+WATCHERS = (".EarlyStopping", ".ModelCheckpoint", ".BestCheckpoint")
 
 
 def build_data(config: DictConfig) -> ImageDataModule:
     return _build("data", config.data, ImageDataModule)
 
 
-def build_module(config: DictConfig, data: ImageDataModule) -> CapsuleModule:
+def build_module(config: DictConfig, data: ImageDataModule, on_mps: bool = False) -> CapsuleModule:
     require_loss(loss := instantiate(config.loss))
     description = _describe(config, data, decoder=bool(loss.reconstruction_weight))
     model = description.build()
@@ -49,8 +50,10 @@ def build_module(config: DictConfig, data: ImageDataModule) -> CapsuleModule:
         model.compile(mode=None if config.compile is True else config.compile)
 
     optimizer = instantiate(config.optimizer, _convert_="all")
-    if config.trainer.gradient_clip_val and config.optimizer.get("fused"):
-        optimizer = partial(optimizer, fused=False)  # Lightning cannot clip it in mixed precision
+    # Lightning cannot clip a fused optimiser, and on MPS that ignores fp16's gradient scaler.
+    scaled = on_mps and str(config.trainer.precision) in ("16", "16-mixed")
+    if config.optimizer.get("fused") and (config.trainer.gradient_clip_val or scaled):
+        optimizer = partial(optimizer, fused=False)
     schedule = instantiate(config.schedule)
     endless = config.trainer.max_epochs == config.trainer.max_steps == -1
     try:  # once now, so that a bad value is refused before the run starts
@@ -84,11 +87,14 @@ def build_module(config: DictConfig, data: ImageDataModule) -> CapsuleModule:
 def build_callbacks(config: DictConfig) -> list[Callback]:
     """The config's, among those that every run has."""
     chosen = {name: each for name, each in config.callbacks.items() if each is not None}
-    callbacks = [_build(f"callbacks.{name!s}", each, Callback) for name, each in chosen.items()]
+    callbacks = [
+        _build(f"callbacks.{name!s}", each, Callback, **_mode(each, config))
+        for name, each in chosen.items()
+    ]
     has_bar = any(isinstance(each, lightning.ProgressBar) for each in callbacks)
     if config.trainer.enable_progress_bar and sys.stdout.isatty() and not has_bar:
         callbacks.append(ProgressBar())
-    ours = [FinalValidation(), Record(after_fit=True), HealthCheck(), EpochLines()]
+    ours = [Record(after_fit=True), HealthCheck(), EpochLines()]
     return [StopSignals(), *callbacks, *lacking(ours, callbacks)]
 
 
@@ -101,6 +107,16 @@ def build_loggers(config: DictConfig, start: Checkpoint | None) -> list[Logger]:
             purge = {"purge_step": start.contents["global_step"] + 1}
         loggers.append(_build(f"logger.{name}", each, Logger, **purge))  # type: ignore[type-abstract]
     return loggers
+
+
+def _mode(callback: object, config: DictConfig) -> dict[str, str]:
+    """Which way is better, for a callback that watches a metric. Lightning assumes the lower."""
+    if not (isinstance(callback, DictConfig) and callback.get("monitor")):
+        return {}
+    if "mode" not in callback and not str(callback.get("_target_")).endswith(WATCHERS):
+        return {}
+    terms = getattr(instantiate(config.loss), "terms", ())
+    return {"mode": mode_for(str(callback.monitor), callback.get("mode"), terms)}
 
 
 def _build(key: str, node: object, kind: type[T], **options: Any) -> T:

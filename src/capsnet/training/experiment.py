@@ -1,10 +1,12 @@
 """The objects of one run: building and checking them, fitting, and testing the best weights."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from lightning import Trainer, seed_everything
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from omegaconf import DictConfig
 
 from capsnet import lightning_internals as internals
@@ -16,12 +18,16 @@ from capsnet.training.build import build_callbacks, build_data, build_loggers, b
 from capsnet.training.callbacks import missing_callbacks
 from capsnet.training.callbacks.compatibility import require_supported
 from capsnet.training.callbacks.exact_resume import ExactResume, passed_threshold
+from capsnet.training.callbacks.final_validation import FinalValidation
 from capsnet.training.callbacks.health import HealthCheck
+from capsnet.training.callbacks.labels import Labels
+from capsnet.training.callbacks.monitors import not_logged, require_monitored
 from capsnet.training.callbacks.record import Record
 from capsnet.training.launch.devices import build_trainer
 from capsnet.training.launch.memory import require_room
 from capsnet.training.launch.run_folder import RunFolder
 from capsnet.training.module import CapsuleModule
+from capsnet.training.setting_types import require_types
 
 log = logging.getLogger(__name__)
 
@@ -34,39 +40,49 @@ class Experiment:
     module: CapsuleModule
     resuming: bool  # from the folder's last checkpoint,
     carried: Checkpoint | None = None  # or from this one, once `carry_over` has put it there
+    ended: str | None = None  # why a resume will train no further
 
     @classmethod
-    def build(cls, config: DictConfig) -> "Experiment":
-        """Build and check everything, and write nothing to the run folder."""
+    def build(cls, config: DictConfig, held: ExitStack | None = None) -> "Experiment":
+        """Build and check everything. The run folder gets only its lock, which goes in `held`."""
+        require_types(config)
         require_counts(0, seed=config.seed)
         require_between(0, 2**32 - 1, seed=config.seed)
         require_flags(test=config.test)
         if not config.callbacks.get("last"):
             raise InputError("A run needs callbacks.last, which saves it when it is stopped.")
         seed_everything(config.seed, verbose=False)
-        folder, same_folder = RunFolder(config.paths.run_dir), bool(config.resume)
+        folder = RunFolder(config.paths.run_dir)
         start = resuming.read_start(config, folder)
+        same_folder = start is not None and start.path == folder.last and bool(config.resume)
 
         loggers, callbacks = build_loggers(config, start), build_callbacks(config)
         trainer: Any = build_trainer(config.trainer, loggers, callbacks)
-        if not same_folder and trainer.is_global_zero:
+        if held is not None and trainer.is_global_zero:
+            held.enter_context(folder.locked())
+        if not config.resume and trainer.is_global_zero:
             folder.require_unused()
 
         data = build_data(config)
         require_room(config, data, trainer)
         data.check_training(trainer.world_size)
         _require_validation(config.trainer, len(data.splits.train) // data.batch_size)
-        module = build_module(config, data)
+        module = build_module(config, data, trainer.strategy.root_device.type == "mps")
         require_supported(callbacks, module)
-        _require_monitored(config.callbacks, module)
+        if all(map(_logs_nothing_of_its_own, [*module.modules(), *callbacks])):
+            require_monitored(callbacks, module.loss.terms)
         # Now, since a subclass's `configure_callbacks` may not ask for them.
         trainer.callbacks[:0] = missing_callbacks(module, trainer)
-        if start is not None:
-            assert module.description is not None
-            resuming.require_resumable(start, module.model, module.description, same_folder)
-            changed = resuming.changed_optimizer_settings(start, module.description)
-            trainer.callbacks.insert(0, ExactResume(changed))
-        return cls(folder, trainer, data, module, same_folder, None if same_folder else start)
+        trainer.callbacks += [labels := Labels(data.splits), FinalValidation()]
+        if start is None:
+            return cls(folder, trainer, data, module, resuming=False)
+        assert module.description is not None
+        resuming.require_resumable(start, module.model, module.description, labels, same_folder)
+        changed = resuming.changed_optimizer_settings(start, module.description)
+        trainer.callbacks.insert(0, ExactResume(changed))
+        if not same_folder:
+            return cls(folder, trainer, data, module, resuming=False, carried=start)
+        return cls(folder, trainer, data, module, True, ended=resuming.why_ended(start, trainer))
 
     @property
     def record(self) -> Record:
@@ -83,11 +99,18 @@ class Experiment:
 
     def fit(self) -> None:
         path = self.folder.last if self.resuming or self.carried else None
-        self.trainer.fit(self.module, datamodule=self.data, ckpt_path=path, weights_only=True)
+        try:
+            self.trainer.fit(self.module, datamodule=self.data, ckpt_path=path, weights_only=True)
+        except RuntimeError as error:
+            logged = self.trainer.callback_metrics
+            for each in self.trainer.early_stopping_callbacks:
+                if each.monitor not in logged and f"`{each.monitor}`" in str(error):
+                    raise not_logged(each, list(logged)) from error
+            raise
         stopping = self.trainer.early_stopping_callback
         if stopping is None or stopping.stopping_threshold is None:
             return
-        if self.trainer.is_global_zero and not passed_threshold(stopping, self.trainer):
+        if self.trainer.is_global_zero and not passed_threshold(stopping, self.record.results):
             log.warning(
                 f"{stopping.monitor} never passed {stopping.stopping_threshold}, so this run is "
                 "not matched with those that did. Train longer, or choose an easier "
@@ -96,7 +119,8 @@ class Experiment:
 
     def test_best(self, test: bool = True) -> dict[str, float]:
         """Leave the best weights in the model, test them once, and return the run's metrics."""
-        trainer, module, record = self.trainer, self.module, self.record
+        trainer: Any = self.trainer
+        module, record = self.module, self.record
         epochs = internals.batches_ever(trainer) / trainer.num_training_batches
         metrics = {name: value for name, value in record.results.items() if "train/" in name} | {
             "train/seconds": record.stopwatch.seconds,
@@ -107,6 +131,8 @@ class Experiment:
         if trainer.is_global_zero and self.folder.best.exists():
             checkpoint = Checkpoint.read(self.folder.best)
             best = checkpoint.contents["state_dict"], checkpoint.contents["results"]
+        elif trainer.is_global_zero and trainer.global_step and not trainer.fast_dev_run:
+            log.warning(f"There is no {self.folder.best}, so the results are the last weights'.")
         # Sent to the other ranks, whose machines may not see this folder.
         if best := trainer.strategy.broadcast(best):
             module.load_state_dict(best[0])
@@ -128,12 +154,7 @@ def _require_validation(config: DictConfig, batches: int) -> None:
         )
 
 
-def _require_monitored(callbacks: DictConfig, module: CapsuleModule) -> None:
-    """Lightning would train for an epoch before it missed a loss term."""
-    for name, callback in callbacks.items():
-        term = str((callback or {}).get("monitor")).removeprefix("val/")
-        if term in ("margin", "reconstruction") and term not in module.loss.terms:
-            raise InputError(
-                f"This run's loss has no {term} term to watch. "
-                f"Set callbacks.{name!s}.monitor=val/loss."
-            )
+def _logs_nothing_of_its_own(part: object) -> bool:
+    """Whether all that it can log is known before the run."""
+    ours = type(part).__module__.startswith(("capsnet.", "torch"))
+    return ours or type(part) in (EarlyStopping, ModelCheckpoint)

@@ -4,12 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from omegaconf import DictConfig, OmegaConf
+from lightning.pytorch.callbacks import EarlyStopping, Timer
+from omegaconf import DictConfig
 from torch import nn
 
 from capsnet import lightning_internals as internals
 from capsnet.checkpoint import Checkpoint, Description, write_checkpoint
 from capsnet.errors import InputError
+from capsnet.settings import flatten, is_below
+from capsnet.training.callbacks.exact_resume import stopped_early
+from capsnet.training.callbacks.labels import Labels
 from capsnet.training.launch.run_folder import RunFolder
 
 # Changing one of these would lose the run's place in its data, or its optimiser's state.
@@ -26,7 +30,8 @@ FIXED_IN_A_FOLDER = ["callbacks.best.monitor", "callbacks.best.mode", "callbacks
 
 
 def read_start(config: DictConfig, folder: RunFolder) -> Checkpoint | None:
-    if config.resume:  # a stored ckpt_path has then done its job
+    # A stored ckpt_path has done its job by the first save. Before that, the run starts over.
+    if config.resume and folder.has_results:
         path = folder.last
     elif config.get("ckpt_path") is not None:
         path = Path(str(config.ckpt_path)).expanduser()
@@ -43,7 +48,7 @@ def read_start(config: DictConfig, folder: RunFolder) -> Checkpoint | None:
 
 
 def require_resumable(
-    start: Checkpoint, model: nn.Module, now: Description, same_folder: bool
+    start: Checkpoint, model: nn.Module, now: Description, labels: Labels, same_folder: bool
 ) -> None:
     before = start.description
     fix = "Keep the run's settings, or start a new run."
@@ -52,9 +57,12 @@ def require_resumable(
     start.require_fit(model, fix)
     if not torch.equal(before.fingerprints, now.fingerprints):
         raise InputError(f"The training images are not those of {start.path}. {fix}")
-    configs = [OmegaConf.create(each.config) for each in (before, now)]
-    for key in FIXED + FIXED_IN_A_FOLDER * same_folder:
-        old, new = (OmegaConf.select(each, key) for each in configs)
+    if before.class_names != now.class_names or labels.differ_from(start.contents):
+        raise InputError(f"The labels or class names are not those of {start.path}. {fix}")
+    configs = [dict(flatten(each.config)) for each in (before, now)]
+    fixed = FIXED + FIXED_IN_A_FOLDER * same_folder
+    for key in filter(lambda key: is_below(key, fixed), configs[0] | configs[1]):
+        old, new = (each.get(key, "None") for each in configs)
         if old != new:
             raise InputError(f"A resume cannot change {key} from {old} to {new}. {fix}")
     step, epoch = start.contents["global_step"], start.contents["epoch"]
@@ -65,6 +73,23 @@ def require_resumable(
             continue
         if (new != old and new < reached) or (not same_folder and new <= done[key]):
             raise InputError(f"trainer.{key}={new}, but the run has reached {reached}. Raise it.")
+
+
+def why_ended(start: Checkpoint, trainer: Any) -> str | None:
+    """What keeps this trainer from taking another step after `start`, if anything does."""
+    contents = start.contents
+    for each in trainer.callbacks:
+        if isinstance(each, EarlyStopping | Timer) and each.state_key in contents["callbacks"]:
+            each.load_state_dict(contents["callbacks"][each.state_key])
+        if isinstance(each, EarlyStopping) and stopped_early(each, contents["results"]):
+            return "has stopped early"
+        if isinstance(each, Timer) and (left := each.time_remaining()) is not None and left <= 0:
+            return "has used up trainer.max_time"
+    done = {"max_epochs": internals.epochs_done(contents), "max_steps": contents["global_step"]}
+    for key, count in done.items():
+        if (limit := getattr(trainer, key)) is not None and 0 <= limit <= count:
+            return f"has reached trainer.{key}={limit}"
+    return None
 
 
 def changed_optimizer_settings(start: Checkpoint, now: Description) -> set[str]:

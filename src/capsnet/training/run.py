@@ -1,7 +1,7 @@
 """One training run, from its config to its metrics, with a record of how it went."""
 
 import logging
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,31 @@ from lightning import Callback, LightningModule, Trainer
 from omegaconf import DictConfig
 from torch.optim import Optimizer
 
-from capsnet.errors import DivergedError
+from capsnet.devices import allow_tf32, keep_to_cpu_quota
+from capsnet.errors import DivergedError, InputError
+from capsnet.lightning_internals import skip_destroy_at_exit
 from capsnet.training.callbacks.stop_signals import StopSignals
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
 from capsnet.training.launch.provenance import describe_launch
-from capsnet.training.launch.ranks import wait_for_ranks
+from capsnet.training.launch.ranks import leave_together, watching_ranks
+from capsnet.training.verdict import warnings_of_data, warnings_of_outcome
 
 log = logging.getLogger(__name__)
 
 
 def run(config: DictConfig) -> tuple[Experiment, dict[str, float]]:
     """Train, then test the best checkpoint. Only the first rank writes."""
-    experiment = Experiment.build(config)
+    with ExitStack() as held:
+        experiment = Experiment.build(config, held)
+        if config.resume:
+            _require_effect(experiment, config)
+        allow_tf32(config.get("tf32"))
+        keep_to_cpu_quota(experiment.trainer.num_devices)
+        return experiment, _carry_out(experiment, config)
+
+
+def _carry_out(experiment: Experiment, config: DictConfig) -> dict[str, float]:
     trainer, folder = experiment.trainer, experiment.folder
     recorder = _OnceRanksHaveStarted(experiment, config)
     callbacks = trainer.callbacks  # type: ignore[attr-defined]
@@ -32,21 +44,33 @@ def run(config: DictConfig) -> tuple[Experiment, dict[str, float]]:
     if trainer.num_nodes > 1:
         log.info(f"Waiting for all {trainer.num_nodes} nodes to connect.")
     try:
-        experiment.fit()
-        metrics = experiment.test_best(config.test)
+        with watching_ranks(trainer, recorder.record_end):
+            experiment.fit()
+            metrics = experiment.test_best(config.test)
         if trainer.is_global_zero:
+            warnings = recorder.warnings + warnings_of_outcome(experiment, metrics)
             folder.write_metrics(metrics)
-            folder.update_record(status="finished")
+            folder.update_record(status="finished", warnings=warnings)
     except Exception as error:
-        if recorder.done:
-            status = "stopped" if isinstance(error, signals.StoppedError) else "failed"
-            with suppress(OSError):  # the disk may be what failed
-                folder.update_record(status=status, error=str(error))
+        recorder.record_end(error)
         if isinstance(error, signals.StoppedError | DivergedError):
-            wait_for_ranks(trainer)
+            leave_together(trainer)
+        else:
+            skip_destroy_at_exit()
         raise
-    wait_for_ranks(trainer)
-    return experiment, metrics
+    leave_together(trainer)
+    return metrics
+
+
+def _require_effect(experiment: Experiment, config: DictConfig) -> None:
+    """Or the record of a run that trains no further would name settings that it never had."""
+    changed = experiment.folder.changed_keys(config)
+    changed = [key for key in changed if not (key == "test" and config.test)]
+    if changed and experiment.ended:
+        raise InputError(
+            f"{', '.join(changed)} would change nothing, since this run {experiment.ended}. "
+            "Start a new run for other settings, or score this one with capsnet-evaluate."
+        )
 
 
 class _OnceRanksHaveStarted(Callback):
@@ -54,11 +78,21 @@ class _OnceRanksHaveStarted(Callback):
 
     def __init__(self, experiment: Experiment, config: DictConfig) -> None:
         self.experiment, self.config, self.done = experiment, config, False
+        self.warnings: list[str] = []
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if trainer.is_global_zero and not self.done:
             _begin(self.experiment, self.config)
             self.done = True
+            self.warnings = warnings_of_data(self.experiment, self.config.test)
+            for warning in self.warnings:  # now, in time to stop the run, and again at its end
+                log.warning(f"Warning: {warning}")
+
+    def record_end(self, error: Exception) -> None:
+        if self.done:
+            status = "stopped" if isinstance(error, signals.StoppedError) else "failed"
+            with suppress(OSError):  # the disk may be what failed
+                self.experiment.folder.update_record(status=status, error=str(error))
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         asked: Any = self.experiment.module.make_optimizer
@@ -76,14 +110,19 @@ def _made_by(make: partial, optimizer: Optimizer) -> bool:
 def _begin(experiment: Experiment, config: DictConfig) -> None:
     folder, trainer, hydra = experiment.folder, experiment.trainer, HydraConfig.get()
     overrides = [each for each in hydra.overrides.task if not each.startswith("resume=")]
-    if experiment.resuming:
-        overrides = folder.read_overrides() + overrides
+    launches = [describe_launch(trainer)]
+    if config.resume:
+        launches[:0] = folder.read_record().get("launches", [])
+        if not folder.was_started_with(overrides):  # as a requeued job repeats them
+            overrides[:0] = folder.read_overrides()
+    folder.update_record(
+        status="running", error=None, warnings=[], seed=config.seed, launches=launches
+    )
     stored = config.copy()
     stored.resume = None
-    folder.save_config(stored, hydra, overrides)
+    # A resume knows nothing of the groups that were first chosen.
+    folder.save_config(stored, None if config.resume else hydra, overrides)
     experiment.carry_over()
-    launches = [*folder.read_record().get("launches", []), describe_launch(trainer)]
-    folder.update_record(status="running", error=None, seed=config.seed, launches=launches)
 
     file = logging.FileHandler(folder.log, encoding="utf-8")
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

@@ -1,6 +1,6 @@
 """Putting right what Lightning loses or overwrites when it resumes a run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -44,7 +44,8 @@ class ExactResume(Callback):
         if internals.resumed_at_epoch_end(trainer):
             # With max_steps set, Lightning ends the saved epoch again, and would count it twice.
             internals.count_epochs(trainer, -1)
-        if any(_has_ended(each, trainer) for each in trainer.early_stopping_callbacks):
+        results = Record.of(trainer).results
+        if any(stopped_early(each, results) for each in trainer.early_stopping_callbacks):
             trainer.should_stop = True  # Lightning does not store that it had decided to stop
 
     def on_train_batch_start(self, trainer: Any, *_: Any, **__: Any) -> None:
@@ -53,12 +54,12 @@ class ExactResume(Callback):
                 each.on_train_epoch_start(trainer)
 
 
-def passed_threshold(stopping: EarlyStopping, trainer: Trainer) -> bool:
-    goal, last = stopping.stopping_threshold, Record.of(trainer).results.get(stopping.monitor)
+def passed_threshold(stopping: EarlyStopping, results: Mapping[str, float]) -> bool:
+    goal, last = stopping.stopping_threshold, results.get(stopping.monitor)
     if goal is None or last is None:
         return False
     return bool(stopping.monitor_op(torch.tensor(last), torch.tensor(goal)))
 
 
-def _has_ended(stopping: EarlyStopping, trainer: Trainer) -> bool:
-    return passed_threshold(stopping, trainer) or stopping.wait_count >= max(stopping.patience, 1)
+def stopped_early(stopping: EarlyStopping, results: Mapping[str, float]) -> bool:
+    return passed_threshold(stopping, results) or stopping.wait_count >= max(stopping.patience, 1)

@@ -16,13 +16,15 @@ from lightning.pytorch.plugins.environments import (
 )
 from omegaconf import DictConfig
 
-from capsnet.errors import InputError, require_counts
+from capsnet.devices import require_usable
+from capsnet.errors import InputError
 from capsnet.training.checkpoint_io import AtomicCheckpointIO
+from capsnet.training.launch import slurm
 
 
 def build_trainer(config: DictConfig, loggers: list[Logger], callbacks: list[Callback]) -> Trainer:
     _require_gpus(config.accelerator, config.devices)
-    require_counts(accumulate_grad_batches=config.accumulate_grad_batches)
+    _require_intervals(config)
     if any(word in str(config.strategy) for word in ("spawn", "fork", "notebook")):
         raise InputError(f"trainer.strategy={config.strategy} is not supported. Use ddp.")
     make = instantiate(config, _partial_=True, _convert_="all")
@@ -42,6 +44,10 @@ def build_trainer(config: DictConfig, loggers: list[Logger], callbacks: list[Cal
     except (TypeError, ValueError) as error:
         raise InputError(f"A trainer setting is wrong: {error}") from error
     _require_launched(trainer)
+    require_usable(trainer.strategy.root_device, "trainer=cpu")
+    on_mps = trainer.strategy.root_device.type == "mps"
+    if on_mps and trainer.precision == "16-mixed" and torch.__version__ < "2.8":
+        raise InputError("On MPS, 16-mixed needs torch 2.8 or later. Upgrade it, or use 32-true.")
     if trainer.world_size > 1 and not isinstance(config.val_check_interval, int | float | None):
         raise InputError("Devices keep their own time. Give trainer.val_check_interval in batches.")
     return trainer
@@ -54,10 +60,28 @@ def _plugins(chosen: Any) -> list[Any]:
         plugins.append(AtomicCheckpointIO())
     has_cluster = any(isinstance(each, ClusterEnvironment) for each in plugins)
     if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect() and not has_cluster:
-        # In a one-task job nobody else starts the ranks, and Lightning would train on one's data.
-        alone = int(os.environ["SLURM_NTASKS"]) == 1
-        plugins.append(LightningEnvironment() if alone else SLURMEnvironment(auto_requeue=False))
+        plugins.append(_slurm_environment())
     return plugins
+
+
+def _slurm_environment() -> ClusterEnvironment:
+    # Nobody else starts the ranks, and Lightning would wait for them or train on one's data.
+    if slurm.started_tasks() == 1:
+        return LightningEnvironment()
+    try:
+        return SLURMEnvironment(auto_requeue=False)  # signals have one owner
+    except RuntimeError as error:  # --ntasks, where it needs --ntasks-per-node
+        raise InputError(str(error)) from error
+
+
+def _require_intervals(config: DictConfig) -> None:
+    """Lightning divides by these, some only after an epoch."""
+    for key in "accumulate_grad_batches", "check_val_every_n_epoch", "val_check_interval":
+        if isinstance(config[key], int | float) and config[key] <= 0:
+            raise InputError(
+                f"trainer.{key} must be more than 0, not {config[key]}."
+                + " To skip validation, set trainer.limit_val_batches=0." * ("val" in key)
+            )
 
 
 def _require_launched(trainer: Trainer) -> None:
@@ -66,12 +90,23 @@ def _require_launched(trainer: Trainer) -> None:
     if TorchElasticEnvironment.detect():
         launched = int(os.environ["WORLD_SIZE"])
     elif SLURMEnvironment.detect():
-        launched = int(os.environ["SLURM_NTASKS"])
+        launched = slurm.started_tasks()
     if launched not in (1, trainer.num_nodes * trainer.num_devices):
         raise InputError(
             f"{launched} processes were launched, but trainer.num_nodes={trainer.num_nodes} and "
             f"trainer.devices={trainer.num_devices}. Set them so that their product is {launched}."
         )
+    if launched == 1 and trainer.num_nodes > 1 and slurm.job_id() and "NODE_RANK" not in os.environ:
+        raise InputError(
+            "This process would wait for the other nodes for ever, since nothing has started "
+            "theirs. Put srun before the command, with --ntasks-per-node equal to trainer.devices."
+        )
+    cluster = getattr(trainer.strategy, "cluster_environment", None)
+    try:
+        if cluster is not None:
+            cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
 def _require_gpus(accelerator: str, devices: object) -> None:

@@ -11,6 +11,7 @@ HARMLESS = [
     ".*smaller than the logging interval",  # the last batch of an epoch is always logged
     ".*It is recommended to use `self.log.*sync_dist=True",  # the values are already reduced
     ".*it is recommended to use `Trainer.devices=1",  # evaluation shares are not padded
+    ".*The `srun` command is available",  # without it, we start the ranks
 ]
 ROUTINE = re.compile(
     r"\w+ available: |💡|Using \w+ Automatic Mixed|`Trainer(\.fit` stopped|\(.*was configured)"

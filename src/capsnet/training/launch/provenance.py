@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from capsnet.training.launch import slurm
+
 if TYPE_CHECKING:
     from lightning import Trainer
 
@@ -48,6 +50,7 @@ def describe_launch(trainer: "Trainer") -> dict[str, Any]:
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": git_commit(),
+        "slurm_job": slurm.job_id(),
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         "hardware": {
             "platform": platform.platform(),

@@ -1,20 +1,25 @@
-"""Making sure that no rank outlives its run."""
+"""Making sure that no rank outlives its run, or waits for one that has ended."""
 
 import ctypes
 import os
 import signal
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import psutil
 
-from capsnet.lightning_internals import launched_ranks
+from capsnet.errors import InputError
+from capsnet.lightning_internals import before_killing_ranks, launched_ranks
 
 if TYPE_CHECKING:
     from lightning import Trainer
 
 PR_SET_PDEATHSIG = 1  # from Linux's prctl.h
 LAUNCHER = "CAPSNET_LAUNCHER_PID"
+SECONDS_TO_EXIT = 3  # between a rank closing its connections and its process ending
 
 
 def become_launcher() -> None:
@@ -38,7 +43,54 @@ def _has_ended(pid: int) -> bool:
         return True
 
 
-def wait_for_ranks(trainer: "Trainer") -> None:
-    """Wait for the processes that Lightning started, once they have nothing left to exchange."""
+def leave_together(trainer: "Trainer") -> None:
+    """Call on every rank, once they have nothing left to exchange.
+
+    Destroying an NCCL group is collective. Left to Lightning, the other ranks would wait in it at
+    exit, while the first one waited here for them.
+    """
+    import torch.distributed
+
+    if trainer.world_size > 1 and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
     for process in launched_ranks(trainer):
         process.wait()
+
+
+@contextmanager
+def watching_ranks(trainer: "Trainer", record: Callable[[Exception], None]) -> Iterator[None]:
+    """If a rank that this process started dies, `record` why, say so and end."""
+
+    def end_now() -> None:  # from another thread, while this one may wait for the dead for ever
+        error = _death(trainer, 0)
+        assert error is not None
+        record(error)
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        for process in launched_ranks(trainer):
+            process.kill()
+        os._exit(1)
+
+    with before_killing_ranks(end_now):
+        try:
+            yield
+        except RuntimeError as error:  # gloo's word for a lost connection
+            if death := _death(trainer, SECONDS_TO_EXIT):
+                raise death from error
+            raise
+
+
+def _death(trainer: "Trainer", seconds: float) -> InputError | None:
+    ranks = dict(enumerate(launched_ranks(trainer), start=trainer.global_rank + 1))
+    deadline = time.monotonic() + seconds
+    while not (codes := {rank: code for rank, each in ranks.items() if (code := each.poll())}):
+        if not ranks or time.monotonic() > deadline:
+            return None
+        time.sleep(0.05)
+    rank = min(codes, key=codes.__getitem__)  # one that was killed, before those that then failed
+    if (code := codes[rank]) > 0:
+        cause = f"ended with exit code {code}. Its own error, if it gave one, is above."
+    else:
+        cause = f"was killed by {signal.Signals(-code).name}."
+        if code == -signal.SIGKILL:
+            cause += " That usually means a lack of memory: use fewer devices or a smaller model."
+    return InputError(f"The process of rank {rank} {cause} resume= goes on from the last save.")

@@ -1,0 +1,85 @@
+"""Saying when a run's accuracy means less than it seems to."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from capsnet.data import Split
+from capsnet.models.running import infer
+from capsnet.training.experiment import Experiment
+
+FEW_STEPS = 50
+IMAGES_TO_ASK = 256  # whether the model gives them all one answer
+
+
+def warnings_of_data(experiment: Experiment, test: bool) -> list[str]:
+    """Images that are scored, and that the model has been trained on."""
+    splits, description = experiment.data.splits, experiment.module.description
+    assert description is not None
+    trained, validated = description.fingerprints.split([len(splits.train), len(splits.val)])
+    scored = {"validation": validated} | ({"test": splits.test.fingerprints()} if test else {})
+    return [
+        f"{seen:,} of the {len(images):,} {name} images are also in the training set, so the "
+        f"{name} accuracy overstates how the model does on new ones. Remove the copies."
+        for name, images in scored.items()
+        if (seen := int(torch.isin(images, trained).sum()))
+    ]
+
+
+def warnings_of_outcome(experiment: Experiment, metrics: Mapping[str, float]) -> list[str]:
+    """A model that does no better than always giving the commonest answer, and the likely cause."""
+    if not metrics["train/steps"]:
+        return ["The model is untrained: the run took no step. Raise trainer.max_epochs."]
+    rates = [rate for _, rate in experiment.record.history.get("train/learning_rate", [])]
+    if rates and not any(rates):
+        return ["The model is untrained: its learning rate was 0. Raise optimizer.lr."]
+    stage, name = ("val", "validation") if "val/accuracy" in metrics else ("test", "test")
+    splits = experiment.data.splits
+    accuracy, split = metrics.get(f"{stage}/accuracy"), getattr(splits, stage)
+    if accuracy is None or accuracy > _within_luck(guess := majority(split), len(split)):
+        return [experiment.diagnosis] if experiment.diagnosis else []
+    scores = _some_scores(experiment, split)
+    first, *others = scores.argmax(dim=1).unique().tolist()
+    return [
+        f"The model has learnt little or nothing. Its {name} accuracy is {accuracy:.1%}, and "
+        f"always answering the commonest class gives {guess:.1%}. "
+        + ("" if others else f"It answers {splits.class_names[first]!r} every time. ")
+        + _likely_cause(experiment, metrics, scores, guess)
+    ]
+
+
+def majority(split: Split) -> float:
+    """The accuracy of the best answer that is given without looking."""
+    answers = split.labels.view(len(split), -1).sort().values
+    return int(answers.unique(dim=0, return_counts=True)[1].max()) / len(split)
+
+
+def _within_luck(guess: float, images: int) -> float:
+    """Three standard errors above it, but on few images at most a tenth of the way to 100%."""
+    return guess + min(3 * math.sqrt(guess * (1 - guess) / images), (1 - guess) / 10)
+
+
+def _some_scores(experiment: Experiment, split: Split) -> Tensor:
+    images = split.images[:: math.ceil(len(split) / IMAGES_TO_ASK)] / 255
+    share = max(experiment.data.batch_size // experiment.trainer.world_size, 1)
+    return infer(experiment.module.model.eval(), images.split(share)).scores
+
+
+def _likely_cause(
+    experiment: Experiment, metrics: Mapping[str, float], scores: Tensor, guess: float
+) -> str:
+    module = experiment.module
+    background = getattr(module.model, "background", None)
+    if isinstance(background, Tensor) and background.abs().max() > 1:
+        return "Pixels run from 0 to 1, so model.background should too. null takes the data's."
+    if "margin" not in module.loss.terms and (scores > 0.99).sum() > 1.5 * len(scores):
+        return "Several class capsules saturate at once, as this loss allows. Use loss=capsule."
+    if experiment.diagnosis:
+        return experiment.diagnosis
+    if metrics.get("train/accuracy", 0) > (1 + guess) / 2:
+        return "It does fit its training images, so check that the other splits' labels match."
+    if (steps := metrics["train/steps"]) < FEW_STEPS:
+        return f"It took only {steps} steps. Raise trainer.max_epochs, or lower data.batch_size."
+    return "Try another optimizer.lr, and check the labels: model=cnn_small should learn them."

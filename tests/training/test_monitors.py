@@ -1,0 +1,67 @@
+"""best.ckpt is the best, whichever metric is watched."""
+
+import pytest
+from lightning import Callback
+
+from capsnet.checkpoint import Checkpoint
+from capsnet.errors import InputError
+from capsnet.training.experiment import Experiment
+from tests.commands import TINY
+
+SHORT = [*TINY, "data.batch_size=8", "trainer.limit_train_batches=1", "trainer.limit_val_batches=1"]
+SCRIPTED = f"+callbacks.script._target_={__name__}.Script"
+
+
+class Script(Callback):
+    """Logs these in place of what was measured, one for each epoch."""
+
+    def on_validation_batch_end(self, trainer, module, *_):
+        epoch = trainer.current_epoch
+        module.log("val/accuracy", [0.5, 0.75, 0.75, 0.75, 0.25][epoch], batch_size=1)
+        module.log("val/loss", [0.2, 0.4, 0.3, 0.5, 0.1][epoch], batch_size=1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "epoch", "warned"),
+    [
+        ("monitor=val/accuracy", 2, False),  # of the three that tie, the one with the lowest loss
+        ("monitor=val/loss", 4, False),
+        ("monitor=val/loss mode=max", 3, True),
+    ],
+)
+def test_which_epoch_is_kept(config, caplog, settings, epoch, warned):
+    best = [f"callbacks.best.{each}" for each in settings.split()]
+    experiment = Experiment.build(config(*SHORT, SCRIPTED, "trainer.max_epochs=5", *best))
+    experiment.fit()
+    assert Checkpoint.read(experiment.folder.best).contents["epoch"] == epoch
+    assert ("looks for the worst val/loss" in caplog.text) == warned
+
+
+@pytest.mark.parametrize(
+    ("overrides", "mode"),
+    [
+        ("callbacks=early_stopping", "max"),
+        ("callbacks=early_stopping callbacks.early_stopping.monitor=val/margin", "min"),
+        (
+            "+callbacks.own={_target_:lightning.pytorch.callbacks.EarlyStopping,monitor:val/accuracy}",
+            "max",
+        ),
+    ],
+)
+def test_early_stopping_knows_which_way_is_better(config, overrides, mode):
+    trainer = Experiment.build(config(*SHORT, *overrides.split())).trainer
+    assert trainer.early_stopping_callback.mode == mode
+
+
+def test_the_papers_preset_leaves_no_mode_behind_for_another_monitor(config):
+    paper = [*SHORT, "experiment=paper", "data=mnist_sample"]
+    assert Experiment.build(config(*paper)).trainer.checkpoint_callback.mode == "min"
+    other = config(*paper, "callbacks.best.monitor=val/accuracy")
+    assert Experiment.build(other).trainer.checkpoint_callback.mode == "max"
+
+
+def test_beside_code_that_may_log_it_an_unknown_monitor_is_found_at_the_first_validation(config):
+    stopping = ["callbacks=early_stopping", "callbacks.early_stopping.monitor=val/acuracy"]
+    experiment = Experiment.build(config(*SHORT, SCRIPTED, *stopping))
+    with pytest.raises(InputError, match=r"watches val/acuracy.*monitor=val/accuracy"):
+        experiment.fit()

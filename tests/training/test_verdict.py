@@ -1,0 +1,59 @@
+"""A run says when its accuracy means nothing, or less than it seems to."""
+
+import pytest
+import torch
+
+from capsnet.data import SampleDataModule, Split
+from capsnet.training.experiment import Experiment
+from capsnet.training.launch.run_folder import RunFolder
+from capsnet.training.verdict import majority, warnings_of_data, warnings_of_outcome
+from tests.commands import TINY, run
+
+
+def outcome(config, *overrides):
+    experiment = Experiment.build(config(*TINY, *overrides))
+    experiment.fit()
+    return " ".join(warnings_of_outcome(experiment, experiment.test_best(False)))
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("trainer.max_epochs=0", ["untrained", "no step"]),
+        ("optimizer.lr=0", ["untrained", "learning rate was 0"]),
+        ("model.background=255", ["little or nothing", "gives 10.0%", "model.background"]),
+        ("model.class_std=0", ["accuracy is 10.0%", "answers '0' every time", "have died"]),
+        ("routing=attention loss=cross_entropy model.class_std=9", ["Use loss=capsule"]),
+    ],
+)
+def test_a_model_that_learnt_nothing_is_told_why(config, override, words):
+    warning = outcome(config, *override.split())
+    assert all(each in warning for each in words), warning
+
+
+def test_a_model_that_learnt_gets_no_warning(config):
+    assert not outcome(config, "trainer.limit_train_batches=20")
+
+
+def test_the_commonest_answer():
+    images = torch.zeros(4, 1, 1, 1)
+    assert majority(Split(images, torch.tensor([2, 0, 2, 2]))) == 3 / 4
+    assert majority(Split(images, torch.tensor([[0, 1], [1, 0], [0, 2], [0, 3]]))) == 2 / 4
+
+
+def test_scored_images_that_were_trained_on_are_counted(config, monkeypatch):
+    splits = SampleDataModule().splits
+    monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
+    assert not warnings_of_data(Experiment.build(config(*TINY)), test=True)
+    splits.test.images[:251], splits.val.images[:3] = (splits.train.images[:n] for n in (251, 3))
+    experiment = Experiment.build(config(*TINY))
+    validation, test = warnings_of_data(experiment, test=True)
+    assert validation.startswith("3 of the 500 validation images are also in the training set")
+    assert test.startswith("251 of the 1,000 test images")
+    assert warnings_of_data(experiment, test=False) == [validation]
+
+
+def test_a_warning_comes_last_and_is_kept(tmp_path):
+    printed = run("train", *TINY, "optimizer.lr=0", "hydra.run.dir=run", cwd=tmp_path).stdout
+    (warning,) = RunFolder(tmp_path / "run").read_record()["warnings"]
+    assert printed.splitlines()[-1] == f"Warning: {warning}"
