@@ -1,27 +1,33 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
+VENV := .venv/pyvenv.cfg
 ENV := .venv/.installed
 DEV := .venv/.installed-dev
 PICTURES := perturbations routing_map
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo train tensorboard test test-slow test-gpu test-browser notebooks \
-	lint format bench weights pictures clean
+	lint format doctor bench weights pictures clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 # Hydra 1.3 does not start on Python 3.14.
-$(BIN)/pip:
+$(VENV):
 	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit(\
 	"capsnet needs Python 3.11 to 3.13, and $(PYTHON) is %d.%d. Try: make $(MAKECMDGOALS) PYTHON=python3.12" % sys.version_info[:2])'
 	$(PYTHON) -m venv .venv
 
-$(ENV): pyproject.toml | $(BIN)/pip
+$(ENV): pyproject.toml | $(VENV)
 	$(BIN)/pip install -e .
 	@touch $@
 
-$(DEV): pyproject.toml | $(BIN)/pip
+$(DEV): pyproject.toml | $(VENV)
 	$(BIN)/pip install -e ".[dev]"
 	@touch $@ $(ENV)
 
@@ -60,6 +66,9 @@ lint: $(DEV) ## Check style, types and the direction of imports
 format: $(DEV) ## Fix style
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+doctor: $(ENV) ## Report versions and devices, and try each device
+	$(BIN)/capsnet-doctor $(ARGS)
 
 bench: $(ENV) ## Time the fast path beside the plain one
 	$(BIN)/capsnet-bench $(ARGS)

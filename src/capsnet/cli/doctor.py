@@ -1,0 +1,46 @@
+"""`capsnet-doctor`: report versions and devices, and try each kind of device."""
+
+import textwrap
+
+from omegaconf import DictConfig
+
+from capsnet.cli.command import run_command
+from capsnet.errors import InputError, require_between
+
+
+def main() -> None:
+    run_command(doctor, "doctor")
+
+
+def doctor(config: DictConfig) -> None:
+    require_between(1, timeout=config.timeout)
+
+    from capsnet.doctor.checks import CheckError, SkipError, checks  # --help need not load torch
+    from capsnet.doctor.system import describe, kinds_of_device
+
+    kinds = kinds_of_device()
+    if config.device not in (None, *kinds):
+        raise InputError(f"torch finds no device={config.device}. Choose {' or '.join(kinds)}.")
+    for name, value in describe().items():
+        print(f"{name:14}{value}")
+    failed = 0
+    for kind in [config.device] if config.device else kinds:
+        print(f"\n{kind}")
+        for name, check in checks(kind, kinds[kind], config.timeout):
+            try:
+                verdict, found = "ok", check()
+            except SkipError as reason:
+                verdict, found = "skipped", str(reason)
+            except Exception as error:  # whatever it is, the other checks still tell something
+                own = isinstance(error, CheckError | InputError)
+                verdict, found = "FAILED", str(error) if own else repr(error)
+                failed += 1
+            found = textwrap.indent(found, " " * 12).lstrip()
+            print(f"  {verdict:9}{name}: {found}", flush=True)
+    if failed:
+        raise InputError(f"{failed} checks failed. Put all of this output in a bug report.")
+    print("\nNo check failed.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What `capsnet-doctor` reports and tries."""
