@@ -44,6 +44,14 @@ class Description:
     preparation: dict[str, Any]  # how a picture file becomes an input
     fingerprints: Tensor  # of the training and validation images
 
+    @property
+    def pixel_range(self) -> list[float] | None:
+        """What was black and white in pictures of more than 8 bits."""
+        data = self.config.get("data") or {}
+        # A folder whose config predates data.pixel_range was always read on the whole of 16 bits.
+        whole = [0, 65535] if "val_fraction" in data and "pixel_range" not in data else None
+        return self.preparation.get("pixel_range", whole)
+
     def build(self) -> nn.Module:
         """The untrained model. This runs whatever code the config's `model` part names."""
         sizes = {"image_shape": self.image_shape, "num_classes": len(self.class_names)}

@@ -79,7 +79,7 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
         ("model.decoder=512", "model.decoder must be a list or null, not 512"),
         ("trainer.max_epochs=1.5", "trainer.max_epochs must be a whole number or null, not 1.5"),
         ("trainer.max_epochs=ten", "trainer.max_epochs must be a whole number or null, not 'ten'"),
-        ("trainer.max_time=5", "trainer.max_time must be text or a dictionary or null, not 5"),
+        ("trainer.max_time=5", "trainer setting is wrong.*DD:HH:MM:SS"),
         ("trainer.accumulate_grad_batches=null", "must be a whole number, not None"),
         ("model.background=true", "model.background must be a number or a list or null, not True"),
         ("optimizer.lr=fast", "optimizer.lr must be a number, not 'fast'"),

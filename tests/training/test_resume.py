@@ -8,6 +8,7 @@ import signal
 import pytest
 import torch
 from lightning import Callback
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
@@ -287,3 +288,16 @@ def test_a_lost_best_checkpoint_is_remarked_and_replaced(fit, caplog):
     folder = fit("resume=run", *first_is_best).folder
     assert "best.ckpt is missing" in caplog.text
     assert Checkpoint.read(folder.best).contents["global_step"] == 8
+
+
+def test_a_run_from_before_pixel_ranges_resumes_on_the_images_that_it_had(config, tmp_path):
+    for index, image in enumerate(SampleDataModule().splits.val.images[:24, 0].numpy()):
+        (folder := tmp_path / "scans" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(4 * image.astype("uint16")).save(folder / f"{index}.png")  # 10 bits
+    own = [*SHORT, "data=folder", f"data.path='{tmp_path}/scans'"]
+    first = Experiment.build(config(*own, "data.pixel_range=[0,65535]", "trainer.max_epochs=1"))
+    del first.module.description.config["data"]["pixel_range"]
+    del first.module.description.preparation["pixel_range"]
+    first.fit()
+    resumed = Experiment.build(config(*own, "resume=run"))
+    assert torch.equal(resumed.data.splits.train.images, first.data.splits.train.images)

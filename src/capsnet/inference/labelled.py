@@ -36,10 +36,9 @@ def select(
     """One split of `data`, or `all` of it. `auto` is the test split, or all of a new data set."""
     if split not in (choices := ("auto", *SPLITS, "all")):
         raise InputError(f"split must be one of {', '.join(choices)}, not {split!r}.")
-    if isinstance(data, OwnDataModule):  # what the model learnt as a class is one
-        data.keep_classes = list(dict.fromkeys(data.keep_classes + description.class_names))
-    if isinstance(data, FolderDataModule):  # a range that was asked for wins over the model's
-        data.pixel_range = data.pixel_range or preparation.pixel_range
+    if isinstance(data, OwnDataModule):
+        data.follow(description.class_names, preparation.pixel_range)
+    if isinstance(data, FolderDataModule):
         preparation = replace(preparation, pixel_range=data.pixel_range)
     # A subclass that changes the images or the batches is scored on what it makes of them.
     if not isinstance(data, OwnDataModule) or _overrides(data, OwnDataModule, *SERVING):

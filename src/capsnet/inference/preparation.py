@@ -45,7 +45,7 @@ class Preparation:
         stored = description.preparation
         sizes = {key: stored[key] for key in ("margin", "trim", "objects") if key in stored}
         method = stored["method"] if method is None else method
-        pixel_range = _trained_range(description) if method == "resize" else None
+        pixel_range = description.pixel_range if method == "resize" else None
         return cls(method, description.image_shape, **sizes, pixel_range=pixel_range)
 
     def read(self, path: str | Path) -> tuple[Image.Image, Tensor]:
@@ -74,10 +74,3 @@ class Preparation:
             return False
         pixels = self._framed(picture, 0)
         return bool(pixels.median() == 0 and pixels.max() >= 128)
-
-
-def _trained_range(description: Description) -> Sequence[float] | None:
-    data = description.config.get("data") or {}
-    # A folder whose config predates data.pixel_range was always read on the whole of 16 bits.
-    whole = [0, 65535] if "val_fraction" in data and "pixel_range" not in data else None
-    return description.preparation.get("pixel_range", whole)

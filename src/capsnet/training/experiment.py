@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 from capsnet import lightning_internals as internals
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import ImageDataModule
+from capsnet.data.user.own import OwnDataModule
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.training import resuming
 from capsnet.training.build import build_callbacks, build_data, build_loggers, build_module
@@ -64,6 +65,8 @@ class Experiment:
             folder.require_unused()
 
         data = build_data(config)
+        if start is not None and isinstance(data, OwnDataModule):
+            data.follow(start.description.class_names, start.description.pixel_range)
         require_room(config, data, trainer)
         data.check_training(trainer.world_size)
         _require_validation(config.trainer, len(data.splits.train) // data.batch_size)

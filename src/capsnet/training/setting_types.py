@@ -58,13 +58,15 @@ def _kinds(annotation: Any) -> set[Any]:
 
 
 def _as_meant(value: Any, allowed: set[Any]) -> Any:
-    """A 1 that stands for true, or a 1e4 that stands for a whole number."""
+    """A 1 that stands for true, a 1e4 for a whole number, or a 2024 for a name."""
     if _fits(value, allowed):
         return value
     if bool in allowed and value in (None, 0, 1):
         return bool(value)
     if int in allowed and isinstance(value, float) and value.is_integer():
         return int(value)
+    if str in allowed and not allowed & {int, float} and type(value) in (int, float):
+        return str(value)
     return value
 
 

@@ -35,6 +35,7 @@ class FolderDataModule(OwnDataModule):
     ) -> None:
         super().__init__(path, **options)
         self.label_files = [self._locate(name) for name in as_texts(label_file)]
+        self._asked_for_range = self.pixel_range is not None
         self._inferred_range: Sequence[float] | None = None
 
     def find(self) -> dict[str, Examples]:
@@ -64,7 +65,7 @@ class FolderDataModule(OwnDataModule):
         first = parts[0].images[0]
         size = self.image_size or default_size(open_picture(first, self.pixel_range).size[::-1])
         images, whites = self._load(parts, size, self.pixel_range)
-        if self.pixel_range and not whites:
+        if self._asked_for_range and not whites:
             warn("data.pixel_range changes nothing: it is for grey pictures of more than 8 bits.")
         if not self.pixel_range and (depths := {p: w for p, w in whites.items() if w > 1}):
             # One scale for all, or a dark picture would be brightened as if it had fewer bits.
@@ -86,6 +87,10 @@ class FolderDataModule(OwnDataModule):
                 "of their range, stretch them to all of it."
             )
         return images
+
+    def follow(self, class_names: Sequence[str], pixel_range: Sequence[float] | None) -> None:
+        super().follow(class_names, pixel_range)
+        self.pixel_range = self.pixel_range or pixel_range  # one that was asked for wins
 
     def trained_range(self) -> Sequence[float] | None:
         return self.pixel_range or self._inferred_range

@@ -71,6 +71,10 @@ class OwnDataModule(ImageDataModule):
         """The images of each part as uint8 [N,C,H,W], all of one shape."""
         raise NotImplementedError
 
+    def follow(self, class_names: Sequence[str], pixel_range: Sequence[float] | None) -> None:
+        """Read the files as they were read for a model: what it learnt as a class is one."""
+        self.keep_classes = list(dict.fromkeys([*self.keep_classes, *class_names]))
+
     def trained_range(self) -> Sequence[float] | None:
         """The values that `load` took for black and white, if prediction has to know them."""
         return self.pixel_range

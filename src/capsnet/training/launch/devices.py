@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from hydra.utils import instantiate
 from lightning import Callback, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO, ClusterEnvironment
@@ -41,7 +42,7 @@ def build_trainer(config: DictConfig, loggers: list[Logger], callbacks: list[Cal
             enable_progress_bar=has_bar,
             overfit_batches=settings.get("overfit_batches") or 0.0,
         )
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, MisconfigurationException) as error:
         raise InputError(f"A trainer setting is wrong: {error}") from error
     _require_launched(trainer)
     require_usable(trainer.strategy.root_device, "trainer=cpu")
