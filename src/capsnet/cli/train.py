@@ -62,9 +62,9 @@ def train(config: DictConfig) -> float | None:
             return None
         if isinstance(error, DivergedError):
             raise
-        log.info(f"\n{error}, and saved. Continue with:\n  {resume_command(folder)}")
-        if error.name == "SIGUSR1":  # as in Lightning
-            slurm.requeue()
+        from lightning.pytorch.utilities import rank_zero_only
+
+        rank_zero_only(_say_how_to_go_on)(error, folder)  # only it knows the folder
         sys.exit(error.exit_code)
     return None
 
@@ -83,6 +83,12 @@ def _train(config: DictConfig, folder: RunFolder) -> None:
         fail(str(error))
     if experiment.trainer.is_global_zero:
         _summarise(folder, metrics)
+
+
+def _say_how_to_go_on(stop: signals.StoppedError, folder: RunFolder) -> None:
+    log.info(f"\n{stop}, and saved. Continue with:\n  {resume_command(folder)}")
+    if stop.name == "SIGUSR1":  # as in Lightning
+        slurm.requeue()
 
 
 def _absolute(path: object) -> str:

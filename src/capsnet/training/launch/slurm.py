@@ -33,6 +33,6 @@ def run_before_requeue(folder: RunFolder, overrides: list[str]) -> RunFolder | N
 
 def requeue() -> None:
     """Put this job back in the queue, which also ends it."""
-    if (job := job_id()) and os.environ.get("SLURM_PROCID", "0") == "0":
+    if job := job_id():
         log.info(f"Requeuing SLURM job {job}.")
         subprocess.run(["scontrol", "requeue", job], check=False)
