@@ -104,9 +104,10 @@ def test_tf32_sets_both_switches_and_leaves_the_cpu_exact(tf32):
     switches = torch.backends.cuda.matmul, torch.backends.cudnn
     before = [each.allow_tf32 for each in switches]
     try:
-        devices.allow_tf32(tf32)
-        assert [each.allow_tf32 for each in switches] == [tf32, tf32]
+        devices.allow_tf32(tf32, torch.device("cpu"))
         assert fast_is_safe(torch.ones(1))
+        devices.allow_tf32(tf32, torch.device("cuda"))
+        assert [each.allow_tf32 for each in switches] == [tf32, tf32]
     finally:
         switches[0].allow_tf32, switches[1].allow_tf32 = before
 

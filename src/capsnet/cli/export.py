@@ -25,7 +25,7 @@ def export(config: DictConfig) -> None:
     description = checkpoint.description
     metadata = {"class_names": description.class_names, "preparation": description.preparation}
     # The exporter narrates its passes, and warns of its own internals.
-    for name in "torch.onnx", "onnx_ir", "onnxscript":
+    for name in "torch.onnx", "torch.fx.experimental.symbolic_shapes", "onnx_ir", "onnxscript":
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         graph = to_onnx(model, description.image_shape, metadata)

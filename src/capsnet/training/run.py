@@ -29,7 +29,7 @@ def run(config: DictConfig) -> tuple[Experiment, dict[str, float]]:
         experiment = Experiment.build(config, held)
         if config.resume:
             _require_effect(experiment, config)
-        allow_tf32(config.get("tf32"))
+        allow_tf32(config.get("tf32"), experiment.trainer.strategy.root_device)
         keep_to_cpu_quota(experiment.trainer.num_devices)
         return experiment, _carry_out(experiment, config)
 
