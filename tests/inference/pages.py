@@ -84,6 +84,13 @@ def drawn_on(page, draw):
     return np.asarray(picture)
 
 
+def drawing(*lines, pen=4, size=(100, 100)):
+    picture = Image.new("L", size, 255)
+    for line in lines:
+        ImageDraw.Draw(picture).line(line, 0, pen, "curve")
+    return picture
+
+
 def scanned(page):
     return Image.fromarray(page < 0.5).convert("L")
 
@@ -206,6 +213,58 @@ def squared(digit, random):
     return photograph(paint(np.maximum(page, lines), (30, 40, 120)), random)
 
 
+def cell(random, sides, tilt=0):
+    """Some sides of a cell, each running from edge to edge of a page of 110 by 100."""
+    page = np.zeros((110, 100), np.float32)
+    for side in random.choice(4, sides, replace=False):
+        inset = random.integers(9)
+        np.rot90(page, side)[inset : inset + random.integers(1, 4)] = 1
+    return ndimage.rotate(page, random.uniform(-tilt, tilt), reshape=False, order=1, mode="nearest")
+
+
+@scene
+def box_side(digit, random):
+    """The cut missed the box, so the digit is as near to an edge as the line is."""
+    page = place(strokes(digit, 85), (110, 100), random, margin=0.01)
+    return picture_of(paint(np.maximum(page, 0.7 * cell(random, 1))))
+
+
+@scene
+def cell_corner(digit, random):
+    """Lines as heavy as the pen, which stop short of the far edges."""
+    page = place(strokes(digit, 32, pen=2), (56, 56), random, margin=0.15)
+    corner = np.rot90(page, random.integers(4))
+    corner[3:5, 3:46] = corner[3:46, 3:5] = 1
+    return scanned(page)
+
+
+@scene
+def pencil_in_a_tilted_cell(digit, random):
+    page = 0.45 * place(strokes(digit, 65), (110, 100), random)
+    return picture_of(paint(np.maximum(page, cell(random, random.integers(3, 5), tilt=4))))
+
+
+def grid(random, size, slope, bow):
+    y, x = np.indices((size, size)) - size / 2
+    across = [b + way * slope * a + bow * a**2 / size for a, b, way in [(x, y, 1), (y, x, -1)]]
+    return ((np.array(across) + random.integers(24)) % 24 < 2).any(axis=0)
+
+
+@scene
+def bowed_grid(digit, random):
+    size = random.choice([64, 130])
+    page = place(strokes(digit, int(0.7 * size)), (size, size), random)
+    lines = grid(random, size, random.uniform(-0.3, 0.3), bow=0.15)
+    return photograph(paint(np.maximum(page, 0.35 * lines), (70, 80, 150)), random, noise=2)
+
+
+@scene
+def chalk_on_a_bright_grid(digit, random):
+    page = place(strokes(digit, 80, pen=6), (120, 120), random)
+    lines = grid(random, 120, random.uniform(-0.2, 0.2), bow=0)
+    return picture_of(paint(np.maximum(page, lines), (225, 225, 215), (40, 65, 50)))
+
+
 @scene
 def broken(digit, random):
     page = place(strokes(digit, 70, pen=3), (110, 100), random)
@@ -298,6 +357,8 @@ def blank_pages(random):
         "a blackboard": photograph(paint(empty, paper=(40, 60, 50)), random),
         "ruled": photograph(paint(lines), random),
         "an empty box": scanned(box),
+        "an empty cell": scanned(cell(np.random.default_rng(0), 4)),
+        "squared": scanned(grid(np.random.default_rng(0), 120, slope=0.1, bow=0)),
         "an empty card": photograph(paint(card), random),
         "dust": scanned(dust),
         "a dot": scanned(dot),

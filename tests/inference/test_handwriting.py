@@ -8,6 +8,7 @@ from capsnet import load
 from capsnet.data import SampleDataModule
 from capsnet.inference.handwriting import prepare_digit
 from tests.inference import pages
+from tests.inference.pages import drawing
 
 
 @pytest.fixture(scope="module")
@@ -25,13 +26,6 @@ def read():
         return model(torch.from_numpy(prepared)[:, None] / 255).scores.argmax(dim=1).numpy()
 
     return read
-
-
-def drawing(*lines, pen=4, size=(100, 100)):
-    picture = Image.new("L", size, 255)
-    for line in lines:
-        ImageDraw.Draw(picture).line(line, 0, pen, "curve")
-    return picture
 
 
 def extent(digit):
@@ -66,6 +60,19 @@ def test_printed_digits_cropped_to_their_ink(weight, read):
         ImageDraw.Draw(picture).text((10, 0), digit, 255, ImageFont.truetype(face, 90))
         pictures.append(picture.crop(picture.getbbox()).point(lambda value: 255 - value))
     assert (read(pictures) == np.arange(10)).sum() >= 9
+
+
+@pytest.mark.parametrize("size", [16, 40, 90])
+def test_a_typed_one_is_no_seven(size, read):
+    pictures = [drawing(), drawing()]
+    for picture, digit in zip(pictures, "17", strict=True):
+        ImageDraw.Draw(picture).text((50, 50), digit, anchor="mm", font_size=size)
+    assert read(pictures).tolist() == [1, 7]
+
+
+def test_a_narrow_seven_or_four_is_no_typed_one(read):
+    seven, four = [(38, 18), (62, 18), (48, 82)], [(56, 82), (56, 18), (38, 62), (64, 62)]
+    assert read([drawing(seven), drawing(four)]).tolist() == [7, 4]
 
 
 def test_mnist_passes_unchanged(sample):
@@ -105,6 +112,44 @@ def test_a_detached_bar_is_kept_and_a_speck_at_the_same_distance_is_not():
 
 def test_an_upright_line_from_edge_to_edge_is_a_one(read):
     assert read([drawing([(50, 0), (50, 99)], pen=2)]) == [1]
+
+
+LEFT, TOP = [(3, 0), (3, 99)], [(0, 3), (99, 3)]
+
+
+@pytest.mark.parametrize("sides", [[], [LEFT], [TOP], [LEFT, TOP]], ids=len)
+@pytest.mark.parametrize("x", [14, 50, 90])
+def test_a_straight_one_outlives_the_sides_of_its_box(x, sides):
+    width, height = extent(prepare_digit(drawing([(x, 12), (x, 92)], *sides, pen=2)))
+    assert (width <= 4, height) == (True, 20)
+
+
+@pytest.mark.parametrize("margin", [1, 4, 10])
+@pytest.mark.parametrize("pen", [2, 4])
+def test_straight_strokes_along_the_edge_are_no_box(pen, margin, read):
+    a, z = margin, 99 - margin
+    shapes = [
+        [(a, 25), (50, a), (z - 5, 20), (z - 8, 40), (a, z), (z, z)],
+        [(z - 8, z), (z - 8, a), (a, 65), (z, 65)],
+        [(z, a), (a + 3, a), (a, 45), (50, 40), (z, 60), (z - 8, z - 8), (50, z), (a, z - 8)],
+        [(a, a), (z, a), (40, z)],
+        [(a, a), (z, a), (z - 20, z)],
+    ]
+    assert read([drawing(shape, pen=pen) for shape in shapes]).tolist() == [2, 4, 5, 7, 7]
+
+
+def test_a_long_detached_bar_near_the_top_is_no_box():
+    body = [(28, 20), (26, 38), (44, 37), (50, 50), (42, 64), (24, 62)]
+    picture = drawing(body, [(32, 14), (92, 12)], pen=3)
+    assert extent(prepare_digit(picture))[0] >= 16
+
+
+def test_a_bar_that_lies_on_a_line_is_kept():
+    seven = [(30, 8), (70, 8), (45, 80)]
+    picture = drawing(seven)
+    ImageDraw.Draw(picture).line([(0, 8), (99, 8)], 0, 2)
+    alone = extent(prepare_digit(drawing(seven)))
+    assert extent(prepare_digit(picture)) == pytest.approx(alone, abs=1)
 
 
 @pytest.mark.parametrize("hole", [(45, 35, 60, 65), None], ids=["a square 0", "a bold 1"])

@@ -9,12 +9,15 @@ from scipy import ndimage
 
 from capsnet.inference.handwriting.card import find_card
 from capsnet.inference.handwriting.ink import find_ink, to_grey
+from capsnet.inference.handwriting.stationery import without_stationery
 from capsnet.inference.handwriting.strokes import bounds, find_strokes, near_edge, stroke_width
 
 FRAME, BOX = 28, 20  # a digit's longer side fills the box, and its mass is centred in the frame
 CENTRE = 14
 THIN, THICK = 0.12, 0.17  # stroke width over the longer side: the median and the 90th percentile
 WIDEST = 0.9  # width over height: the upper quartile
+NARROWEST = 0.5  # of a 7 without its slant: the 5th percentile
+ONE = 0.2  # of a 1 without its slant: a little under the median
 FINE = 6 * BOX  # strokes are redrawn at no less than this size
 
 
@@ -25,12 +28,17 @@ def prepare_digit(picture: Image.Image) -> np.ndarray | None:
     grey = to_grey(picture)
     if (card := find_card(grey)) and (digit := prepare_digit(card)) is not None:
         return digit
-    strokes = find_strokes(find_ink(grey, cropped=False), cropped=False)
+    strokes = _strokes(grey, cropped=False)
     if _is_cropped(strokes, grey):
-        strokes = find_strokes(find_ink(grey, cropped=True), cropped=True)
+        strokes = _strokes(grey, cropped=True)
     if not strokes.any():
         return None
     return _centre(_shrink(_reweigh(_enlarge(strokes[bounds(strokes)]))))
+
+
+def _strokes(grey: np.ndarray, *, cropped: bool) -> np.ndarray:
+    ink = without_stationery(find_ink(grey, cropped=cropped), cropped=cropped)
+    return find_strokes(ink, cropped=cropped)
 
 
 def _is_prepared(pixels: np.ndarray) -> bool:
@@ -49,12 +57,21 @@ def _is_cropped(strokes: np.ndarray, grey: np.ndarray) -> bool:
 
 
 def _enlarge(mask: np.ndarray) -> np.ndarray:
-    """Make a small digit large enough to redraw, and a very wide one taller."""
+    """Make a small digit large enough to redraw, a very wide one taller, and a 1 narrow."""
     height, width = mask.shape
     scale = max(FINE / max(height, width), 1)
     taller = np.clip(width / height / WIDEST, 1, 2)
-    zoom = scale * taller, scale
+    narrower = min(ONE * height / width, 1) if _is_flagged_stem(mask) else 1
+    zoom = scale * taller, scale * narrower
     return ndimage.zoom(mask, zoom, np.float32, order=1, mode="nearest", grid_mode=True) > 0.4
+
+
+def _is_flagged_stem(mask: np.ndarray) -> bool:
+    """Whether this is a printed 1. MNIST's 1s have no flag, so it would pass for a 7's bar."""
+    height, width = mask.shape
+    is_plumb = mask.mean(axis=0).max() > 0.95
+    is_bare_below = mask[height // 3 :].any(axis=0).sum() < ONE * height
+    return bool(width < NARROWEST * height and is_plumb and is_bare_below)
 
 
 def _reweigh(mask: np.ndarray) -> np.ndarray:

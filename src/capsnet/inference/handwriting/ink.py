@@ -43,7 +43,8 @@ def find_ink(grey: np.ndarray, *, cropped: bool) -> np.ndarray:
     if is_light:
         grey = 1 - grey
     # One size above the first brush that covers the strokes, for the places where they cross.
-    enough = int(np.argmax(edges >= max(0.8 * edges.max(), 0.4)))
+    # A form's thin lines may hold most of the edges, so it must remove nearly all.
+    enough = int(np.argmax(edges >= max(0.93 * edges.max(), 0.4)))
     paper = _paper(grey, brushes[-1 if cropped else enough + 1], cropped)
 
     depth = paper - grey

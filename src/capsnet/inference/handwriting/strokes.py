@@ -1,10 +1,9 @@
-"""Telling a digit's strokes from the other ink on a page: specks, ruled lines and boxes."""
+"""Telling a digit's strokes from the other ink on a page: specks and bits of its neighbours."""
 
 import numpy as np
 from scipy import ndimage
 
 MARGIN = 0.05  # the fraction of a page's height and width that counts as its edge
-MAX_SLOPE = 0.15  # of a ruled line
 TOUCHING = np.ones((3, 3), bool)
 
 
@@ -12,12 +11,9 @@ def find_strokes(ink: np.ndarray, *, cropped: bool) -> np.ndarray:
     """The mask of the one digit in `ink`. It is empty if there is none.
 
     Args:
-        cropped: The digit fills the picture, so a line from edge to edge is one of its strokes.
+        cropped: The digit fills the picture, so what lies in the margins is part of it.
     """
-    if cropped:
-        marks = _threshold(ink)
-    else:
-        marks = _without_margins(_threshold(_without_ruling(_without_box(ink))))
+    marks = _threshold(ink) if cropped else _without_margins(_threshold(ink))
     if not marks.any():
         return marks
     digit = _gather(marks, ink)
@@ -94,58 +90,3 @@ def _without_margins(marks: np.ndarray) -> np.ndarray:
     pieces, _ = ndimage.label(marks, TOUCHING)
     outlying = np.bincount(pieces.ravel(), near_edge(marks.shape).ravel())
     return marks & (outlying < 0.8 * np.bincount(pieces.ravel()))[pieces]
-
-
-def _without_ruling(ink: np.ndarray) -> np.ndarray:
-    across = _rules(ink > 0)
-    if not across.any():  # then an upright line is more likely a 1 than a rule
-        return ink
-    return _erase(_erase(ink, across).T, _rules(ink.T > 0)).T
-
-
-def _rules(marks: np.ndarray) -> np.ndarray:
-    """The mask of the thin, straight lines that run from the left edge to the right."""
-    ruled, width = np.zeros_like(marks), marks.shape[1]
-    if marks.any(axis=0).mean() < 0.9:
-        return ruled
-    # A Hough transform: for each slope, count the marked pixels on each line of that slope.
-    rows, columns = np.nonzero(ndimage.maximum_filter1d(marks, 3, axis=0))
-    rise = round(MAX_SLOPE * width)
-    for slope in np.arange(-rise, rise + 1) / width:
-        lines = rows + rise - np.rint(slope * columns).astype(int)
-        crossed = np.bincount(lines)[lines] >= 0.9 * width
-        ruled[rows[crossed], columns[crossed]] = True
-    is_thin = ruled.any() and stroke_width(ruled & marks) < 0.05 * min(marks.shape)
-    return ruled if is_thin else np.zeros_like(marks)
-
-
-def _erase(ink: np.ndarray, ruled: np.ndarray) -> np.ndarray:
-    """Erase level lines, but not the strokes that are darker than they are or that cross them."""
-    if not ruled.any():
-        return ink
-    rest = np.where(ruled & (ink <= 1.5 * np.quantile(ink[ruled], 0.9)), 0, ink)
-    return np.minimum(ink, ndimage.grey_closing(rest, (2 * round(stroke_width(ruled)) + 3, 1)))
-
-
-def _without_box(ink: np.ndarray) -> np.ndarray:
-    """Erase a thin, upright rectangle, such as a form has around each digit."""
-    pieces, count = ndimage.label(ink > 0, TOUCHING)
-    if not count:
-        return ink
-    boxes = ndimage.find_objects(pieces)
-    largest = int(np.argmax([pieces[box].size for box in boxes]))
-    outline = pieces[boxes[largest]] == largest + 1
-    band = round(0.08 * min(outline.shape))
-    if band < 2:
-        return ink
-    # A round 0 comes this near to its bounds along only half of each side.
-    sides = outline[:band], outline[-band:], outline.T[:band], outline.T[-band:]
-    if min(side.any(axis=0).mean() for side in sides) < 0.9:
-        return ink
-    inner = outline[band:-band, band:-band]
-    if inner.any(axis=0).all() or inner.any(axis=1).all():  # a grid, or a bold, square 0 or 8
-        return ink
-    inner[:] = False
-    ink = ink.copy()
-    ink[boxes[largest]][outline] = 0
-    return ink
