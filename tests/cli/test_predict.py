@@ -120,6 +120,7 @@ def test_another_model_gets_its_own_preparation_and_its_names_stay_text():
         "=$\\a{$.png",
         *(names[indices[0]], pytest.approx(scores[0].item(), abs=1e-5)),
         *(names[indices[1]], pytest.approx(scores[1].item(), abs=1e-5)),
+        True,  # untrained, and so unsure
     ]
     run(input="*.png", ckpt_path="m.ckpt", output="out.csv", sheet="sheet.pdf")
     (row,) = rows()
@@ -134,6 +135,16 @@ def test_a_resized_picture_is_blank_only_if_all_black_or_white(capsys):
     with pytest.raises(InputError, match="Skipped 2 of 3"):
         run(input=".", ckpt_path=untrained(Path("m.ckpt"), "ab"))
     assert capsys.readouterr().out.endswith("red.png\n")
+
+
+def test_a_picture_unlike_the_training_images_is_flagged(capsys):
+    seven("a.png")
+    letter = Image.new("L", (60, 60), 255)
+    ImageDraw.Draw(letter).text((10, 5), "N", font_size=40)
+    letter.save("b.png")
+    run(input=".", output="out.csv")
+    assert [row["unsure"] for row in rows()] == ["False", "True"]
+    assert "Unsure of 1 of 2" in capsys.readouterr().err
 
 
 def test_a_key_overrides_the_preparation():

@@ -29,14 +29,14 @@ def predict(config: DictConfig) -> None:
     checkpoint, model = read_checkpoint(config, outputs)
 
     from capsnet.inference.answers import print_answers, write_answers
-    from capsnet.inference.prediction import Prediction, classify, find_pictures
+    from capsnet.inference.prediction import SURE, Prediction, classify, find_pictures
     from capsnet.inference.preparation import Preparation
 
     class_names = checkpoint.description.class_names
     preparation = Preparation.of(checkpoint.description, config.preparation)
     paths = find_pictures(map(str, inputs))
     require_distinct(outputs, paths)
-    skipped = 0
+    skipped = unsure = 0
     shown: list[Prediction] = []
 
     def skip(error: InputError) -> None:
@@ -45,8 +45,10 @@ def predict(config: DictConfig) -> None:
         tqdm.write(f"Skipped: {error}", file=sys.stderr)
 
     def predictions() -> Iterator[Prediction]:
+        nonlocal unsure
         progress = tqdm(paths, unit="picture", leave=False, disable=None)
         for each in classify(progress, model, class_names, preparation, config.batch_size, skip):
+            unsure += each.is_unsure
             if sheet and len(shown) < config.sheet_size:
                 shown.append(each)
             yield each
@@ -58,6 +60,12 @@ def predict(config: DictConfig) -> None:
         print(f"Wrote the answers for {len(paths) - skipped:,} of {len(paths):,} to {output}.")
     else:
         print_answers(predictions(), label_width=max(map(len, class_names)))
+    if unsure:
+        print(
+            f"Unsure of {unsure:,} of {len(paths):,}: a score under {SURE} suggests a picture "
+            "unlike the training images. Check those answers.",
+            file=sys.stderr,
+        )
     if sheet:
         from capsnet.inference.contact_sheet import draw_sheet, save_sheet
 

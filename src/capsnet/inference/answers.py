@@ -14,7 +14,7 @@ from capsnet.spreadsheet import write_csv
 
 def columns(objects: int) -> list[str]:
     further = [f"{name}_{n}" for n in range(2, objects + 1) for name in ("label", "score")]
-    return ["path", "label", "score", *further, "runner_up", "runner_up_score"]
+    return ["path", "label", "score", *further, "runner_up", "runner_up_score", "unsure"]
 
 
 def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
@@ -40,4 +40,4 @@ def write_answers(predictions: Iterable[Prediction], path: Path, objects: int = 
 
 def _row(prediction: Prediction) -> tuple[object, ...]:
     pairs = ((label, round(score, 6)) for label, score in prediction.ranking)
-    return prediction.path, *chain.from_iterable(pairs)
+    return prediction.path, *chain.from_iterable(pairs), prediction.is_unsure

@@ -44,7 +44,8 @@ def draw_sheet(predictions: Sequence[Prediction], model: Any) -> Figure:
             f"{_shorten(legible(label, index), room // 2 // objects)} ({score:.2f})"
             for index, (label, score) in zip(prediction.indices, prediction.ranking, strict=False)
         )
-        axes.set_title(answer, loc="left", size=10, weight="bold", parse_math=False)
+        colour = "firebrick" if prediction.is_unsure else "black"
+        axes.set_title(answer, loc="left", size=10, weight="bold", color=colour, parse_math=False)
         name = _shorten(prediction.path, max(room - len(answer), 8))
         axes.set_title(name, loc="right", size=8, color="dimgrey", parse_math=False)
     return figure

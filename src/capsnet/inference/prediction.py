@@ -17,6 +17,7 @@ from capsnet.inference.preparation import Preparation
 from capsnet.models.running import infer
 
 THUMBNAIL = (128, 128)
+SURE = 0.8  # training pushes the score of a familiar picture up to 0.9
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Prediction:
     capsules: Tensor  # [J,E]
     ranking: list[tuple[str, float]]  # the answers and the runner-up, with their scores
     indices: list[int]  # of the answers: one for each object that the model looks for
+
+    @property
+    def is_unsure(self) -> bool:
+        """Whether an answer scores low, as for a picture that is unlike the training images."""
+        return any(score < SURE for _, score in self.ranking[:-1])
 
 
 def find_pictures(inputs: Iterable[str]) -> list[str]:
