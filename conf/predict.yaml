@@ -35,3 +35,4 @@ hydra:
       sheet_size=   how many pictures the sheet shows; by default the first 40
 
       An unreadable or blank picture is named and skipped, and the exit status is then 1.
+      An answer with a low score is marked unsure: the picture may be unlike the training images.

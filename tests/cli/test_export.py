@@ -35,7 +35,7 @@ def test_onnx_runtime_matches_pytorch_on_real_digits(exported, batch):
     actual = session.run(["scores", "capsules"], {"images": images.numpy()})
     with torch.no_grad():
         for got, expected in zip(actual, load()(images), strict=True):
-            np.testing.assert_allclose(got, expected, atol=1e-3, strict=True)
+            torch.testing.assert_close(torch.from_numpy(got), expected, atol=1e-3, rtol=1e-7)
 
 
 def test_the_file_is_valid_and_holds_the_class_names_but_no_paths(exported):

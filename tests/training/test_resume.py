@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import signal
+from dataclasses import replace
 
 import pytest
 import torch
@@ -272,7 +273,7 @@ def test_a_resume_with_other_labels_is_refused(fit, monkeypatch, change):
     if change == "labels":
         splits.train.labels[0] = (splits.train.labels[0] + 1) % 10
     else:
-        splits.class_names.reverse()
+        splits = replace(splits, class_names=splits.class_names[::-1])
     monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
     with pytest.raises(InputError, match="labels or class names are not those of"):
         fit("resume=run")
