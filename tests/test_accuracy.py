@@ -1,6 +1,11 @@
 """The presets learn. These take minutes."""
 
+from importlib.resources import files
+from itertools import product
+
+import numpy as np
 import pytest
+from PIL import Image
 
 from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import run
@@ -25,3 +30,24 @@ def test_a_preset_reaches_its_accuracy(tmp_path, monkeypatch, overrides, least):
     monkeypatch.delenv("OMP_NUM_THREADS")
     run("train", *overrides, "hydra.run.dir=run", cwd=tmp_path, fresh=True)
     assert RunFolder(tmp_path / "run").read_metrics()["test/accuracy"] >= least
+
+
+def write_two_digit_numbers(root):
+    """100 class folders of 50 images. Each bundled digit is used once on each side."""
+    with np.load(files("capsnet.data") / "mnist_sample.npz") as sample:
+        digits = [sample["images"][sample["labels"] == digit] for digit in range(10)]
+    rng = np.random.default_rng(0)
+    left, right = ([np.split(rng.permutation(each), 10) for each in digits] for _ in range(2))
+    for tens, units in product(range(10), repeat=2):
+        (folder := root / f"{tens}{units}").mkdir(parents=True)
+        for index, pair in enumerate(np.concatenate([left[tens][units], right[units][tens]], 2)):
+            picture = Image.fromarray(pair).resize((32, 32), Image.Resampling.BILINEAR)
+            picture.save(folder / f"{index}.png")
+
+
+@pytest.mark.slow
+def test_a_hundred_classes_learn_with_the_defaults(tmp_path):
+    write_two_digit_numbers(tmp_path / "numbers")
+    overrides = ["experiment=demo", "data=folder", "data.path=numbers", "hydra.run.dir=run"]
+    run("train", *overrides, cwd=tmp_path, fresh=True)
+    assert RunFolder(tmp_path / "run").read_metrics()["test/accuracy"] >= 0.9

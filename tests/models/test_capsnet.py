@@ -28,6 +28,30 @@ def test_sizes_follow_the_data(shape, classes):
     torch.testing.assert_close(drawn[:, 1:], model.decode(output.capsules, torch.tensor([[1]] * 3)))
 
 
+def narrow(classes, **options):
+    """512 primary capsules, and class capsules of 16."""
+    return CapsNet((1, 32, 32), classes, stem_channels=2, primary_types=8, decoder=None, **options)
+
+
+@pytest.mark.parametrize(
+    ("classes", "given", "expected"),
+    [(2, None, 2 / 8192**0.5), *((n, None, 10 / 8192**0.5) for n in (10, 11, 200)), (30, 1.1, 1.1)],
+)
+def test_class_weights_grow_up_to_ten_classes_unless_given(classes, given, expected):
+    weight = narrow(classes, class_std=given).classes.weight.detach()
+    assert weight.std() == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("classes", [30, 100, 200])
+def test_routing_does_not_amplify_chance_agreement_among_many_classes(classes):
+    layer, u = narrow(classes).classes, torch.nn.functional.normalize(torch.randn(2, 512, 8), dim=2)
+    with torch.no_grad():
+        first, _, last = (v.norm(dim=2).mean() for _, v in layer.routing.steps(layer.votes(u)))
+    square = (10 / classes) ** 2  # |s|² = I·E·std² / J² under uniform coupling
+    assert first == pytest.approx(square / (1 + square), rel=0.1)
+    assert last < 1.5 * first  # an iteration adds I·std² / J = 100 / (16 J) of v to s
+
+
 def test_an_image_smaller_than_the_kernels_is_refused():
     with pytest.raises(InputError, match=r"16×28 image is too small.*17×17"):
         CapsNet((1, 16, 28))

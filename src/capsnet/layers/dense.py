@@ -22,6 +22,8 @@ class DenseCapsules(nn.Module):
             another layer already has this module, this one takes a copy.
         weight_std: The standard deviation of the initial weights. By default, inputs of length 1
             add up to a vector of length 1 before the squash, whatever the number of capsules.
+            That is J / sqrt(I·E), which is too large for a layer of many classes: for more than
+            ten, pass 10 / sqrt(I·E), as `CapsNet` does.
         squash: The routing's non-linearity, unless the routing was given one of its own.
         fast: Take a faster route to the same result where there is one.
     """
