@@ -1,4 +1,4 @@
-"""A callback that gives gloo the habits of NCCL, and one that ends a rank."""
+"""A callback that gives gloo the habits of NCCL, and others that act on one rank."""
 
 import atexit
 import os
@@ -40,3 +40,9 @@ class EndOfRank1(Callback):
             os.kill(os.getpid(), signal.SIGKILL)
         if trainer.global_rank == 1:
             raise ZeroDivisionError("a bug on one rank")
+
+
+class StopOnRank1(Callback):
+    def on_train_batch_end(self, trainer, *_):
+        if trainer.global_rank == 1 and trainer.global_step == 3:
+            trainer.should_stop = True

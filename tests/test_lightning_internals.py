@@ -83,8 +83,33 @@ def test_skipping_the_destroy_that_lightning_leaves_for_the_exit(monkeypatch):
     assert not at_exit
 
 
-def test_dropping_the_minimum_length():
-    trainer = Trainer(min_epochs=2, min_steps=5, **BARE)
-    assert not internals.may_stop(trainer)
-    internals.drop_minimum_length(trainer)
-    assert internals.may_stop(trainer)
+@pytest.mark.parametrize(
+    ("limits", "stop", "expected"),
+    [
+        ({"max_epochs": 2}, False, [False, True]),
+        ({"max_steps": 4}, False, [False, True]),
+        ({"max_epochs": 9, "min_epochs": 2}, True, [False, True]),
+    ],
+)
+def test_knowing_the_last_epoch(limits, stop, expected):
+    seen = []
+
+    def note(trainer, _):
+        trainer.should_stop = stop
+        seen.append(internals.is_ending(trainer))
+
+    Trainer(callbacks=[LambdaCallback(on_train_epoch_end=note)], **limits, **BARE).fit(
+        BoringModel()
+    )
+    assert seen == expected
+
+
+def test_validating_within_a_fit():
+    states = []
+    hooks = LambdaCallback(
+        on_train_epoch_end=lambda trainer, _: internals.validate_now(trainer),
+        on_validation_end=lambda trainer, _: states.append((trainer.state.fn, trainer.validating)),
+    )
+    never = {"limit_val_batches": 1, "check_val_every_n_epoch": 9, "num_sanity_val_steps": 0}
+    Trainer(max_epochs=1, callbacks=[hooks], **BARE | never).fit(BoringModel())
+    assert states == [("fit", True)]

@@ -52,6 +52,12 @@ class Description:
         whole = [0, 65535] if "val_fraction" in data and "pixel_range" not in data else None
         return self.preparation.get("pixel_range", whole)
 
+    @property
+    def named_axes(self) -> bool:
+        """Whether x0_y0 meant x and y. Before data.keep_classes, it was row and column."""
+        data = self.config.get("data") or {}
+        return self.preparation.get("named_axes", "shape" not in data or "keep_classes" in data)
+
     def build(self) -> nn.Module:
         """The untrained model. This runs whatever code the config's `model` part names."""
         sizes = {"image_shape": self.image_shape, "num_classes": len(self.class_names)}

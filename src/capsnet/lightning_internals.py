@@ -60,10 +60,17 @@ def skip_destroy_at_exit() -> None:
     atexit.unregister(_destroy_dist_connection)
 
 
-def may_stop(trainer: Any) -> bool:
-    return trainer.fit_loop._can_stop_early
+def is_ending(trainer: Any) -> bool:
+    """At an epoch's end: whether no other will follow."""
+    return (
+        (trainer.should_stop and trainer.fit_loop._can_stop_early)
+        or trainer.fit_loop.epoch_progress.current.processed == trainer.max_epochs
+        or trainer.global_step == trainer.max_steps
+    )
 
 
-def drop_minimum_length(trainer: Any) -> None:
-    """Until `min_epochs` and `min_steps` have passed, `should_stop` brings no validation."""
-    trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None
+def validate_now(trainer: Any) -> None:
+    """As a part of the fit. During `trainer.validate`, no checkpoint is written."""
+    trainer.validating = True
+    trainer.fit_loop.epoch_loop.val_loop.run()
+    trainer.training = True

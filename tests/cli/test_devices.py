@@ -161,3 +161,14 @@ def test_a_rank_that_dies_is_named(tmp_path, how, cause):
     assert ("Traceback" in result.stderr) == ("a bug on one" in result.stderr) == (how == "raises")
     if how != "early":
         assert cause in RunFolder(tmp_path / "run").read_record()["error"]
+
+
+def test_all_ranks_stop_when_one_is_asked_to(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", IMPORTABLE["PYTHONPATH"])
+    stop = "+callbacks.stop._target_=tests.like_nccl.StopOnRank1"
+    (tmp_path / "1").mkdir()
+    options = [*TINY, stop, "trainer.check_val_every_n_epoch=2", "hydra.run.dir=run"]
+    train_on_two_nodes(*options, folders=[tmp_path, tmp_path / "1"])
+    metrics = RunFolder(tmp_path / "run").read_metrics()
+    assert (metrics["train/steps"], metrics["val/count"]) == (3, 500)
+    assert "train/loss" in metrics

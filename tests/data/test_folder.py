@@ -105,9 +105,9 @@ def test_class_names_stay_text_and_clutter_is_ignored(tmp_path, caplog):
 def test_what_drives_and_archivers_leave_is_neither_class_nor_picture(tmp_path, caplog):
     left = ["@eaDir/a", "a/@eaDir/000.png", "#recycle", "$Recycle.Bin", "@Recycle", ".Trash-1000"]
     left += ["lost+found", "System Volume Information", "__pycache__", "b/PaxHeaders.12"]
-    paint(tmp_path, dict.fromkeys(["a", "b", "None", "@", *left], 3))
+    paint(tmp_path, dict.fromkeys(["a", "b", "Other", "@", *left], 3))
     splits = FolderDataModule(tmp_path).splits
-    assert (splits.class_names, len(splits.train)) == (["@", "None", "a", "b"], 4)
+    assert (splits.class_names, len(splits.train)) == (["@", "Other", "a", "b"], 4)
     assert not caplog.text
 
 
@@ -284,3 +284,16 @@ def test_the_demo_learns_coloured_digits_on_light_paper(tmp_path):
     model = Checkpoint.read(tmp_path / "run").model()
     test = FolderDataModule(root).splits.test
     assert (model(test.images / 255).scores.argmax(dim=1) == test.labels).float().mean() > 0.93
+
+
+def test_a_class_folder_that_looks_like_a_missing_label_draws_a_warning(tmp_path, caplog):
+    paint(tmp_path, {"a": 3, "None": 3})
+    assert FolderDataModule(tmp_path, keep_classes=["None"]).splits.class_names == ["None", "a"]
+    assert not caplog.text
+    FolderDataModule(tmp_path).read()
+    assert "'None', which looks like a missing value" in caplog.text
+
+
+def test_samples_beside_controls_are_a_class(tmp_path):
+    paint(tmp_path, {"controls/p0": 3, "controls/p1": 3, "samples/p2": 2, "samples/p3": 2})
+    assert FolderDataModule(tmp_path).splits.class_names == ["controls", "samples"]

@@ -70,6 +70,14 @@ def test_a_typed_one_is_no_seven(size, read):
     assert read(pictures).tolist() == [1, 7]
 
 
+def test_printed_digits_in_a_small_box_with_round_corners(read):
+    pictures = [Image.new("L", (56, 56), 245) for _ in range(10)]
+    for digit, pen in enumerate(map(ImageDraw.Draw, pictures)):
+        pen.text((28, 28), str(digit), 20, anchor="mm", font_size=40)
+        pen.rounded_rectangle([3, 3, 52, 52], 9, outline=20, width=2)
+    assert read(pictures).tolist() == list(range(10))
+
+
 def test_a_narrow_seven_or_four_is_no_typed_one(read):
     seven, four = [(38, 18), (62, 18), (48, 82)], [(56, 82), (56, 18), (38, 62), (64, 62)]
     assert read([drawing(seven), drawing(four)]).tolist() == [7, 4]

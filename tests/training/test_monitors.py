@@ -5,6 +5,7 @@ from lightning import Callback
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.errors import InputError
+from capsnet.training.callbacks.monitors import mode_for
 from capsnet.training.experiment import Experiment
 from tests.commands import TINY
 
@@ -65,3 +66,19 @@ def test_beside_code_that_may_log_it_an_unknown_monitor_is_found_at_the_first_va
     experiment = Experiment.build(config(*SHORT, SCRIPTED, *stopping))
     with pytest.raises(InputError, match=r"watches val/acuracy.*monitor=val/accuracy"):
         experiment.fit()
+
+
+@pytest.mark.parametrize(
+    ("monitor", "mode", "warned"),
+    [
+        ("val/cherry_accuracy", "max", False),
+        ("val/valLoss", "min", False),
+        ("val/top5_error", "min", False),
+        ("val/macro_f1", "max", False),
+        ("val/sparsity", "min", False),
+        ("val/margin_accuracy", "max", True),
+        ("val/terrier", "max", True),
+    ],
+)
+def test_a_name_is_read_by_its_words(caplog, monitor, mode, warned):
+    assert (mode_for(monitor, terms=["loss", "sparsity"]), bool(caplog.text)) == (mode, warned)

@@ -14,10 +14,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.testing import assert_close
 
 from capsnet.checkpoint import Checkpoint
-from capsnet.data import SampleDataModule
+from capsnet.data import SampleDataModule, Split
 from capsnet.errors import DivergedError, InputError
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
+from capsnet.training.verdict import warnings_of_data
 from tests.commands import TINY
 
 SHORT = [
@@ -244,6 +245,9 @@ def test_a_ckpt_path_that_cannot_go_on_is_refused(config, tiny_run, name, change
         "trainer.check_val_every_n_epoch=2 trainer.max_time={microseconds:1}",
         "trainer.check_val_every_n_epoch=null trainer.val_check_interval=5",
         "trainer.val_check_interval=3",
+        "trainer.check_val_every_n_epoch=2 callbacks=matched_accuracy "
+        "callbacks.early_stopping.monitor=train/loss "
+        "callbacks.early_stopping.check_on_train_epoch_end=true",
     ],
 )
 def test_every_run_ends_with_one_validation(fit, ending):
@@ -251,6 +255,10 @@ def test_every_run_ends_with_one_validation(fit, ending):
     steps = [step for step, _ in experiment.record.history["val/loss"]]
     assert steps[-1] == experiment.trainer.global_step > 0
     assert len(set(steps)) == len(steps)
+    assert (
+        Checkpoint.read(experiment.folder.last).contents["history"]["val/loss"][-1][0] == steps[-1]
+    )
+    assert experiment.folder.best.exists()
 
 
 @pytest.mark.parametrize(
@@ -279,6 +287,15 @@ def test_a_resume_with_other_labels_is_refused(fit, monkeypatch, change):
         fit("resume=run")
 
 
+def test_a_resume_with_another_test_set_says_so(fit, monkeypatch):
+    splits = fit("trainer.max_epochs=1").data.splits
+    assert not warnings_of_data(fit("resume=run", "trainer.max_epochs=2"), test=True)
+    splits.test.labels[0] = (splits.test.labels[0] + 1) % 10
+    monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
+    (warning,) = warnings_of_data(fit("resume=run"), test=True)
+    assert "test images or their labels have changed" in warning
+
+
 def test_a_lost_best_checkpoint_is_remarked_and_replaced(fit, caplog):
     first_is_best = ["callbacks.best.monitor=train/learning_rate", "schedule=exponential"]
     (experiment := fit("trainer.max_epochs=1", *first_is_best)).folder.best.unlink()
@@ -302,3 +319,20 @@ def test_a_run_from_before_pixel_ranges_resumes_on_the_images_that_it_had(config
     first.fit()
     resumed = Experiment.build(config(*own, "resume=run"))
     assert torch.equal(resumed.data.splits.train.images, first.data.splits.train.images)
+
+
+def test_a_run_from_before_named_axes_keeps_its_transposed_table(config, tmp_path):
+    split = SampleDataModule().splits.val[:40]
+    rows = torch.cat([split.labels[:, None] % 2, split.images.flatten(1)], dim=1).tolist()
+    header = ["label", *(f"x{x}_y{y}" for y in range(28) for x in range(28))]
+    (tmp_path / "t.csv").write_text("\n".join(",".join(map(str, row)) for row in [header, *rows]))
+    own = [*SHORT, "data=table", f"data.path='{tmp_path}/t.csv'"]
+    first = Experiment.build(config(*own, "trainer.max_epochs=1"))
+    splits, description = first.data.splits, first.module.description
+    as_then = [Split(each.images.mT, each.labels) for each in (splits.train, splits.val)]
+    description.fingerprints[:] = torch.cat([each.fingerprints() for each in as_then])
+    del description.config["data"]["keep_classes"]
+    first.fit()
+    resumed = Experiment.build(config(*own, "resume=run"))
+    assert torch.equal(resumed.data.splits.train.images, as_then[0].images)
+    assert not resumed.module.description.named_axes

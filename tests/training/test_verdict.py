@@ -1,5 +1,7 @@
 """A run says when its accuracy means nothing, or less than it seems to."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -22,6 +24,7 @@ def outcome(config, *overrides):
         ("trainer.max_epochs=0", ["untrained", "no step"]),
         ("optimizer.lr=0", ["untrained", "learning rate was 0"]),
         ("model.background=255", ["little or nothing", "gives 10.0%", "model.background"]),
+        ("model.background=255 trainer.limit_val_batches=0", ["model.background"]),
         ("model.class_std=0", ["accuracy is 10.0%", "answers '0' every time", "have died"]),
         ("routing=attention loss=cross_entropy model.class_std=9", ["Use loss=capsule"]),
     ],
@@ -35,6 +38,14 @@ def test_a_model_that_learnt_gets_no_warning(config):
     assert not outcome(config, "trainer.limit_train_batches=20")
 
 
+def test_a_few_validation_batches_of_one_class_hide_nothing(config, monkeypatch):
+    splits = SampleDataModule().splits
+    splits = replace(splits, val=splits.val[splits.val.labels.argsort()])
+    monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
+    always_0 = ["model.class_std=0", "data.batch_size=16", "trainer.limit_val_batches=1"]
+    assert "accuracy is 10.0%" in outcome(config, *always_0)
+
+
 def test_the_commonest_answer():
     images = torch.zeros(4, 1, 1, 1)
     assert majority(Split(images, torch.tensor([2, 0, 2, 2]))) == 3 / 4
@@ -45,11 +56,14 @@ def test_scored_images_that_were_trained_on_are_counted(config, monkeypatch):
     splits = SampleDataModule().splits
     monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
     assert not warnings_of_data(Experiment.build(config(*TINY)), test=True)
-    splits.test.images[:251], splits.val.images[:3] = (splits.train.images[:n] for n in (251, 3))
+    splits.test.images[:251] = splits.train.images[:251]
+    splits.val.images[:3] = splits.train.images[-3:]
+    splits.test.images[-5:] = splits.val.images[-5:]
     experiment = Experiment.build(config(*TINY))
-    validation, test = warnings_of_data(experiment, test=True)
+    validation, test, chosen_on = warnings_of_data(experiment, test=True)
     assert validation.startswith("3 of the 500 validation images are also in the training set")
     assert test.startswith("251 of the 1,000 test images")
+    assert chosen_on.startswith("5 of the 1,000 test images are also in the validation set")
     assert warnings_of_data(experiment, test=False) == [validation]
 
 

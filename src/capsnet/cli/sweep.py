@@ -57,7 +57,7 @@ def run_job(config: DictConfig) -> float | None:
     with suppress(InputError), folder.locked():  # another run's folder stays as it is
         if not folder.config.exists():  # refused before it started, but the report should show it
             folder.save_config(config, hydra, overrides)
-        if folder.was_started_with(overrides):
+        if folder.was_started_with(overrides) and folder.read_record().get("status") != "stopped":
             error = error or folder.read_record().get("error") or f"Exit code {code}"
             folder.update_record(status="failed", error=error)
     log.error(f"Job {hydra.job.num} failed ({' '.join(overrides)}). The sweep goes on.")

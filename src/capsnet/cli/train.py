@@ -50,7 +50,7 @@ def train(config: DictConfig) -> float | None:
         config.data.path = _absolute(config.data.path)
     resume_if_requeued(config)
     folder = RunFolder(config.paths.run_dir)
-    if config.resume and _is_finished(folder) and not folder.changed_keys(config):
+    if config.resume and not folder.changed_keys(config) and _is_finished(folder):
         unless = ", unless it stopped early" if config.callbacks.get("early_stopping") else ""
         log.info(f"This run has finished. A larger trainer.max_epochs trains it on{unless}.")
         _summarise(folder, folder.read_metrics())
@@ -100,7 +100,8 @@ def _is_finished(folder: RunFolder) -> bool:
 
     if folder.read_record().get("status") != "finished":
         return False
-    Checkpoint.read(folder.last)  # a damaged run should not pass for a finished one
+    for path in folder.last, folder.path:  # a damaged run should not pass for a finished one
+        Checkpoint.read(path)
     return True
 
 

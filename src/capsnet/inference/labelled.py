@@ -37,7 +37,7 @@ def select(
     if split not in (choices := ("auto", *SPLITS, "all")):
         raise InputError(f"split must be one of {', '.join(choices)}, not {split!r}.")
     if isinstance(data, OwnDataModule):
-        data.follow(description.class_names, preparation.pixel_range)
+        data.follow(description.class_names, preparation.pixel_range, description.named_axes)
     if isinstance(data, FolderDataModule):
         preparation = replace(preparation, pixel_range=data.pixel_range)
     # A subclass that changes the images or the batches is scored on what it makes of them.

@@ -18,6 +18,7 @@ from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
 from capsnet.models.running import can_decode
 from capsnet.training.callbacks.defaults import lacking
+from capsnet.training.callbacks.final_validation import FinalValidation
 from capsnet.training.callbacks.health import HealthCheck
 from capsnet.training.callbacks.monitors import mode_for
 from capsnet.training.callbacks.progress import EpochLines, ProgressBar
@@ -59,7 +60,7 @@ def build_module(config: DictConfig, data: ImageDataModule, on_mps: bool = False
     try:  # once now, so that a bad value is refused before the run starts
         optimizer(model.parameters())
         schedule(0, math.inf if endless else 1)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"An optimizer or schedule setting is wrong: {error}") from error
 
     # Not through `instantiate`, which would turn the description into a config.
@@ -94,6 +95,7 @@ def build_callbacks(config: DictConfig) -> list[Callback]:
     has_bar = any(isinstance(each, lightning.ProgressBar) for each in callbacks)
     if config.trainer.enable_progress_bar and sys.stdout.isatty() and not has_bar:
         callbacks.append(ProgressBar())
+    callbacks.insert(list(chosen).index("last"), FinalValidation())
     ours = [Record(after_fit=True), HealthCheck(), EpochLines()]
     return [StopSignals(), *callbacks, *lacking(ours, callbacks)]
 

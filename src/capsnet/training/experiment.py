@@ -3,6 +3,7 @@
 import logging
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from lightning import Trainer, seed_everything
@@ -19,7 +20,6 @@ from capsnet.training.build import build_callbacks, build_data, build_loggers, b
 from capsnet.training.callbacks import missing_callbacks
 from capsnet.training.callbacks.compatibility import require_supported
 from capsnet.training.callbacks.exact_resume import ExactResume, passed_threshold
-from capsnet.training.callbacks.final_validation import FinalValidation
 from capsnet.training.callbacks.health import HealthCheck
 from capsnet.training.callbacks.labels import Labels
 from capsnet.training.callbacks.monitors import not_logged, require_monitored
@@ -42,6 +42,7 @@ class Experiment:
     resuming: bool  # from the folder's last checkpoint,
     carried: Checkpoint | None = None  # or from this one, once `carry_over` has put it there
     ended: str | None = None  # why a resume will train no further
+    same_test: bool = True  # as the resumed run began with
 
     @classmethod
     def build(cls, config: DictConfig, held: ExitStack | None = None) -> "Experiment":
@@ -66,17 +67,19 @@ class Experiment:
 
         data = build_data(config)
         if start is not None and isinstance(data, OwnDataModule):
-            data.follow(start.description.class_names, start.description.pixel_range)
+            before = start.description
+            data.follow(before.class_names, before.pixel_range, before.named_axes)
         require_room(config, data, trainer)
         data.check_training(trainer.world_size)
         _require_validation(config.trainer, len(data.splits.train) // data.batch_size)
         module = build_module(config, data, trainer.strategy.root_device.type == "mps")
         require_supported(callbacks, module)
+        _require_in_folder(config.callbacks, folder)
         if all(map(_logs_nothing_of_its_own, [*module.modules(), *callbacks])):
             require_monitored(callbacks, module.loss.terms)
         # Now, since a subclass's `configure_callbacks` may not ask for them.
         trainer.callbacks[:0] = missing_callbacks(module, trainer)
-        trainer.callbacks += [labels := Labels(data.splits), FinalValidation()]
+        trainer.callbacks.append(labels := Labels(data.splits))
         if start is None:
             return cls(folder, trainer, data, module, resuming=False)
         assert module.description is not None
@@ -85,7 +88,10 @@ class Experiment:
         trainer.callbacks.insert(0, ExactResume(changed))
         if not same_folder:
             return cls(folder, trainer, data, module, resuming=False, carried=start)
-        return cls(folder, trainer, data, module, True, ended=resuming.why_ended(start, trainer))
+        if trainer.is_global_zero and folder.best.exists():
+            Checkpoint.read(folder.best)  # or damage would show only after the training
+        ended, same_test = resuming.why_ended(start, trainer), labels.same_test(start.contents)
+        return cls(folder, trainer, data, module, True, ended=ended, same_test=same_test)
 
     @property
     def record(self) -> Record:
@@ -155,6 +161,16 @@ def _require_validation(config: DictConfig, batches: int) -> None:
             f"trainer.val_check_interval={interval} is more than the {batches} batches of an "
             "epoch. Lower it, or set trainer.check_val_every_n_epoch=null."
         )
+
+
+def _require_in_folder(callbacks: DictConfig, folder: RunFolder) -> None:
+    for name in "best", "last":
+        given = (callbacks.get(name) or {}).get("dirpath", folder.last.parent)
+        if Path(str(given)).expanduser().resolve() != folder.last.parent.resolve():
+            raise InputError(
+                f"Testing and resuming would not find a {name}.ckpt in {given}. Move the whole run "
+                "with hydra.run.dir, or add a ModelCheckpoint of your own for copies."
+            )
 
 
 def _logs_nothing_of_its_own(part: object) -> bool:

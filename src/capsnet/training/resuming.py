@@ -57,13 +57,15 @@ def require_resumable(
     start.require_fit(model, fix)
     if not torch.equal(before.fingerprints, now.fingerprints):
         raise InputError(f"The training images are not those of {start.path}. {fix}")
-    if before.class_names != now.class_names or labels.differ_from(start.contents):
+    if before.class_names != now.class_names or not labels.same_training(start.contents):
         raise InputError(f"The labels or class names are not those of {start.path}. {fix}")
     configs = [dict(flatten(each.config)) for each in (before, now)]
     fixed = FIXED + FIXED_IN_A_FOLDER * same_folder
     for key in filter(lambda key: is_below(key, fixed), configs[0] | configs[1]):
         old, new = (each.get(key, "None") for each in configs)
         if old != new:
+            if key not in FIXED:
+                fix = f"To choose anew, repeat its command with ckpt_path={start.path}."
             raise InputError(f"A resume cannot change {key} from {old} to {new}. {fix}")
     step, epoch = start.contents["global_step"], start.contents["epoch"]
     done = {"max_steps": step, "max_epochs": internals.epochs_done(start.contents)}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Union, get_args, get_origin
 
 from hydra.utils import get_object
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from capsnet.errors import InputError
 
@@ -34,6 +34,9 @@ def require_types(config: DictConfig, path: str = "") -> None:
             wanted = " or ".join(word for kind, word in WORDS.items() if kind in allowed)
             shown = OmegaConf.to_container(value) if OmegaConf.is_config(value) else value
             raise InputError(f"{path}{key} must be {wanted}, not {shown!r}.")
+        numbers = isinstance(value, ListConfig) and _holds_numbers(parameters[key].annotation)
+        if numbers and not all(_fits(each, {float}) for each in value):
+            raise InputError(f"{path}{key} must hold numbers, not {value}.")
 
 
 def _parameters(target: object) -> Mapping[str, inspect.Parameter]:
@@ -55,6 +58,13 @@ def _kinds(annotation: Any) -> set[Any]:
         return set() if kinds == {types.NoneType} else kinds
     bases = (kind for kind in WORDS if isinstance(origin, type) and issubclass(origin, kind))
     return {next(bases, None)} - {None}
+
+
+def _holds_numbers(annotation: Any) -> bool:
+    parts = get_args(annotation)
+    if get_origin(annotation) in (Union, types.UnionType):
+        return any(map(_holds_numbers, parts))
+    return bool(parts) and Sequence in _kinds(annotation) and _kinds(parts[0]) in ({int}, {float})
 
 
 def _as_meant(value: Any, allowed: set[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import combinations
 
 import torch
 from torch import Tensor
@@ -9,41 +10,56 @@ from torch import Tensor
 from capsnet.data import Split
 from capsnet.models.running import infer
 from capsnet.training.experiment import Experiment
+from capsnet.training.metrics import answers_for
 
 FEW_STEPS = 50
-IMAGES_TO_ASK = 256  # whether the model gives them all one answer
+IMAGES_TO_ASK = 500
 
 
 def warnings_of_data(experiment: Experiment, test: bool) -> list[str]:
-    """Images that are scored, and that the model has been trained on."""
+    """Scored images that the model has been trained or chosen on, or that have changed."""
     splits, description = experiment.data.splits, experiment.module.description
     assert description is not None
     trained, validated = description.fingerprints.split([len(splits.train), len(splits.val)])
-    scored = {"validation": validated} | ({"test": splits.test.fingerprints()} if test else {})
-    return [
-        f"{seen:,} of the {len(images):,} {name} images are also in the training set, so the "
+    images = {"training": trained, "validation": validated}
+    if test:
+        images["test"] = splits.test.fingerprints()
+    warnings = [
+        f"{seen:,} of the {len(images[name]):,} {name} images are also in the {other} set, so the "
         f"{name} accuracy overstates how the model does on new ones. Remove the copies."
-        for name, images in scored.items()
-        if (seen := int(torch.isin(images, trained).sum()))
+        for other, name in combinations(images, 2)
+        if (seen := int(torch.isin(images[name], images[other]).sum()))
     ]
+    if test and not experiment.same_test:
+        warnings.append("The test images or their labels have changed since this run began.")
+    return warnings
 
 
 def warnings_of_outcome(experiment: Experiment, metrics: Mapping[str, float]) -> list[str]:
     """A model that does no better than always giving the commonest answer, and the likely cause."""
     if not metrics["train/steps"]:
-        return ["The model is untrained: the run took no step. Raise trainer.max_epochs."]
+        limits = "trainer.max_epochs, max_steps and limit_train_batches"
+        return [f"The model is untrained: the run took no step. Check {limits}."]
     rates = [rate for _, rate in experiment.record.history.get("train/learning_rate", [])]
     if rates and not any(rates):
         return ["The model is untrained: its learning rate was 0. Raise optimizer.lr."]
-    stage, name = ("val", "validation") if "val/accuracy" in metrics else ("test", "test")
     splits = experiment.data.splits
-    accuracy, split = metrics.get(f"{stage}/accuracy"), getattr(splits, stage)
-    if accuracy is None or accuracy > _within_luck(guess := majority(split), len(split)):
+    split, scores = splits.val, None
+    if not len(split):
+        return []
+    # The first few batches, if the run validated on no more, may all be of one class.
+    accuracy = metrics.get("val/accuracy")
+    if accuracy is None or metrics.get("val/count", math.inf) < len(split):
+        split = _some(split)
+        scores = _scores(experiment, split)
+        labels = split.labels.view(len(split), -1)
+        accuracy = float((answers_for(scores, labels) == labels).all(dim=1).float().mean())
+    if accuracy > _within_luck(guess := majority(split), len(split)) or guess == 1:
         return [experiment.diagnosis] if experiment.diagnosis else []
-    scores = _some_scores(experiment, split)
+    scores = _scores(experiment, _some(split)) if scores is None else scores
     first, *others = scores.argmax(dim=1).unique().tolist()
     return [
-        f"The model has learnt little or nothing. Its {name} accuracy is {accuracy:.1%}, and "
+        f"The model has learnt little or nothing. Its validation accuracy is {accuracy:.1%}, and "
         f"always answering the commonest class gives {guess:.1%}. "
         + ("" if others else f"It answers {splits.class_names[first]!r} every time. ")
         + _likely_cause(experiment, metrics, scores, guess)
@@ -61,10 +77,13 @@ def _within_luck(guess: float, images: int) -> float:
     return guess + min(3 * math.sqrt(guess * (1 - guess) / images), (1 - guess) / 10)
 
 
-def _some_scores(experiment: Experiment, split: Split) -> Tensor:
-    images = split.images[:: math.ceil(len(split) / IMAGES_TO_ASK)] / 255
+def _some(split: Split) -> Split:
+    return split[:: math.ceil(len(split) / IMAGES_TO_ASK)]
+
+
+def _scores(experiment: Experiment, split: Split) -> Tensor:
     share = max(experiment.data.batch_size // experiment.trainer.world_size, 1)
-    return infer(experiment.module.model.eval(), images.split(share)).scores
+    return infer(experiment.module.model.eval(), (split.images / 255).split(share)).scores
 
 
 def _likely_cause(

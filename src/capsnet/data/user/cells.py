@@ -43,7 +43,7 @@ def classes_in(
         raise InputError(
             f"{place(names.index(''))} has the label ''. Give it a class, or remove it."
         )
-    if doubts := {name: why for name, why in _doubts(Counter(names)).items() if name not in keep}:
+    if doubts := doubtful(Counter(names), keep):
         name, why = next(iter(doubts.items()))
         raise InputError(
             f"{place(names.index(name))} has the label {name!r}, which looks like {why}. Fix or "
@@ -57,7 +57,7 @@ def keep_key(names: Sequence[str]) -> str:
     return f"'data.keep_classes={json.dumps(names, ensure_ascii=False, separators=(',', ':'))}'"
 
 
-def _doubts(counts: Counter[str]) -> dict[str, str]:
+def doubtful(counts: Counter[str], keep: Collection[str]) -> dict[str, str]:
     """The labels that may be no class, in order of appearance, and what else each looks like."""
     numbers = {name for name in counts if re.fullmatch("-?[0-9]+", name)}
     numbered = sum(counts[name] for name in numbers) > counts.total() / 2
@@ -70,7 +70,7 @@ def _doubts(counts: Counter[str]) -> dict[str, str]:
             doubts[name] = "a mistake among numbers"
         elif (other := usual[_folded(name)]) != name:
             doubts[name] = f"another spelling of {other!r}"
-    return doubts
+    return {name: why for name, why in doubts.items() if name not in keep}
 
 
 def _folded(name: str) -> str:

@@ -1,11 +1,12 @@
 """Pictures that are labelled by their folders: CLASS/, or train/CLASS/ and test/CLASS/."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from capsnet.data.user.cells import keep_key
+from capsnet.data.user.cells import doubtful, keep_key
 from capsnet.data.user.examples import Examples, by_split, listed, split_named, warn, words
 from capsnet.data.user.pictures import is_clutter, is_picture, pictures_in, visible_in
 from capsnet.errors import InputError
@@ -85,6 +86,13 @@ def _find_classes(folder: Path, keep: Collection[str]) -> Examples:
         warn(f"Left out, since they are in no class folder of {folder}: {listed(loose)}.")
     paths = [path for members in classes.values() for path in members]
     labels = [name for name, members in classes.items() for _ in members]
+    # Only a warning, since a folder is more often named on purpose than a cell is.
+    if doubts := doubtful(Counter(labels), keep):
+        warn(
+            f"Taken for classes in {folder}: "
+            + listed(f"{name!r}, which looks like {why}" for name, why in doubts.items())
+            + f". Move those folders away, or add {keep_key([*keep, *doubts])}."
+        )
     return Examples(folder, np.array(paths), np.array(labels))
 
 
@@ -110,6 +118,7 @@ def _refuse_wrapper(folder: Path, classes: Mapping[str, list[Path]], keep: Colle
     within = sorted({parent.name for parent in inner})
     # Classes that are divided by patient, say, are all divided.
     alone = all(path.parent.parent == folder for path in beside)
+    lowered = {other.lower() for other in others}
     doubt = (
         f"{folder / name} holds folders of pictures ({listed(within)}). If those are the classes, "
         f"and not {listed([name, *others])}, point data.path at it. "
@@ -117,7 +126,9 @@ def _refuse_wrapper(folder: Path, classes: Mapping[str, list[Path]], keep: Colle
     )
     if (
         "dataset" in words(name)
-        or any(other.lower() in ("examples", "samples") for other in others)
+        or name.lower() in ("data", "images")
+        or "examples" in lowered
+        or (alone and "samples" in lowered)  # divided, they may be a class beside controls
         or (alone and (len(inner) > 3 * len(beside) or set(others) <= set(within)))
     ):
         raise InputError(doubt)

@@ -35,7 +35,7 @@ class Columns:
     grid: tuple[int, ...] = (-1,)  # the image's axes, if names such as 1x28 give them
 
 
-def read_csv(path: Path, label_column: str | None = None) -> Table:
+def read_csv(path: Path, label_column: str | None = None, named_axes: bool = True) -> Table:
     start, first = next(_rows(path))
     if len(first) < FEWEST_CELLS:
         raise InputError(
@@ -52,7 +52,7 @@ def read_csv(path: Path, label_column: str | None = None) -> Table:
 
     if not any(body()):
         raise InputError(f"{path} has a header and no rows. Export it again.")
-    columns = _columns(path, header, body(), label_column)
+    columns = _columns(path, header, body(), label_column, named_axes)
 
     with path.open(encoding="utf-8", errors="replace") as file:
         most_rows = sum(1 for _ in file)
@@ -113,7 +113,9 @@ def _is_header(cells: list[str]) -> bool:
     return len(values) < len(cells) / 2 or bool(np.all(np.diff(np.sort(values[1:-1])) == 1))
 
 
-def _columns(path: Path, header: list[str], body: Rows, wanted: str | None) -> Columns:
+def _columns(
+    path: Path, header: list[str], body: Rows, wanted: str | None, named_axes: bool
+) -> Columns:
     """The pixels are the largest family of names that differ only in their numbers."""
     names = [name.lower() for name in header]
     families = defaultdict(list)
@@ -125,7 +127,9 @@ def _columns(path: Path, header: list[str], body: Rows, wanted: str | None) -> C
             f"Cannot tell which columns of {path} are pixels. Name them pixel0, pixel1 and so on."
         )
     label = _label_column(path, names, pixels, body, wanted)
-    places = _places(path, {column: names[column] for column in pixels if column != label})
+    places = _places(
+        path, {column: names[column] for column in pixels if column != label}, named_axes
+    )
     grid = tuple(max(axis) - min(axis) + 1 for axis in zip(*places.values(), strict=True))
     if not len(places) == len(set(places.values())) == np.prod(grid):
         raise InputError(
@@ -135,14 +139,14 @@ def _columns(path: Path, header: list[str], body: Rows, wanted: str | None) -> C
     return Columns(sorted(places, key=places.__getitem__), label, grid)
 
 
-def _places(path: Path, names: dict[int, str]) -> dict[int, tuple[int, ...]]:
+def _places(path: Path, names: dict[int, str], named_axes: bool) -> dict[int, tuple[int, ...]]:
     """The numbers in each pixel's name, with the row before the column even in x3_y5."""
     places = {column: list(map(int, re.findall(r"\d+", name))) for column, name in names.items()}
     axes = re.findall(r"([a-z]*)[^a-z\d]*\d+", next(iter(names.values())))
     axes = [re.sub(r"^p(?:ixel|os)?(?=[xy]$)", "", axis) for axis in axes]
     if named := [pair for pair in AXES if set(pair) <= set(axes)]:
         across, down = map(axes.index, named[0])
-        if across < down:
+        if across < down and named_axes:
             for place in places.values():
                 place[across], place[down] = place[down], place[across]
     elif len(axes) == 2 and list(places.values()) == sorted(places.values(), key=lambda p: p[::-1]):

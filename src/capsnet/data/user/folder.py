@@ -88,8 +88,10 @@ class FolderDataModule(OwnDataModule):
             )
         return images
 
-    def follow(self, class_names: Sequence[str], pixel_range: Sequence[float] | None) -> None:
-        super().follow(class_names, pixel_range)
+    def follow(
+        self, class_names: Sequence[str], pixel_range: Sequence[float] | None, named_axes: bool
+    ) -> None:
+        super().follow(class_names, pixel_range, named_axes)
         self.pixel_range = self.pixel_range or pixel_range  # one that was asked for wins
 
     def trained_range(self) -> Sequence[float] | None:

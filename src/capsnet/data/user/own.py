@@ -62,6 +62,7 @@ class OwnDataModule(ImageDataModule):
         self.pixel_range = pixel_range
         self.label_column = None if label_column is None else str(label_column)
         self.keep_classes = as_texts(keep_classes)
+        self.named_axes = True
 
     def find(self) -> dict[str, Examples]:
         """The examples under `train`, and under `val` and `test` if the files have those splits."""
@@ -71,9 +72,12 @@ class OwnDataModule(ImageDataModule):
         """The images of each part as uint8 [N,C,H,W], all of one shape."""
         raise NotImplementedError
 
-    def follow(self, class_names: Sequence[str], pixel_range: Sequence[float] | None) -> None:
+    def follow(
+        self, class_names: Sequence[str], pixel_range: Sequence[float] | None, named_axes: bool
+    ) -> None:
         """Read the files as they were read for a model: what it learnt as a class is one."""
         self.keep_classes = list(dict.fromkeys([*self.keep_classes, *class_names]))
+        self.named_axes = named_axes
 
     def trained_range(self) -> Sequence[float] | None:
         """The values that `load` took for black and white, if prediction has to know them."""
@@ -96,6 +100,8 @@ class OwnDataModule(ImageDataModule):
         preparation: dict[str, Any] = {"method": "resize"}
         if pixel_range := self.trained_range():
             preparation["pixel_range"] = list(pixel_range)
+        if not self.named_axes:
+            preparation["named_axes"] = False
         return Splits(train, val, test, names, preparation)
 
     def outline(self) -> Outline:

@@ -70,11 +70,14 @@ class TableDataModule(OwnDataModule):
                     f"{self.path} holds no CSV file with train in its name. Point data.path at a "
                     "file, or use data=folder for pictures."
                 )
-            return {split: read_csv(file, self.label_column) for split, file in files.items()}
+            return {split: self._read_csv(file) for split, file in files.items()}
         if self.path.suffix.lower() == ".npz":
             return read_npz(self.path)
         if self.path.suffix.lower() not in (".csv", ".tsv", ".txt", ""):
             raise InputError(
                 f"{self.path} is not a .csv or .npz file. Unpack it, or save it as one."
             )
-        return {"train": read_csv(self.path, self.label_column)}
+        return {"train": self._read_csv(self.path)}
+
+    def _read_csv(self, path: Path) -> Table:
+        return read_csv(path, self.label_column, self.named_axes)

@@ -8,6 +8,7 @@ from capsnet.inference.handwriting.strokes import TOUCHING, bounds, stroke_width
 
 MAX_TILT = 0.12  # of a box's side, as a slope
 PALE = 0.6  # printed lines have less than this fraction of a pen's ink
+HAZE = 0.12  # and less than this is what resampling leaves between a box and its digit
 
 
 def without_stationery(ink: np.ndarray, *, cropped: bool) -> np.ndarray:
@@ -102,7 +103,7 @@ def _joined_to(mask: np.ndarray, marks: np.ndarray) -> np.ndarray:
 
 def _without_box(ink: np.ndarray) -> np.ndarray:
     """Erase a thin, upright rectangle, such as a form has around each digit."""
-    pieces, count = ndimage.label(ink > 0, TOUCHING)
+    pieces, count = ndimage.label(ink > HAZE * ink.max(), TOUCHING)
     if not count:
         return ink
     boxes = ndimage.find_objects(pieces)

@@ -1,20 +1,24 @@
 """Ending every run with a validation, so that its last steps can reach the best checkpoint."""
 
-from typing import Any
-
-from lightning import Callback, Trainer
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
 
 from capsnet import lightning_internals as internals
+from capsnet.training.callbacks.record import Record
+from capsnet.training.launch.ranks import agree
 
 
-class FinalValidation(Callback):
-    """Comes after whatever may ask the trainer to stop, such as the timer of `max_time`."""
+class FinalValidation(Checkpoint):
+    """A `Checkpoint`, since Lightning calls those last, after whatever may ask it to stop.
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        epochs_done = trainer.current_epoch + 1 == trainer.max_epochs
-        last_batch = internals.batches_done(trainer) + 1 == trainer.num_training_batches
-        if trainer.global_step >= trainer.max_steps > 0 or (epochs_done and last_batch):
-            internals.drop_minimum_length(trainer)
-            trainer.should_stop = True  # which makes Lightning validate,
-        if trainer.should_stop and internals.may_stop(trainer):
-            trainer.check_val_every_n_epoch = 1  # but only in an epoch that has validations
+    It comes before `LastCheckpoint`, which then stores the outcome.
+    """
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        agree(trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        agree(trainer)
+        validated = Record.of(trainer).validated_at == trainer.global_step
+        if trainer.enable_validation and not validated and internals.is_ending(trainer):
+            internals.validate_now(trainer)

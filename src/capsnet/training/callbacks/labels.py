@@ -3,21 +3,35 @@
 import hashlib
 from typing import Any
 
-import torch
 from lightning import Callback
+from torch import Tensor
 
 from capsnet.data import Splits
 
 
 class Labels(Callback):
+    """A checkpoint from a release that kept none of this is taken to match."""
+
     def __init__(self, splits: Splits) -> None:
-        labels = torch.cat([splits.train.labels.flatten(), splits.val.labels.flatten()])
-        self.digest = hashlib.blake2b(labels.long().numpy().data, digest_size=16).hexdigest()
+        self.training = _digest(splits.train.labels, splits.val.labels)
+        self.test = _digest(splits.test.labels, splits.test.images)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"digest": self.digest}
+        return {"training": self.training, "test": self.test}
 
-    def differ_from(self, checkpoint: dict[str, Any]) -> bool:
-        """False of a checkpoint from a release that kept none."""
+    def same_training(self, checkpoint: dict[str, Any]) -> bool:
+        return self._is_same(checkpoint, "training")
+
+    def same_test(self, checkpoint: dict[str, Any]) -> bool:
+        return self._is_same(checkpoint, "test")
+
+    def _is_same(self, checkpoint: dict[str, Any], part: str) -> bool:
         own = self.state_dict()
-        return bool(checkpoint["callbacks"].get(self.state_key, own) != own)
+        return bool(checkpoint["callbacks"].get(self.state_key, own)[part] == own[part])
+
+
+def _digest(*tensors: Tensor) -> str:
+    digest = hashlib.blake2b(digest_size=16)
+    for tensor in tensors:
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()

@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -12,6 +11,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from capsnet import lightning_internals as internals
 from capsnet.errors import require_between
 from capsnet.training.launch import signals
+from capsnet.training.launch.ranks import agree
 
 
 class LastCheckpoint(Checkpoint):
@@ -30,30 +30,27 @@ class LastCheckpoint(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
+        due, number = agree(
+            trainer, time.monotonic() - self.saved_at >= self.interval, signals.received
+        )
         # A save here would lose half-summed gradients, or make a resume skip a validation.
         done = batch_idx + 1
-        if (
+        if not (
             done % trainer.accumulate_grad_batches
             or done == trainer.num_training_batches
             or done % (trainer.val_check_batch or trainer.num_training_batches) == 0
             or trainer.global_step == trainer.max_steps
         ):
-            return
-        self._save_if(trainer, due=time.monotonic() - self.saved_at >= self.interval)
+            self._save_if(trainer, due, number)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # An epoch that max_steps or max_time cut short is saved as unfinished.
         cut = internals.batches_done(trainer) < trainer.num_training_batches
         internals.count_epochs(trainer, -cut)
-        self._save_if(trainer, due=True)
+        self._save_if(trainer, *agree(trainer, True, signals.received))
         internals.count_epochs(trainer, +cut)
 
-    def _save_if(self, trainer: Trainer, due: bool) -> None:
-        number = signals.received
-        if trainer.world_size > 1:  # one rank may have the signal, and all must act on it
-            wishes = torch.tensor([due, number], device=trainer.strategy.root_device)
-            torch.distributed.all_reduce(wishes, torch.distributed.ReduceOp.MAX)
-            due, number = wishes.tolist()
+    def _save_if(self, trainer: Trainer, due: int, number: int) -> None:
         if due or number:
             self._save(trainer)
         if number:

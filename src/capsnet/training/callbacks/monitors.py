@@ -12,24 +12,26 @@ from capsnet.errors import InputError
 
 log = logging.getLogger(__name__)
 
-LOWER_IS_BETTER = re.compile(r"loss|margin|reconstruction|err|entropy|penalty|mse|mae|nll", re.I)
-HIGHER_IS_BETTER = re.compile(r"acc|f1|auc|auroc|precision|recall", re.I)
+WORDS = {  # of a metric's name
+    "min": "loss margin reconstruction error err entropy penalty mse rmse mae nll",
+    "max": "accuracy acc f1 auc auroc precision recall",
+}
+MODES = {word: mode for mode, words in WORDS.items() for word in words.split()}
 ALWAYS_LOGGED = ["val/accuracy", "val/object_accuracy", "val/count", "train/accuracy"]
 ALWAYS_LOGGED += ["train/object_accuracy", "train/learning_rate", "train/images_per_second"]
 
 
 def mode_for(monitor: str, given: str | None = None, terms: Collection[str] = ()) -> str:
     """`given`, or else what the metric's name implies. The loss's `terms` should all be low."""
-    implied = None
-    if HIGHER_IS_BETTER.search(monitor):
-        implied = "max"
-    if LOWER_IS_BETTER.search(monitor) or monitor.rpartition("/")[2] in terms:
-        implied = "min"
-    if given is None and implied is None:
-        log.warning(f"Taking a higher {monitor} to be better. If not, set the callback's mode=min.")
-    if given in ("min", "max") and implied not in (given, None):
+    words = re.findall(r"[a-z]+\d?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", monitor).lower())
+    modes = [MODES[word] for word in words if word in MODES]
+    modes = modes or ["min"] * (monitor.rpartition("/")[2] in terms)
+    guess, is_clear = (modes or ["max"])[-1], len(set(modes)) == 1
+    if given is None and not is_clear:
+        log.warning(f"Taking the {guess} of {monitor} as the best. If it is not, set its mode.")
+    if given in WORDS and given != guess and is_clear:
         log.warning(f"mode={given} looks for the worst {monitor}. Leave mode out to get the best.")
-    return given or implied or "max"
+    return given or guess
 
 
 def require_monitored(callbacks: Iterable[Callback], terms: Collection[str]) -> None:

@@ -33,6 +33,12 @@ class Record(Callback):
     def of(trainer: Any) -> "Record":
         return next(each for each in trainer.callbacks if isinstance(each, Record))
 
+    @property
+    def validated_at(self) -> int | None:
+        """The step of the latest validation."""
+        steps = [points[-1][0] for name, points in self.history.items() if name.startswith("val/")]
+        return max(steps, default=None)
+
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         for totals in pl_module.totals.values():  # a learning-rate search leaves its own in them
             totals.reset()
@@ -46,13 +52,21 @@ class Record(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        """Log the means since the last time. Reading them waits for the device."""
         step, every = trainer.global_step, max(trainer.log_every_n_steps, 1)  # type: ignore[attr-defined]
         due = (batch_idx + 1) % trainer.accumulate_grad_batches == 0 and step % every == 0
         last = batch_idx + 1 == trainer.num_training_batches or trainer.is_last_batch
-        ends = last or trainer.should_stop or step == trainer.max_steps
-        if not (due or ends):
-            return
+        stops = trainer.should_stop and trainer.world_size == 1  # ranks have yet to agree on it
+        if due or last or stops or step == trainer.max_steps:
+            self._log_training(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.world_size > 1 and trainer.strategy.reduce_boolean_decision(
+            trainer.should_stop, all=False
+        ):
+            self._log_training(trainer, pl_module)
+
+    def _log_training(self, trainer: Trainer, pl_module: Any) -> None:
+        """Log the means since the last time. Reading them waits for the device."""
         if results := pl_module.totals["train"].take():
             now = self.stopwatch.seconds
             results["images_per_second"] = results.pop("count") / (now - self.last_logged)

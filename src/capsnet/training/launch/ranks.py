@@ -43,6 +43,19 @@ def _has_ended(pid: int) -> bool:
         return True
 
 
+def agree(trainer: "Trainer", *wishes: int) -> list[int]:
+    """The largest of each wish over the ranks. If any rank is to stop, all then are."""
+    import torch
+
+    if trainer.world_size == 1:
+        return list(wishes)
+    values = torch.tensor([trainer.should_stop, *wishes], device=trainer.strategy.root_device).int()
+    torch.distributed.all_reduce(values, torch.distributed.ReduceOp.MAX)
+    stop, *agreed = values.tolist()
+    trainer.should_stop = bool(stop)
+    return agreed
+
+
 def leave_together(trainer: "Trainer") -> None:
     """Call on every rank, once they have nothing left to exchange.
 
@@ -61,21 +74,19 @@ def leave_together(trainer: "Trainer") -> None:
 def watching_ranks(trainer: "Trainer", record: Callable[[Exception], None]) -> Iterator[None]:
     """If a rank that this process started dies, `record` why, say so and end."""
 
-    def end_now() -> None:  # from another thread, while this one may wait for the dead for ever
-        error = _death(trainer, 0)
-        assert error is not None
-        record(error)
-        print(f"Error: {error}", file=sys.stderr, flush=True)
-        for process in launched_ranks(trainer):
-            process.kill()
-        os._exit(1)
+    def end_if_one_died(seconds: float = 0) -> None:
+        if error := _death(trainer, seconds):
+            record(error)
+            print(f"Error: {error}", file=sys.stderr, flush=True)
+            for process in launched_ranks(trainer):
+                process.kill()
+            os._exit(1)  # the main thread may wait for the dead, and Lightning is about to kill us
 
-    with before_killing_ranks(end_now):
+    with before_killing_ranks(end_if_one_died):
         try:
             yield
-        except RuntimeError as error:  # gloo's word for a lost connection
-            if death := _death(trainer, SECONDS_TO_EXIT):
-                raise death from error
+        except RuntimeError:  # gloo's word for a lost connection
+            end_if_one_died(SECONDS_TO_EXIT)
             raise
 
 
