@@ -3,13 +3,16 @@
 import os
 import signal
 import sys
+import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 import torchgen
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from torch.distributed import HashStore
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from capsnet import devices
@@ -21,6 +24,7 @@ from capsnet.layers.fast.guard import fast_is_safe
 from capsnet.training.build import build_data, build_module
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
+from capsnet.training.launch.ranks import leave_together
 from tests.commands import ROOT, TINY, refusal
 
 WITHOUT_CUDA = pytest.mark.skipif(torch.cuda.is_available(), reason="needs an unusable GPU")
@@ -191,3 +195,11 @@ def test_no_module_begins_by_importing_what_windows_lacks():
     lacking = {f"import {name}" for name in ("resource", "fcntl", "pwd", "termios", "pty")}
     sources = (ROOT / "src").rglob("*.py")
     assert [path for path in sources if lacking & set(path.read_text().splitlines())] == []
+
+
+def test_a_destroyed_group_is_not_freed_while_its_threads_may_be_busy():
+    torch.distributed.init_process_group("gloo", store=HashStore(), rank=0, world_size=1)
+    group = weakref.ref(torch.distributed.group.WORLD)
+    leave_together(SimpleNamespace(world_size=2, strategy=SimpleNamespace(launcher=None)))
+    assert not torch.distributed.is_initialized()
+    assert group() is not None

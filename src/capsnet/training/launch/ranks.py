@@ -21,6 +21,8 @@ PR_SET_PDEATHSIG = 1  # from Linux's prctl.h
 LAUNCHER = "CAPSNET_LAUNCHER_PID"
 SECONDS_TO_EXIT = 3  # between a rank closing its connections and its process ending
 
+_kept_until_exit: list[object] = []
+
 
 def become_launcher() -> None:
     """Leave this process's id where the ranks that it starts will find it."""
@@ -65,6 +67,8 @@ def leave_together(trainer: "Trainer") -> None:
     import torch.distributed
 
     if trainer.world_size > 1 and torch.distributed.is_initialized():
+        # Freed now, a gloo group would hold the GIL and join a thread that may still need it.
+        _kept_until_exit.append(torch.distributed.group.WORLD)
         torch.distributed.destroy_process_group()
     for process in launched_ranks(trainer):
         process.wait()
