@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 from hydra.errors import InstantiationException
+from omegaconf import OmegaConf
 
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
@@ -50,6 +51,7 @@ def test_a_run_writes_its_folder_and_says_where(tmp_path):
         (["optimizer.lr=1e30"], "NaN"),
         (["callbacks=null"], "callbacks=null names no callbacks. Choose from default, early_s"),
         (["-m", "model=cnn,1"], "names no model"),
+        (["callbacks.best.monitor=val_loss"], "could not find the monitored key"),
         (["tf32=yes"], "tf32 must be true or false"),
     ],
     ids=str,
@@ -88,8 +90,6 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
         ("optimizer.lr=fast", "optimizer.lr must be a number, not 'fast'"),
         ("trainer.check_val_every_n_epoch=0", "more than 0, not 0.*limit_val_batches=0"),
         ("trainer.val_check_interval=0", "more than 0, not 0"),
-        ("callbacks.best.monitor=val_loss", "watches val_loss.*monitor=val/loss"),
-        ("callbacks=early_stopping callbacks.early_stopping.monitor=val/acc", "monitor=val/accu"),
         ("trainer.strategy=ddp_spawn", "Use ddp"),
         ("trainer.val_check_interval=9", "more than the 8 batches"),
         ("callbacks.last=null", "callbacks.last"),
@@ -185,6 +185,12 @@ def test_a_run_without_a_test_can_be_tested_later(tmp_path):
     run("train", "resume=run", "test=true", cwd=tmp_path)
     after = folder.read_metrics()
     assert (after["test/count"], after["val/loss"]) == (1000, before["val/loss"])
+
+
+def test_a_setting_of_ones_own_may_be_keyed_by_numbers(config):
+    settings = config(*TINY)
+    OmegaConf.update(settings, "weights", {0: 1.5}, force_add=True)
+    assert Experiment.build(settings).module.description.config["weights"] == {0: 1.5}
 
 
 def test_numbers_may_be_typed_as_people_type_them(config):

@@ -5,6 +5,7 @@ from lightning import Callback
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.errors import InputError
+from capsnet.training import CapsuleModule
 from capsnet.training.callbacks.monitors import mode_for
 from capsnet.training.experiment import Experiment
 from tests.commands import TINY
@@ -61,9 +62,9 @@ def test_the_papers_preset_leaves_no_mode_behind_for_another_monitor(config):
     assert Experiment.build(other).trainer.checkpoint_callback.mode == "max"
 
 
-def test_beside_code_that_may_log_it_an_unknown_monitor_is_found_at_the_first_validation(config):
+def test_an_unknown_monitor_is_found_at_the_first_validation(config):
     stopping = ["callbacks=early_stopping", "callbacks.early_stopping.monitor=val/acuracy"]
-    experiment = Experiment.build(config(*SHORT, SCRIPTED, *stopping))
+    experiment = Experiment.build(config(*SHORT, *stopping))
     with pytest.raises(InputError, match=r"watches val/acuracy.*monitor=val/accuracy"):
         experiment.fit()
 
@@ -82,3 +83,11 @@ def test_beside_code_that_may_log_it_an_unknown_monitor_is_found_at_the_first_va
 )
 def test_a_name_is_read_by_its_words(caplog, monitor, mode, warned):
     assert (mode_for(monitor, terms=["loss", "sparsity"]), bool(caplog.text)) == (mode, warned)
+
+
+def test_a_metric_that_is_edited_into_the_module_can_be_watched(config, monkeypatch):
+    logs = lambda module: module.log("val/f1", 0.5)  # noqa: E731
+    monkeypatch.setattr(CapsuleModule, "on_validation_epoch_end", logs)
+    experiment = Experiment.build(config(*SHORT, "callbacks.best.monitor=val/f1"))
+    experiment.fit()
+    assert experiment.trainer.checkpoint_callback.best_model_score == 0.5

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from lightning import Trainer, seed_everything
-from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from omegaconf import DictConfig
 
 from capsnet import lightning_internals as internals
@@ -22,7 +21,7 @@ from capsnet.training.callbacks.compatibility import require_supported
 from capsnet.training.callbacks.exact_resume import ExactResume, passed_threshold
 from capsnet.training.callbacks.health import HealthCheck
 from capsnet.training.callbacks.labels import Labels
-from capsnet.training.callbacks.monitors import not_logged, require_monitored
+from capsnet.training.callbacks.monitors import not_logged, require_monitored_terms
 from capsnet.training.callbacks.record import Record
 from capsnet.training.launch.devices import build_trainer
 from capsnet.training.launch.memory import require_room
@@ -75,8 +74,7 @@ class Experiment:
         module = build_module(config, data, trainer.strategy.root_device.type == "mps")
         require_supported(callbacks, module)
         _require_in_folder(config.callbacks, folder)
-        if all(map(_logs_nothing_of_its_own, [*module.modules(), *callbacks])):
-            require_monitored(callbacks, module.loss.terms)
+        require_monitored_terms(callbacks, module.loss.terms)
         # Now, since a subclass's `configure_callbacks` may not ask for them.
         trainer.callbacks[:0] = missing_callbacks(module, trainer)
         trainer.callbacks.append(labels := Labels(data.splits))
@@ -171,9 +169,3 @@ def _require_in_folder(callbacks: DictConfig, folder: RunFolder) -> None:
                 f"Testing and resuming would not find a {name}.ckpt in {given}. Move the whole run "
                 "with hydra.run.dir, or add a ModelCheckpoint of your own for copies."
             )
-
-
-def _logs_nothing_of_its_own(part: object) -> bool:
-    """Whether all that it can log is known before the run."""
-    ours = type(part).__module__.startswith(("capsnet.", "torch"))
-    return ours or type(part) in (EarlyStopping, ModelCheckpoint)

@@ -20,8 +20,8 @@ WORDS |= {str: "text", Sequence: "a list", Mapping: "a dictionary", types.NoneTy
 def require_types(config: DictConfig, path: str = "") -> None:
     """Refuse a value of the wrong type, which could otherwise fail late or obscurely."""
     parameters = _parameters(config.get("_target_"))
-    for key in map(str, config):
-        value = config[key]
+    key: Any
+    for key, value in config.items():
         if isinstance(value, DictConfig) and ("_target_" in value or key not in parameters):
             require_types(value, f"{path}{key}.")
             continue

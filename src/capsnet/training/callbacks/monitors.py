@@ -17,8 +17,6 @@ WORDS = {  # of a metric's name
     "max": "accuracy acc f1 auc auroc precision recall",
 }
 MODES = {word: mode for mode, words in WORDS.items() for word in words.split()}
-ALWAYS_LOGGED = ["val/accuracy", "val/object_accuracy", "val/count", "train/accuracy"]
-ALWAYS_LOGGED += ["train/object_accuracy", "train/learning_rate", "train/images_per_second"]
 
 
 def mode_for(monitor: str, given: str | None = None, terms: Collection[str] = ()) -> str:
@@ -34,13 +32,12 @@ def mode_for(monitor: str, given: str | None = None, terms: Collection[str] = ()
     return given or guess
 
 
-def require_monitored(callbacks: Iterable[Callback], terms: Collection[str]) -> None:
-    """For a run in which nothing else logs. Lightning would train for an epoch first."""
-    known = ALWAYS_LOGGED + [f"{stage}/{term}" for stage in ("val", "train") for term in terms]
+def require_monitored_terms(callbacks: Iterable[Callback], terms: Collection[str]) -> None:
+    """Any other name waits for the first validation, since edited code may log anything."""
     for callback in callbacks:
-        monitor: Any = getattr(callback, "monitor", None)
-        if monitor not in (None, "step", "epoch", *known) and getattr(callback, "strict", True):
-            raise not_logged(callback, known)
+        term = str(getattr(callback, "monitor", None)).removeprefix("val/")
+        if term in ("margin", "reconstruction") and term not in terms:
+            raise not_logged(callback, [f"val/{name}" for name in ("accuracy", *terms)])
 
 
 def not_logged(callback: Any, known: Collection[str]) -> InputError:
