@@ -1,10 +1,12 @@
 """best.ckpt is the best, whichever metric is watched."""
 
 import pytest
+import torch
 from lightning import Callback
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.errors import InputError
+from capsnet.losses import CapsuleLoss
 from capsnet.training import CapsuleModule
 from capsnet.training.callbacks.monitors import mode_for
 from capsnet.training.experiment import Experiment
@@ -91,3 +93,21 @@ def test_a_metric_that_is_edited_into_the_module_can_be_watched(config, monkeypa
     experiment = Experiment.build(config(*SHORT, "callbacks.best.monitor=val/f1"))
     experiment.fit()
     assert experiment.trainer.checkpoint_callback.best_model_score == 0.5
+
+
+class NoisyLoss(CapsuleLoss):
+    built = 0
+
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.noise = torch.rand(1)
+        NoisyLoss.built += 1
+
+
+@pytest.mark.parametrize(("monitor", "built"), [("val/accuracy", 1), ("val/sparsity", 2)])
+def test_choosing_a_mode_leaves_the_seeds_numbers_alone(config, monkeypatch, monitor, built):
+    monkeypatch.setattr(NoisyLoss, "built", 0)
+    own = [f"loss._target_={__name__}.NoisyLoss", f"callbacks.best.monitor={monitor}"]
+    loss = Experiment.build(config(*SHORT, *own)).module.loss
+    assert loss.noise == torch.rand(1, generator=torch.Generator().manual_seed(0))
+    assert NoisyLoss.built == built

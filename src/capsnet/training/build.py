@@ -3,6 +3,7 @@
 import logging
 import math
 import sys
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -11,6 +12,7 @@ from hydra.utils import instantiate
 from lightning import Callback
 from lightning.pytorch import callbacks as lightning
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities.seed import isolate_rng
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.checkpoint import Checkpoint, Description
@@ -117,8 +119,14 @@ def _mode(callback: object, config: DictConfig) -> dict[str, str]:
         return {}
     if "mode" not in callback and not str(callback.get("_target_")).endswith(WATCHERS):
         return {}
-    terms = getattr(instantiate(config.loss), "terms", ())
-    return {"mode": mode_for(str(callback.monitor), callback.get("mode"), terms)}
+    return {"mode": mode_for(str(callback.monitor), callback.get("mode"), _loss_terms(config))}
+
+
+def _loss_terms(config: DictConfig) -> Iterator[str]:
+    """Only if asked for, since a loss may be slow to build, or draw random numbers."""
+    with isolate_rng(include_cuda=False):
+        loss = instantiate(config.loss)
+    yield from getattr(loss, "terms", ())
 
 
 def _build(key: str, node: object, kind: type[T], **options: Any) -> T:

@@ -67,9 +67,8 @@ def require_resumable(
             if key not in FIXED:
                 fix = f"To choose anew, repeat its command with ckpt_path={start.path}."
             raise InputError(f"A resume cannot change {key} from {old} to {new}. {fix}")
-    step, epoch = start.contents["global_step"], start.contents["epoch"]
-    done = {"max_steps": step, "max_epochs": internals.epochs_done(start.contents)}
-    for key, reached in ("max_epochs", epoch + 1), ("max_steps", step):
+    done = _done(start)
+    for key, reached in (done | {"max_epochs": start.contents["epoch"] + 1}).items():
         old, new = before.config["trainer"].get(key), now.config["trainer"].get(key)
         if new is None or new < 0:
             continue
@@ -87,11 +86,16 @@ def why_ended(start: Checkpoint, trainer: Any) -> str | None:
             return "has stopped early"
         if isinstance(each, Timer) and (left := each.time_remaining()) is not None and left <= 0:
             return "has used up trainer.max_time"
-    done = {"max_epochs": internals.epochs_done(contents), "max_steps": contents["global_step"]}
-    for key, count in done.items():
+    for key, count in _done(start).items():
         if (limit := getattr(trainer, key)) is not None and 0 <= limit <= count:
             return f"has reached trainer.{key}={limit}"
     return None
+
+
+def _done(start: Checkpoint) -> dict[str, int]:
+    """The whole epochs and the steps so far, each under the name of its limit."""
+    contents = start.contents
+    return {"max_epochs": internals.epochs_done(contents), "max_steps": contents["global_step"]}
 
 
 def changed_optimizer_settings(start: Checkpoint, now: Description) -> set[str]:

@@ -27,7 +27,7 @@ def run(config: DictConfig) -> tuple[Experiment, dict[str, float]]:
     """Train, then test the best checkpoint. Only the first rank writes."""
     with ExitStack() as held:
         experiment = Experiment.build(config, held)
-        if config.resume:
+        if experiment.ended:
             _require_effect(experiment, config)
         allow_tf32(config.get("tf32"), experiment.trainer.strategy.root_device)
         keep_to_cpu_quota(experiment.trainer.num_devices)
@@ -66,7 +66,7 @@ def _require_effect(experiment: Experiment, config: DictConfig) -> None:
     """Or the record of a run that trains no further would name settings that it never had."""
     changed = experiment.folder.changed_keys(config)
     changed = [key for key in changed if not (key == "test" and config.test)]
-    if changed and experiment.ended:
+    if changed:
         raise InputError(
             f"{', '.join(changed)} would change nothing, since this run {experiment.ended}. "
             "Start a new run for other settings, or score this one with capsnet-evaluate."

@@ -19,7 +19,7 @@ WORDS = {  # of a metric's name
 MODES = {word: mode for mode, words in WORDS.items() for word in words.split()}
 
 
-def mode_for(monitor: str, given: str | None = None, terms: Collection[str] = ()) -> str:
+def mode_for(monitor: str, given: str | None = None, terms: Iterable[str] = ()) -> str:
     """`given`, or else what the metric's name implies. The loss's `terms` should all be low."""
     words = re.findall(r"[a-z]+\d?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", monitor).lower())
     modes = [MODES[word] for word in words if word in MODES]
