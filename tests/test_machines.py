@@ -16,8 +16,8 @@ from torch.distributed import HashStore
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from capsnet import devices
+from capsnet.cgroups import cpu_quota
 from capsnet.cli.quoting import command_line, path_override
-from capsnet.data.capacity import cpu_quota
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError
 from capsnet.layers.fast.guard import fast_is_safe

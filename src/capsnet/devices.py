@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from capsnet.data.capacity import cpu_quota
+from capsnet.cgroups import cpu_quota
 from capsnet.errors import InputError, require_flags
 
 

@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 from torch import nn
 
+from capsnet.cgroups import cgroup_limits
 from capsnet.cli.command import override
-from capsnet.data.capacity import cgroup_limits
 from capsnet.data.user import folder
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment

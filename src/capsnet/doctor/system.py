@@ -6,7 +6,8 @@ from importlib.metadata import version
 
 import torch
 
-from capsnet.data.capacity import cpu_quota, gigabytes, host_memory
+from capsnet.cgroups import cpu_quota
+from capsnet.data.capacity import gigabytes, host_memory
 from capsnet.training.launch.provenance import PACKAGES, cpu_name, git_commit
 
 
