@@ -6,6 +6,7 @@ channels.
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -82,7 +83,7 @@ def convolve(
     `kept` is used only where no gradient is wanted.
     """
     rows, columns = axes(features, weight, stride)
-    tiles = _cut(features.permute(0, 2, 3, 1), rows, columns)
+    tiles = cut(features.permute(0, 2, 3, 1), rows, columns)
     whole = max(len(tiles), len(weight)) * max(weight.shape[:2]) <= WHOLE
     plan = Plan(rows, columns, weight.dtype, whole)
     if torch.is_grad_enabled() and (tiles.requires_grad or weight.requires_grad):
@@ -91,7 +92,7 @@ def convolve(
         data, _, output = plan.transforms()
         kernel = _spread_kernel(weight, plan) if kept is None else kept.get(weight, plan)
         maps = _multiply(spread(tiles, data), kernel, output)
-    return _join(maps, rows, columns)
+    return join(maps, rows, columns)
 
 
 class _Convolution(torch.autograd.Function):
@@ -110,12 +111,8 @@ class _Convolution(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         tiles, weight, *points = ctx.saved_tensors
         if not backward_is_safe(grad):
-
-            def plain(tiles: Tensor, weight: Tensor) -> Tensor:
-                maps = torch.conv2d(tiles.permute(0, 3, 1, 2), weight, stride=ctx.plan.rows.stride)
-                return maps.permute(0, 2, 3, 1)
-
-            return *plain_gradients(plain, (tiles, weight), grad), None
+            conv = partial(plain, ctx.plan.rows.stride)
+            return *plain_gradients(conv, (tiles, weight), grad), None
 
         data, kernel, output = ctx.plan.transforms()
         to_tiles, to_weight = Collector(data), Collector(kernel)
@@ -130,6 +127,10 @@ class _Convolution(torch.autograd.Function):
         return to_tiles.finish() if tiles_wanted else None, grad_weight, None
 
 
+def plain(stride: int, tiles: Tensor, weight: Tensor) -> Tensor:
+    return torch.conv2d(tiles.permute(0, 3, 1, 2), weight, stride=stride).permute(0, 2, 3, 1)
+
+
 def _spread_kernel(weight: Tensor, plan: Plan, keep: bool = False) -> Iterable[Tensor]:
     _, kernel, _ = plan.transforms()
     return spread(weight.permute(0, 2, 3, 1), kernel, keep=keep)
@@ -142,7 +143,7 @@ def _multiply(data: Iterable[Tensor], kernel: Iterable[Tensor], output: Transfor
     return maps.finish()
 
 
-def _cut(features: Tensor, rows: Axis, columns: Axis) -> Tensor:
+def cut(features: Tensor, rows: Axis, columns: Axis) -> Tensor:
     """Cut [B,H,W,C] into overlapping tiles, [N,h,w,C]."""
     if rows.tiles == columns.tiles == 1:
         return features
@@ -158,7 +159,7 @@ def _tile_inputs(axis: Axis) -> Tensor:
     return inputs.clamp(max=axis.size - 1)  # the overhang feeds only outputs that are dropped
 
 
-def _join(maps: Tensor, rows: Axis, columns: Axis) -> Tensor:
+def join(maps: Tensor, rows: Axis, columns: Axis) -> Tensor:
     """Lay the tiles' outputs [N,h,w,O] side by side, as [B,H',W',O]."""
     if rows.tiles == columns.tiles == 1:
         return maps

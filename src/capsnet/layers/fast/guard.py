@@ -50,6 +50,12 @@ def is_unhooked(module: nn.Module) -> bool:
     return not own and not any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS)
 
 
+@_no_without_privates
+def ops_are_unwatched() -> bool:
+    """Whether no dispatch mode, such as `make_fx`'s tracer, would miss what a kernel does."""
+    return torch._C._len_torch_dispatch_stack() == 0
+
+
 def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
     """Whether `module` is exactly a `kind`, with none of its methods replaced."""
     patched = (callable(value) and hasattr(kind, name) for name, value in vars(module).items())
@@ -99,6 +105,7 @@ def _is_ordinary(tensor: Tensor) -> bool:
         and tensor.is_cpu
         and tensor.numel() > 0
         and torch._C._has_storage(tensor)  # the batched gradients of a Jacobian have none
+        and not (tensor._is_zerotensor() or tensor.is_neg())  # their memory is not their values
         and forward_ad.unpack_dual(tensor).tangent is None
     )
 

@@ -52,6 +52,11 @@ class Axis(NamedTuple):
         return self.size if self.tiles == 1 else (self.tile_outputs - 1) * self.stride + self.taps
 
     @property
+    def points(self) -> int:
+        """In the first phase. A later one may have one less."""
+        return self.tile_outputs + math.ceil(self.taps / self.stride) - 1
+
+    @property
     def saving(self) -> float:
         """How many times fewer products this takes than the direct form; 0 if it cannot be done."""
         if self.largest_tile < 1 or not self.stride <= self.taps <= self.size:
@@ -76,13 +81,19 @@ def matrices(axis: Axis, dtype: torch.dtype) -> Matrices:
     )
     data, kernel, output = [], [], []
     for phase in range(axis.stride):
-        taps = pick_tap[phase :: axis.stride]
-        points = axis.tile_outputs + len(taps) - 1
-        inputs = pick_input[phase :: axis.stride][:points]
-        data.append(torch.linalg.solve(_powers(points, points).T, inputs))
-        kernel.append(_powers(points, len(taps)) @ taps)
-        output.append(_powers(points, axis.tile_outputs))
+        own = of_phase(axis, phase)
+        data.append(own.data @ pick_input[phase :: axis.stride][: len(own.data)])
+        kernel.append(own.kernel @ pick_tap[phase :: axis.stride])
+        output.append(own.output)
     return Matrices(*(torch.cat(phases).to(dtype) for phases in (data, kernel, output)))
+
+
+def of_phase(axis: Axis, phase: int) -> Matrices:
+    """The transforms of one phase's own inputs and taps, in float64."""
+    taps = len(range(phase, axis.taps, axis.stride))
+    points = axis.tile_outputs + taps - 1
+    data = torch.linalg.inv(_powers(points, points).T)
+    return Matrices(data, _powers(points, taps), _powers(points, axis.tile_outputs))
 
 
 def _powers(points: int, terms: int) -> Tensor:

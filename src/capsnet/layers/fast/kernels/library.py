@@ -1,0 +1,77 @@
+"""Running a compiled file's tasks on tensors, in torch's own threads."""
+
+import ctypes
+import logging
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from capsnet.layers.fast.guard import ops_are_unwatched
+from capsnet.layers.fast.kernels import compiler
+
+log = logging.getLogger(__name__)
+
+REALS = {torch.float32: "float", torch.float64: "double"}
+failures: list[str] = []  # why kernels are missing in this process
+
+
+class Library:
+    """One C file, compiled for one dtype and one set of sizes. See common.h for its side."""
+
+    def __init__(self, name: str, dtype: torch.dtype, sizes: dict[str, int]) -> None:
+        self._parallel = _torchs_threads()
+        constants = {"real": REALS[dtype], "REAL_BYTES": dtype.itemsize, **sizes}
+        self._code = compiler.load(Path(__file__).with_name(f"{name}.c"), constants)
+        self._code.run.restype = None
+        self.dtype = dtype
+        self.lanes = ctypes.c_long.in_dll(self._code, "lanes").value
+
+    def run(self, name: str, tasks: int, *arguments: Tensor | int | None, scratch: int = 0) -> None:
+        """Run `TASK(name, ...)`, with `scratch` elements for each thread. ctypes frees the GIL."""
+        # Even for few tasks the team is whole, since OpenMP ends the threads that it leaves out.
+        threads, scratch = torch.get_num_threads(), ceil(scratch, 64) * 64
+        space = torch.empty(threads * scratch, dtype=self.dtype, device="cpu")
+        task = _address(getattr(self._code, name))
+        job = self._parallel, task, tasks, threads, space, scratch, 0, 0, *arguments
+        self._code.run((ctypes.c_long * len(job))(*map(self._word, job)))
+
+    def _word(self, value: Tensor | int | None) -> int:
+        if not isinstance(value, Tensor):
+            return value or 0
+        assert value.is_contiguous() and value.is_cpu and value.dtype == self.dtype  # noqa: PT018
+        return value.data_ptr()
+
+
+def find(name: str, dtype: torch.dtype, **sizes: int) -> Library | None:
+    """The library for `name`.c, or None if the torch forms must run."""
+    return _load(name, dtype, **sizes) if ops_are_unwatched() else None
+
+
+@cache
+def _load(name: str, dtype: torch.dtype, **sizes: int) -> Library | None:
+    try:
+        return Library(name, dtype, sizes)
+    except compiler.BuildError as error:
+        if not failures:
+            log.warning(f"Running without compiled CPU kernels, which is slower: {error}.")
+        failures.append(str(error))
+        return None
+
+
+def ceil(count: int, size: int) -> int:
+    """How many parts of `size` hold `count`."""
+    return -(-count // size)
+
+
+def _torchs_threads() -> int:
+    """The entry to the OpenMP runtime that torch uses. A second one would compete for the cores."""
+    try:
+        return _address(ctypes.CDLL(torch._C.__file__).GOMP_parallel)
+    except AttributeError as error:
+        raise compiler.BuildError("this build of torch has no OpenMP threads to share") from error
+
+
+def _address(function: "ctypes._CFuncPtr") -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

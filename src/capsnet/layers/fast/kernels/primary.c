@@ -1,0 +1,202 @@
+// The Toom-Cook convolution of ../convolution.py, for N tiles of HEIGHT × WIDTH features.
+//
+// A stride splits it into phases, which share their points. A task takes one block of channels
+// through a phase's transforms and products while it is in the cache, so the kernel's transform
+// is never whole in memory. Channels come in whole blocks.
+
+#include "common.h"
+#include "product.h"
+
+#define PHASES (STRIDE * STRIDE)
+#define AREA (KERNEL * KERNEL)
+#define OUTPUTS(size) ((size - KERNEL) / STRIDE + 1)
+#define TAPS(phase) CEIL(KERNEL - (phase), STRIDE)
+#define POINTS(size, phase) (OUTPUTS(size) + TAPS(phase) - 1)
+#define ACROSS POINTS(WIDTH, 0)
+
+enum Kind { FEATURES, WEIGHTS, MAPS };
+typedef real Matrices[2][3][STRIDE][SIDE][SIDE];  // by axis, kind and phase: [point][pixel]
+
+// Where a block of channels has its pixels or points, and how far off the next block is.
+typedef struct {
+    real *at;
+    long down, across, next;
+} Grid;
+
+// A small matrix times a few blocks. It computes `most` outputs, and stores `outputs`.
+INLINE void apply(const real matrix[SIDE][SIDE], const int transposed, int inputs, int outputs,
+                  const int most, const real *from, long from_stride, long from_next, real *to,
+                  long to_stride, long to_next) {
+    const int together = ROWS == 8 ? 2 : 1;
+    for (int first = 0; first < BLOCK; first += together * LANES) {
+        vec sum[SIDE][2];
+        UNROLL for (int r = 0; r < most; r++) sum[r][0] = sum[r][1] = (vec){0};
+        for (int k = 0; k < inputs; k++)
+            UNROLL for (int half = 0; half < together; half++) {
+                const real *x = from + k * from_stride + first + half * LANES;
+                if (from_next) prefetch(x, from_next);
+                UNROLL for (int r = 0; r < most; r++)
+                    sum[r][half] += (transposed ? matrix[k][r] : matrix[r][k]) * AT(x);
+            }
+        UNROLL for (int r = 0; r < most; r++)
+            UNROLL for (int half = 0; half < together; half++)
+                if (r < outputs) {
+                    real *y = to + r * to_stride + first + half * LANES;
+                    if (to_next) prefetch(y, to_next);
+                    AT(y) = sum[r][half];
+                }
+    }
+}
+
+INLINE int pixels(const enum Kind kind, int size, int phase) {
+    return kind == FEATURES ? CEIL(size - phase, STRIDE) : kind == WEIGHTS ? TAPS(phase) : OUTPUTS(size);
+}
+
+// Take a block to a phase's points, or `back` from them by the transposed matrices.
+INLINE void transform(const Matrices m, const enum Kind kind, const int back, int phase, Grid image,
+                      Grid points) {
+    int y = phase / STRIDE, x = phase % STRIDE;
+    int rows = pixels(kind, HEIGHT, y), columns = pixels(kind, WIDTH, x);
+    int down = POINTS(HEIGHT, y), across = POINTS(WIDTH, x);
+    if (kind != MAPS) {
+        image.at += y * image.down + x * image.across;
+        image.down *= STRIDE, image.across *= STRIDE;
+    }
+    real half[SIDE][SIDE][BLOCK] __attribute__((aligned(BYTES)));  // [point down][column]
+    if (back) {
+        for (int p = 0; p < down; p++)
+            apply(m[1][kind][x], 1, across, columns, pixels(kind, WIDTH, 0),
+                  points.at + p * points.down, points.across, points.next, half[p][0], BLOCK, 0);
+        for (int c = 0; c < columns; c++)
+            apply(m[0][kind][y], 1, down, rows, pixels(kind, HEIGHT, 0), half[0][c], SIDE * BLOCK, 0,
+                  image.at + c * image.across, image.down, image.next);
+        return;
+    }
+    if (kind == FEATURES) rows = down, columns = across;  // no output reads the others
+    for (int c = 0; c < columns; c++)
+        apply(m[0][kind][y], 0, rows, down, POINTS(HEIGHT, 0), image.at + c * image.across,
+              image.down, image.next, half[0][c], SIDE * BLOCK, 0);
+    for (int p = 0; p < down; p++)
+        apply(m[1][kind][x], 0, columns, across, ACROSS, half[p][0], BLOCK, 0,
+              points.at + p * points.down, points.across, points.next);
+}
+
+// Values at the points lie as [point][block][tile][BLOCK]. Odd strides spread them over the cache.
+INLINE long block_stride(long tiles) { return (tiles | 1) * BLOCK; }
+INLINE long point_stride(long tiles, long blocks) { return (blocks * (tiles | 1) | 1) * BLOCK; }
+#define ALL_POINTS (POINTS(HEIGHT, 0) * ACROSS)
+#define EACH_POINT(point, phase) \
+    for (int p_ = 0; p_ < POINTS(HEIGHT, (phase) / STRIDE); p_++) \
+        for (int point = p_ * ACROSS; point < p_ * ACROSS + POINTS(WIDTH, (phase) % STRIDE); point++)
+
+INLINE Grid at_points(const real *at, long stride) {
+    return (Grid){(real *)at, ACROSS * stride, stride, BLOCK};
+}
+
+// One block of a tile of features or maps, which are [N][rows][columns][channels].
+INLINE Grid in_tile(const enum Kind kind, const real *tiles, long tile, long block, long blocks) {
+    long rows = kind == MAPS ? OUTPUTS(HEIGHT) : HEIGHT;
+    long columns = kind == MAPS ? OUTPUTS(WIDTH) : WIDTH;
+    long channels = blocks * BLOCK, size = rows * columns * channels;
+    return (Grid){(real *)tiles + tile * size + block * BLOCK, columns * channels, channels, size};
+}
+
+// One block of weights, in a copy that is [channel][KERNEL][KERNEL][BLOCK].
+INLINE Grid in_taps(real *taps, long channel) {
+    return (Grid){taps + channel * AREA * BLOCK, KERNEL * BLOCK, BLOCK, AREA * BLOCK};
+}
+
+// Tiles of features or maps -> their values at the points of each phase that they have.
+TASK(spread, const Matrices *matrices; const real *x; real *points; long kind, tiles, blocks, part) {
+    long phases = a->kind == MAPS ? 1 : PHASES, stride = point_stride(a->tiles, a->blocks);
+    long phase = task % phases, first = task / phases * a->part;
+    for (long block = 0; block < a->blocks; block++)
+        for (long n = first; n < MIN(first + a->part, a->tiles); n++) {
+            real *at = a->points + phase * ALL_POINTS * stride + block * block_stride(a->tiles);
+            Grid points = at_points(at + n * BLOCK, stride);
+            if (a->kind == MAPS)
+                transform(*a->matrices, MAPS, 0, 0, in_tile(MAPS, a->x, n, block, a->blocks), points);
+            else
+                transform(*a->matrices, FEATURES, 0, phase,
+                          in_tile(FEATURES, a->x, n, block, a->blocks), points);
+        }
+}
+
+// The convolution, from the features' points to one block of the maps of a part of the tiles.
+// Or, `back`, its transpose: from the points of the maps' gradient to the features' gradient.
+TASK(convolve, const Matrices *matrices; const real *points, *weight; real *y;
+     long back, tiles, in_blocks, out_blocks, part) {
+    long block = task % a->out_blocks, first = task / a->out_blocks * a->part;
+    long tiles = MIN(a->part, a->tiles - first), depth = a->in_blocks * BLOCK;
+    long stride = point_stride(a->tiles, a->in_blocks);
+    long kernel_stride = block_stride(depth), sum_stride = block_stride(tiles);
+    real *taps = scratch, *kernel = taps + depth * AREA * BLOCK;
+    real *sums = kernel + ALL_POINTS * kernel_stride;
+
+    long offsets[depth], soon[depth];
+    for (long k = 0; k < depth; k++) {
+        offsets[k] = k / BLOCK * block_stride(a->tiles) + k % BLOCK;
+        soon[k] = k / BLOCK * block_stride(a->tiles) + k % BLOCK * ROWS;
+    }
+    if (a->back)
+        for (long k = 0; k < depth; k++)
+            transpose(BLOCK, AREA, a->weight + (k * a->out_blocks + block) * BLOCK * AREA, AREA,
+                      taps + k * AREA * BLOCK, BLOCK);
+    else
+        transpose(BLOCK, depth * AREA, a->weight + block * BLOCK * depth * AREA, depth * AREA, taps, BLOCK);
+
+    for (int phase = 0; phase < PHASES; phase++) {
+        for (long k = 0; k < depth; k++)
+            transform(*a->matrices, WEIGHTS, 0, phase, in_taps(taps, k),
+                      at_points(kernel + k * BLOCK, kernel_stride));
+        const real *points = a->points + (a->back ? 0 : phase * ALL_POINTS * stride) + first * BLOCK;
+        EACH_POINT(point, phase)
+            multiply((Product){.left = points + point * stride, .row_stride = BLOCK,
+                               .offsets = offsets, .depth = depth,
+                               .right = kernel + point * kernel_stride,
+                               .out = sums + point * sum_stride, .out_stride = BLOCK,
+                               .finish = phase && !a->back ? ADD : STORE,
+                               .soon = points + (point + 1) * stride, .soon_row = BLOCK,
+                               .soon_offsets = soon}, tiles);
+        for (long n = 0; n < tiles; n++) {
+            Grid sum = at_points(sums + n * BLOCK, sum_stride);
+            if (a->back)
+                transform(*a->matrices, FEATURES, 1, phase,
+                          in_tile(FEATURES, a->y, first + n, block, a->out_blocks), sum);
+            else if (phase == PHASES - 1)
+                transform(*a->matrices, MAPS, 1, 0,
+                          in_tile(MAPS, a->y, first + n, block, a->out_blocks), sum);
+        }
+    }
+}
+
+// The gradient of the weights from `part` blocks of features to one block of maps.
+TASK(weight_gradient, const Matrices *matrices; const real *features, *maps; real *grad;
+     long tiles, in_blocks, out_blocks, part) {
+    long block = task % a->out_blocks, first = task / a->out_blocks * a->part;
+    long blocks = MIN(a->part, a->in_blocks - first), channels = blocks * BLOCK;
+    long in_stride = point_stride(a->tiles, a->in_blocks);
+    long out_stride = point_stride(a->tiles, a->out_blocks);
+    long sum_stride = block_stride(channels), apart = block_stride(a->tiles);
+    real *taps = scratch, *sums = taps + channels * AREA * BLOCK;
+    long *offsets = (long *)(sums + ALL_POINTS * sum_stride);
+    for (long n = 0; n < a->tiles; n++) offsets[n] = n * BLOCK;
+
+    for (int phase = 0; phase < PHASES; phase++) {
+        EACH_POINT(point, phase)
+            for (long b = 0; b < blocks; b++) {
+                const real *left = a->features + (phase * ALL_POINTS + point) * in_stride + (first + b) * apart;
+                multiply((Product){.left = left, .row_stride = 1, .offsets = offsets,
+                                   .depth = a->tiles,
+                                   .right = a->maps + point * out_stride + block * apart,
+                                   .out = sums + point * sum_stride + b * BLOCK * BLOCK,
+                                   .out_stride = BLOCK, .soon = left + in_stride, .soon_row = 1,
+                                   .soon_offsets = offsets}, BLOCK);
+            }
+        for (long k = 0; k < channels; k++)
+            transform(*a->matrices, WEIGHTS, 1, phase, in_taps(taps, k),
+                      at_points(sums + k * BLOCK, sum_stride));
+    }
+    long row = a->in_blocks * BLOCK * AREA;
+    transpose(channels * AREA, BLOCK, taps, BLOCK, a->grad + block * BLOCK * row + first * BLOCK * AREA, row);
+}

@@ -1,0 +1,68 @@
+// The matrix product that the convolutions spend their time in. Channels go in blocks of two
+// vectors, and the sums for a few rows of one block stay in registers.
+
+#define BLOCK (2 * LANES)
+#if defined(__AVX512F__) || defined(__aarch64__)  // 32 vector registers, where others have 16
+#define ROWS 8
+#else
+#define ROWS 6
+#endif
+
+enum Finish { STORE, ADD, RELU };
+
+// out[row][:] = the sum over k of left[row * row_stride + offsets[k]] * right[k][:]
+typedef struct {
+    const real *left;
+    long row_stride;
+    const long *offsets;
+    long depth;
+    const real *right;
+    real *out;
+    long out_stride;
+    enum Finish finish;
+    const real *bias;  // for RELU
+    // Memory to fetch meanwhile: at each k, `soon[row * soon_row + soon_offsets[k]]`.
+    const real *soon;
+    long soon_row;
+    const long *soon_offsets;
+} Product;
+
+INLINE void multiply_rows(const Product p, long first, const int rows) {
+    vec sum[ROWS + 4][2];
+    UNROLL for (int r = 0; r < rows; r++) sum[r][0] = sum[r][1] = (vec){0};
+    const real *left = p.left + first * p.row_stride;
+    for (long k = 0; k < p.depth; k++) {
+        vec low = AT(p.right + k * BLOCK), high = AT(p.right + k * BLOCK + LANES);
+        const real *column = left + p.offsets[k];
+        if (p.soon_offsets) prefetch(p.soon, first * p.soon_row + p.soon_offsets[k]);
+        UNROLL for (int r = 0; r < rows; r++) {
+            sum[r][0] += column[r * p.row_stride] * low;
+            sum[r][1] += column[r * p.row_stride] * high;
+        }
+    }
+    UNROLL for (int r = 0; r < rows; r++)
+        UNROLL for (int half = 0; half < 2; half++) {
+            real *out = p.out + (first + r) * p.out_stride + half * LANES;
+            vec x = sum[r][half];
+            if (p.finish == ADD) x += AT(out);
+            if (p.finish == RELU) {
+                x += AT(p.bias + half * LANES);
+                x = choose(x < (vec){0}, (vec){0}, x);
+            }
+            AT(out) = x;
+        }
+}
+
+INLINE void multiply(const Product p, long rows) {
+    long row = 0;
+    for (; row + ROWS <= rows; row += ROWS) multiply_rows(p, row, ROWS);
+    if (row + 4 <= rows) multiply_rows(p, row, 4), row += 4;
+    for (; row < rows; row++) multiply_rows(p, row, 1);
+}
+
+// The same for a number of rows that is known when compiling, in as few equal parts as fit.
+INLINE void multiply_evenly(const Product p, const int rows) {
+    const int parts = CEIL(rows, ROWS == 8 ? 12 : 6), least = rows / parts, longer = rows % parts;
+    for (int part = 0; part < longer; part++) multiply_rows(p, part * (least + 1), least + 1);
+    for (int part = longer; part < parts; part++) multiply_rows(p, longer + part * least, least);
+}
