@@ -27,6 +27,7 @@ class Library:
         self._code.run.restype = None
         self.dtype = dtype
         self.lanes = ctypes.c_long.in_dll(self._code, "lanes").value
+        self.block = 2 * self.lanes  # product.h's
 
     def run(self, name: str, tasks: int, *arguments: Tensor | int | None, scratch: int = 0) -> None:
         """Run `TASK(name, ...)`, with `scratch` elements for each thread. ctypes frees the GIL."""

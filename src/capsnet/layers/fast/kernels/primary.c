@@ -27,7 +27,7 @@ typedef struct {
 INLINE void apply(const real matrix[SIDE][SIDE], const int transposed, int inputs, int outputs,
                   const int most, const real *from, long from_stride, long from_next, real *to,
                   long to_stride, long to_next) {
-    const int together = ROWS == 8 ? 2 : 1;
+    const int together = ROWS / 6;
     for (int first = 0; first < BLOCK; first += together * LANES) {
         vec sum[SIDE][2];
         UNROLL for (int r = 0; r < most; r++) sum[r][0] = sum[r][1] = (vec){0};

@@ -30,7 +30,7 @@ def convolve(code: Library, features: Tensor, weight: Tensor, stride: int) -> Te
     rows, columns = axes(features, weight, stride)
     tiles, outputs = cut(features.permute(0, 2, 3, 1), rows, columns), len(weight)
     plan = _Plan(code, rows, columns, _matrices(rows, columns, weight.dtype))
-    more_outputs, more_inputs = (-size % plan.block for size in weight.shape[:2])
+    more_outputs, more_inputs = (-size % code.block for size in weight.shape[:2])
     if more_inputs:
         tiles = nn.functional.pad(tiles, [0, more_inputs])
     if more_inputs or more_outputs:
@@ -73,43 +73,39 @@ class _Plan(NamedTuple):
     matrices: Tensor
 
     @property
-    def block(self) -> int:
-        return 2 * self.code.lanes
-
-    @property
     def points(self) -> int:
         return self.rows.points * self.columns.points
 
     def spread(self, x: Tensor, kind: int) -> Tensor:
-        tiles, blocks = len(x), x.shape[3] // self.block
+        tiles, blocks = len(x), x.shape[3] // self.code.block
         phases = 1 if kind == MAPS else self.rows.stride**2
-        points = x.new_empty(phases, self.points, blocks * (tiles | 1) | 1, self.block)
+        points = x.new_empty(phases, self.points, blocks * (tiles | 1) | 1, self.code.block)
         tasks = phases * ceil(tiles, SPREAD_TILES)
         self.code.run("spread", tasks, self.matrices, x, points, kind, tiles, blocks, SPREAD_TILES)
         return points
 
     def convolve(self, points: Tensor, weight: Tensor, y: Tensor, back: bool = False) -> Tensor:
-        tiles, blocks, depth = len(y), y.shape[3] // self.block, weight.shape[0 if back else 1]
+        tiles, blocks, depth = len(y), y.shape[3] // self.code.block, weight.shape[0 if back else 1]
         # Each part transforms the kernel again, so there are only enough to keep the threads busy.
         parts = max(ceil(tiles, MAX_TILES), ceil(torch.get_num_threads(), blocks))
         part = ceil(tiles, parts)
-        scratch = self._kernel_scratch(depth) + self.points * (part | 1) * self.block
-        arguments = self.matrices, points, weight, y, back, tiles, depth // self.block, blocks, part
+        scratch = self._kernel_scratch(depth) + self.points * (part | 1) * self.code.block
+        arguments = self.matrices, points, weight, y, back, tiles, depth // self.code.block, blocks, part
         self.code.run("convolve", blocks * ceil(tiles, part), *arguments, scratch=scratch)
         return y
 
     def weight_gradient(self, features: Tensor, maps: Tensor, weight: Tensor, tiles: int) -> Tensor:
         grad = weight.new_empty(weight.shape)
-        out_blocks, in_blocks = (size // self.block for size in weight.shape[:2])
+        out_blocks, in_blocks = (size // self.code.block for size in weight.shape[:2])
         part = GRADIENT_BLOCKS if in_blocks > GRADIENT_BLOCKS else 1
-        scratch = self._kernel_scratch(part * self.block) + 2 * tiles
+        scratch = self._kernel_scratch(part * self.code.block) + 2 * tiles
         arguments = self.matrices, features, maps, grad, tiles, in_blocks, out_blocks, part
         tasks = out_blocks * ceil(in_blocks, part)
         self.code.run("weight_gradient", tasks, *arguments, scratch=scratch)
         return grad
 
     def _kernel_scratch(self, channels: int) -> int:
-        return (channels * self.rows.taps**2 + self.points * (channels | 1)) * self.block
+        return (channels * self.rows.taps**2 + self.points * (channels | 1)) * self.code.block
 
 
 @cache

@@ -3,7 +3,7 @@
 
 #define BLOCK (2 * LANES)
 #if defined(__AVX512F__) || defined(__aarch64__)  // 32 vector registers, where others have 16
-#define ROWS 8
+#define ROWS 12
 #else
 #define ROWS 6
 #endif
@@ -28,7 +28,7 @@ typedef struct {
 } Product;
 
 INLINE void multiply_rows(const Product p, long first, const int rows) {
-    vec sum[ROWS + 4][2];
+    vec sum[ROWS][2];
     UNROLL for (int r = 0; r < rows; r++) sum[r][0] = sum[r][1] = (vec){0};
     const real *left = p.left + first * p.row_stride;
     for (long k = 0; k < p.depth; k++) {
@@ -53,16 +53,12 @@ INLINE void multiply_rows(const Product p, long first, const int rows) {
         }
 }
 
+// The rows go in as few equal parts as fit, since a short part would wait on its own sums.
 INLINE void multiply(const Product p, long rows) {
-    long row = 0;
-    for (; row + ROWS <= rows; row += ROWS) multiply_rows(p, row, ROWS);
-    if (row + 4 <= rows) multiply_rows(p, row, 4), row += 4;
-    for (; row < rows; row++) multiply_rows(p, row, 1);
-}
-
-// The same for a number of rows that is known when compiling, in as few equal parts as fit.
-INLINE void multiply_evenly(const Product p, const int rows) {
-    const int parts = CEIL(rows, ROWS == 8 ? 12 : 6), least = rows / parts, longer = rows % parts;
-    for (int part = 0; part < longer; part++) multiply_rows(p, part * (least + 1), least + 1);
-    for (int part = longer; part < parts; part++) multiply_rows(p, longer + part * least, least);
+    for (long first = 0, parts = CEIL(rows, ROWS); parts; parts--) {
+        long part = CEIL(rows - first, parts);
+        UNROLL for (int size = 1; size <= ROWS; size++)
+            if (part == size) multiply_rows(p, first, size);
+        first += part;
+    }
 }

@@ -1,0 +1,137 @@
+"""Dynamic routing as a few passes over votes that are never stored, with its backward pass by hand.
+
+The logits need no state, since they are the votes' agreement with `history`, the sum of the earlier
+outputs. So a round is one pass, forward or back. The votes' gradient is a sum of a few outer
+products, whose factors are collected for one last pass. Kernels make the passes, and the squash
+runs in torch between them, so that it can be any function.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
+from capsnet.layers.routing import DynamicRouting, dynamic
+from capsnet.layers.squash import Squash
+
+
+class Votes(Protocol):
+    """The votes of contiguous u [B,I,D] by weight [I,D,J,E]. Sums over them are [B,J,E]."""
+
+    def new_couplings(self, rounds: int) -> Tensor:
+        """Room for one number for each vote in each round, in any layout."""
+
+    def add_up(self) -> Tensor:
+        """The sum over the inputs."""
+
+    def weigh(
+        self, probe: Tensor, couplings: Tensor | None, kept: Tensor | None, slot: bool
+    ) -> Tensor:
+        """The sum weighted by the softmax of each vote's agreement with `probe` [B,J,E].
+
+        Given `couplings`, the agreement is their gradient, and the weights are that of their
+        logits. The weights are stored in `kept`.
+        """
+
+    def gather(
+        self, vectors: Tensor, couplings: Tensor, grad_logits: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The gradients of u and weight.
+
+        That of the votes is the sum of `vectors` [K,B,J,E] times 1, each of `couplings`, and each
+        of `grad_logits`.
+        """
+
+
+Kernel = Callable[[Tensor, Tensor], Votes]  # from u and weight
+
+
+def route(kernel: Kernel, u: Tensor, weight: Tensor, routing: DynamicRouting) -> Tensor:
+    """What `routing` makes of the votes of u [B,I,D] by weight [I,D,J,E]: [B,J,E]."""
+    bias = weight.new_zeros(weight.shape[2:]) if routing.bias is None else routing.bias
+    squash = routing.squash or dynamic.squash
+    options = routing.iterations, routing.detach, routing.none_of_these, squash
+    tensors = u.contiguous(), weight.contiguous(), bias.to(weight.device)
+    if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
+        return squash(_LastTotal.apply(*tensors, kernel, options))
+    totals, _ = _forward(kernel(*tensors[:2]), tensors[2], options, None)
+    return squash(totals[-1])
+
+
+Options = tuple[int, bool, bool, Squash]
+
+
+def _forward(
+    votes: Votes, bias: Tensor, options: Options, couplings: Tensor | None
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Each round's total, and the history that each later round started from."""
+    iterations, _, slot, squash = options
+    totals = [bias.add(votes.add_up(), alpha=1 / (len(bias) + slot))]
+    histories: list[Tensor] = []
+    for step in range(iterations - 1):
+        output = squash(totals[-1])
+        histories.append(histories[-1] + output if histories else output)
+        kept = None if couplings is None else couplings[step]
+        totals.append(votes.weigh(histories[-1], None, kept, slot).add_(bias))
+    return totals, histories
+
+
+class _LastTotal(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, u: Tensor, weight: Tensor, bias: Tensor, kernel: Kernel, options: Options
+    ) -> Tensor:
+        votes = kernel(u, weight)
+        couplings = votes.new_couplings(options[0] - 1)
+        totals, histories = _forward(votes, bias, options, couplings)
+        ctx.save_for_backward(u, weight, bias, couplings, *totals[:-1], *histories)
+        ctx.kernel, ctx.options = kernel, options
+        return totals[-1]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        u, weight, bias, couplings, *saved = ctx.saved_tensors
+        iterations, detach, slot, squash = ctx.options
+        if not backward_is_safe(grad):
+            plain = partial(_plain, ctx.options)
+            return *plain_gradients(plain, (u, weight, bias), grad), None, None
+
+        votes, rounds = ctx.kernel(u, weight), iterations - 1
+        totals, histories = saved[:rounds], saved[rounds:]
+        grad_totals, grad_history = [grad], torch.zeros_like(grad)
+        if detach and rounds:  # only the last total has a gradient
+            grad_totals, couplings, histories = [grad_history, grad], couplings[-1:], []
+        grad_logits = votes.new_couplings(len(histories))
+        for step in reversed(range(len(histories))):
+            # An output is part of every later round's history.
+            grad_history += votes.weigh(grad_totals[0], couplings[step], grad_logits[step], slot)
+            grad_totals.insert(0, _squash_backward(squash, totals[step], grad_history))
+
+        vectors = torch.stack([*grad_totals, *histories])
+        grad_bias = vectors[: len(grad_totals)].sum((0, 1)) if ctx.needs_input_grad[2] else None
+        vectors[0] /= len(bias) + slot
+        return *votes.gather(vectors, couplings, grad_logits), grad_bias, None, None
+
+
+def _plain(options: Options, u: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """The last total, which is what the plain form last gives to its squash."""
+    iterations, detach, slot, squash = options
+    totals: list[Tensor] = []
+
+    def noting(total: Tensor) -> Tensor:
+        totals.append(total)
+        return squash(total)
+
+    routing = DynamicRouting(iterations, detach=detach, none_of_these=slot, squash=noting)
+    routing.bias = bias
+    routing(torch.einsum("bid,idje->bije", u, weight))
+    return totals[-1]
+
+
+def _squash_backward(squash: Squash, s: Tensor, grad: Tensor) -> Tensor:
+    with torch.enable_grad():
+        s = s.detach().requires_grad_()
+        return torch.autograd.grad((squash(s) * grad).sum(), s)[0]
