@@ -67,8 +67,8 @@ class DenseCapsules(nn.Module):
         return torch.einsum("bid,idje->bije", u, self.weight)
 
     def forward(self, u: Tensor) -> Tensor:
-        if self.fast and forms.dense_goes_fast(self, u, DenseCapsules):
-            return forms.dense(self, u)
+        if self.fast and (form := forms.for_dense(self, u, DenseCapsules)):
+            return form(self, u)
         return self.routing(self.votes(u)).to(self.weight.dtype)
 
     def _check(self, u: Tensor) -> None:

@@ -18,6 +18,6 @@ class Stem(nn.Module):
         self.conv = nn.Conv2d(in_channels, channels, kernel_size)
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.fast and forms.stem_goes_fast(self, images, plain=Stem.forward):
-            return forms.stem(self, images)
+        if self.fast and (form := forms.for_stem(self, images, plain=Stem.forward)):
+            return form(self, images)
         return self.conv(images).relu_()

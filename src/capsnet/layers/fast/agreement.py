@@ -1,7 +1,8 @@
 """The plain form is the definition: a fast form runs only once it has given the same results.
 
-The two are compared in float64 on a narrow copy of the layer, outputs and gradients. The verdict
-holds until the layer's settings or the code of `capsnet.layers` change.
+The two are compared in float64 on a narrow copy of the layer, outputs and gradients, and then more
+loosely in float32, for which a kernel is compiled apart. The verdict holds until the layer's
+settings or the code of `capsnet.layers` change.
 """
 
 import copy
@@ -22,6 +23,7 @@ from torch import Tensor, nn
 log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-9  # relative; float64 rounding stays a thousand times below it
+SINGLE_TOLERANCE = 1e-2  # and float32 rounding a hundred times below this
 SCALES = (1e-3, 0.01, 0.1, 1.0, 10.0, 100.0)  # of the samples, so that a clamp or an epsilon shows
 
 _verdicts: dict[Hashable, bool] = {}
@@ -54,7 +56,7 @@ def agrees(layer: nn.Module, trial: Trial) -> bool:
     code = trial.fast, *(_code(type(module)) for module in layer.modules())
     if _refuted.get(layer) == code:  # or a plain form that counts its calls is tried at each
         return False
-    key = code, _stamp(layer), tuple(trial.sample)
+    key = code, _stamp(layer), tuple(trial.sample), trial.weight.dtype
     if key not in _verdicts:
         _verdicts[key] = (reason := _difference(layer, trial)) is None
         if reason:
@@ -81,7 +83,7 @@ def _difference(layer: nn.Module, trial: Trial) -> str | None:
         with _apart():
             twin = _narrow_copy(layer, trial, draw)
             x = torch.stack([scale * draw(tuple(trial.sample)) for scale in SCALES])
-            inputs = [x.requires_grad_(), *twin.parameters()]
+            x.requires_grad_()
             actual = trial.fast(twin, x)
             before = _state(twin)
             expected = trial.plain(twin, x.clone())
@@ -90,12 +92,11 @@ def _difference(layer: nn.Module, trial: Trial) -> str | None:
             if not (_close(actual, expected) and _close_alone(twin, trial, x)):
                 return "the fast form gives other outputs"
             grad = draw(actual.shape)
-            gradients = (
-                torch.autograd.grad((y * grad).sum(), inputs, materialize_grads=True)
-                for y in (actual, expected)
-            )
+            gradients = (_gradients(twin, x, y, grad) for y in (actual, expected))
             if not all(map(_close, *gradients)):
                 return "the fast form gives other gradients"
+            if trial.weight.dtype == torch.float32 and not _close_in_single(twin, trial, x, grad):
+                return "the fast form gives other results in float32"
     except Exception as error:  # an edit may not suit a narrow copy, or float64
         return f"comparing it with the fast form failed ({type(error).__name__}: {error})"
     return None
@@ -131,10 +132,14 @@ def _narrow_copy(layer: nn.Module, trial: Trial, draw: Callable[..., Tensor]) ->
     return twin
 
 
-def _close(actual: Tensor, expected: Tensor) -> bool:
+def _gradients(twin: nn.Module, x: Tensor, y: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
+    return torch.autograd.grad((y * grad).sum(), [x, *twin.parameters()], materialize_grads=True)
+
+
+def _close(actual: Tensor, expected: Tensor, tolerance: float = TOLERANCE) -> bool:
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         return False
-    return bool((actual - expected).norm() <= TOLERANCE * (expected.norm() + 1e-3))
+    return bool((actual - expected).norm() <= tolerance * (expected.norm() + 1e-3))
 
 
 @torch.no_grad()
@@ -142,6 +147,14 @@ def _close_alone(twin: nn.Module, trial: Trial, x: Tensor) -> bool:
     """In a statistic of the whole batch, as for an early exit, large samples hide small ones."""
     alone = x.detach()[:3].split(1)
     return all(_close(trial.fast(twin, each), trial.plain(twin, each.clone())) for each in alone)
+
+
+def _close_in_single(twin: nn.Module, trial: Trial, x: Tensor, grad: Tensor) -> bool:
+    """On the samples of moderate size. Those of the largest leave routing too sensitive."""
+    twin, x, grad = twin.float(), x.detach()[1:4].float().requires_grad_(), grad[1:4].float()
+    outputs = trial.fast(twin, x), trial.plain(twin, x.clone())
+    results = ([y, *_gradients(twin, x, y, grad)] for y in outputs)
+    return all(map(partial(_close, tolerance=SINGLE_TOLERANCE), *results))
 
 
 def _state(layer: nn.Module) -> list[object]:

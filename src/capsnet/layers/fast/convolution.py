@@ -110,7 +110,7 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         tiles, weight, *points = ctx.saved_tensors
-        if not backward_is_safe(grad):
+        if not backward_is_safe(grad, compiled=False):
             conv = partial(plain, ctx.plan.rows.stride)
             return *plain_gradients(conv, (tiles, weight), grad), None
 

@@ -1,13 +1,14 @@
-"""Each layer's fast form, and whether it may run: it must be safe, pay, and agree."""
+"""Each layer's fast forms, and which may run: it must be safe, pay, and agree."""
 
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
 
-from capsnet.layers.fast import blocks, convolution, patches
+from capsnet.layers.fast import convolution, patches, rounds, shared
 from capsnet.layers.fast.agreement import Trial, agrees, say_plain
 from capsnet.layers.fast.guard import conv_is_safe, fast_is_safe, is_eager, is_stock, is_unhooked
+from capsnet.layers.fast.kernels import primary, routing, stem
 from capsnet.layers.routing import DynamicRouting
 
 Form = Callable[[Any, Tensor], Tensor]  # from a layer and its input
@@ -17,23 +18,34 @@ TRIED_CHANNELS = 2
 TRIED_SIDE = 24  # of the stem's output, at most
 
 
-def stem(layer: Any, images: Tensor) -> Tensor:
+def stem_by_kernel(layer: Any, images: Tensor) -> Tensor:
+    return stem.convolve_and_relu(images, layer.conv.weight, layer.conv.bias)
+
+
+def stem_by_patches(layer: Any, images: Tensor) -> Tensor:
     return patches.convolve_and_relu(images, layer.conv.weight, layer.conv.bias)
 
 
-def stem_goes_fast(layer: Any, images: Tensor, plain: Form) -> bool:
+def for_stem(layer: Any, images: Tensor, plain: Form) -> Form | None:
     if not (
         is_eager(images)
         and patches.pays_for_stem(images)
         and conv_is_safe(layer.conv, images, stride=1)
     ):
-        return False
+        return None
     weight = layer.conv.weight
+    form = stem_by_kernel if stem.library(weight) else stem_by_patches
     sides = (min(side, weight.shape[2] + TRIED_SIDE - 1) for side in images.shape[2:])
-    return agrees(layer, Trial(plain, stem, [images.shape[1], *sides], weight, weight.shape))
+    trial = Trial(plain, form, [images.shape[1], *sides], weight, weight.shape)
+    return form if agrees(layer, trial) else None
 
 
-def primary(layer: Any, features: Tensor) -> Tensor:
+def primary_by_kernel(layer: Any, features: Tensor) -> Tensor:
+    maps = primary.convolve(features, layer.conv.weight, layer.stride)
+    return layer.conv.bias.add(maps, alpha=layer.scale)
+
+
+def primary_by_products(layer: Any, features: Tensor) -> Tensor:
     kept = None if layer.training else layer._kept
     maps = convolution.convolve(features, layer.conv.weight, layer.stride, kept)
     return layer.conv.bias.add(maps, alpha=layer.scale)
@@ -49,7 +61,8 @@ def for_primary(layer: Any, features: Tensor, plain: Form) -> Form | None:
         return None
     weight = layer.conv.weight
     if convolution.pays(features, weight, layer.stride):
-        form = primary
+        compiled = primary.library(features, weight, layer.stride)
+        form = primary_by_kernel if compiled else primary_by_products
     elif patches.pays_for_few(features, weight, layer.stride):
         form = primary_for_few
     else:
@@ -59,27 +72,36 @@ def for_primary(layer: Any, features: Tensor, plain: Form) -> Form | None:
     return form if agrees(layer, Trial(plain, form, sample, weight, narrow)) else None
 
 
-def dense(layer: Any, u: Tensor) -> Tensor:
-    return blocks.route(u, layer.weight, layer.routing)
+def dense_by_kernel(layer: Any, u: Tensor) -> Tensor:
+    return rounds.route(routing.Votes, u, layer.weight, layer.routing)
 
 
-def dense_goes_fast(layer: Any, u: Tensor, kind: Any) -> bool:
+def dense_shared(layer: Any, u: Tensor) -> Tensor:
+    return shared.route(u, layer.weight, layer.routing)
+
+
+def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
     """`kind` is `DenseCapsules`, whose `votes` the fast form stands for."""
-    routing, weight = layer.routing, layer.weight
+    module, weight = layer.routing, layer.weight
     if not (
         is_eager(u)
-        and isinstance(routing, DynamicRouting)
-        and blocks.pays(u)
+        and isinstance(module, DynamicRouting)
         and u.shape[1:] == weight.shape[:2]
-        and fast_is_safe(u, weight, *routing.parameters())
-        and is_unhooked(routing)
+        and fast_is_safe(u, weight, *module.parameters())
+        and is_unhooked(module)
     ):
-        return False
+        return None
     # An override may do more than compute, such as log, and no comparison would show that.
     overridden = getattr(layer.votes, "__func__", None) is not kind.votes
-    if overridden or not is_stock(routing, DynamicRouting):
+    if overridden or not is_stock(module, DynamicRouting):
         say_plain(layer, "the fast form would skip its own votes or routing")
-        return False
+        return None
+    if module.shared:
+        form = dense_shared
+    elif routing.library(weight):
+        form = dense_by_kernel
+    else:
+        return None
     inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
     narrow = [inputs, *weight.shape[1:]]
-    return agrees(layer, Trial(kind.forward, dense, narrow[:2], weight, narrow))
+    return form if agrees(layer, Trial(kind.forward, form, narrow[:2], weight, narrow)) else None

@@ -77,9 +77,10 @@ def conv_is_safe(conv: nn.Conv2d, x: Tensor, stride: int) -> bool:
     )
 
 
-def backward_is_safe(grad: Tensor) -> bool:
+def backward_is_safe(grad: Tensor, compiled: bool = True) -> bool:
     """False if the backward pass is itself differentiated, or a setting changed since forward."""
-    return is_eager(grad) and not torch.is_grad_enabled() and fast_is_safe(grad)
+    eager = is_eager(grad) and not torch.is_grad_enabled()
+    return eager and fast_is_safe(grad) and (not compiled or ops_are_unwatched())
 
 
 def plain_gradients(

@@ -19,7 +19,7 @@ from capsnet.layers.squash import Squash
 
 
 class Votes(Protocol):
-    """The votes of contiguous u [B,I,D] by weight [I,D,J,E]. Sums over them are [B,J,E]."""
+    """The votes of u [B,I,D] by weight [I,D,J,E]. Sums over them are [B,J,E]."""
 
     def new_couplings(self, rounds: int) -> Tensor:
         """Room for one number for each vote in each round, in any layout."""

@@ -31,7 +31,7 @@ const long lanes = LANES;
 
 // A hint may point past the end of an array, where C allows no pointer.
 INLINE void prefetch(const real *base, long offset) {
-    __builtin_prefetch((const void *)((uintptr_t)base + offset * sizeof(real)), 0, 2);
+    __builtin_prefetch((const void *)((uintptr_t)base + offset * sizeof(real)), 0, 3);
 }
 
 INLINE vec splat(real x) { return x - (vec){0}; }

@@ -20,7 +20,7 @@ failures: list[str] = []  # why kernels are missing in this process
 class Library:
     """One C file, compiled for one dtype and one set of sizes. See common.h for its side."""
 
-    def __init__(self, name: str, dtype: torch.dtype, sizes: dict[str, int]) -> None:
+    def __init__(self, name: str, dtype: torch.dtype, **sizes: int) -> None:
         self._parallel = _torchs_threads()
         constants = {"real": REALS[dtype], "REAL_BYTES": dtype.itemsize, **sizes}
         self._code = compiler.load(Path(__file__).with_name(f"{name}.c"), constants)
@@ -41,7 +41,8 @@ class Library:
     def _word(self, value: Tensor | int | None) -> int:
         if not isinstance(value, Tensor):
             return value or 0
-        assert value.is_contiguous() and value.is_cpu and value.dtype == self.dtype  # noqa: PT018
+        if not (value.is_contiguous() and value.is_cpu and value.dtype == self.dtype):
+            raise TypeError(f"This kernel takes contiguous CPU tensors of {self.dtype}.")
         return value.data_ptr()
 
 
@@ -50,10 +51,17 @@ def find(name: str, dtype: torch.dtype, **sizes: int) -> Library | None:
     return _load(name, dtype, **sizes) if ops_are_unwatched() else None
 
 
+def need(library: Library | None) -> Library:
+    """For a form that was chosen because its library loads, and is then tried in another dtype."""
+    if library is None:
+        raise compiler.BuildError("its kernel did not compile")
+    return library
+
+
 @cache
 def _load(name: str, dtype: torch.dtype, **sizes: int) -> Library | None:
     try:
-        return Library(name, dtype, sizes)
+        return Library(name, dtype, **sizes)
     except compiler.BuildError as error:
         if not failures:
             log.warning(f"Running without compiled CPU kernels, which is slower: {error}.")

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from capsnet.layers.fast import toom_cook
 from capsnet.layers.fast.convolution import axes, cut, join, plain
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
-from capsnet.layers.fast.kernels.library import Library, ceil, find
+from capsnet.layers.fast.kernels.library import Library, ceil, find, need
 from capsnet.layers.fast.toom_cook import Axis
 
 SIDE = len(toom_cook.POINTS) + 1  # a phase can have one input more, which no output reads
@@ -25,9 +25,10 @@ def library(features: Tensor, weight: Tensor, stride: int) -> Library | None:
     return find("primary", weight.dtype, KERNEL=rows.taps, STRIDE=stride, **sizes)
 
 
-def convolve(code: Library, features: Tensor, weight: Tensor, stride: int) -> Tensor:
+def convolve(features: Tensor, weight: Tensor, stride: int) -> Tensor:
     """`conv2d` with no bias, and channels last in the result: [B,C,H,W] -> [B,H',W',O]."""
     rows, columns = axes(features, weight, stride)
+    code = need(library(features, weight, stride))
     tiles, outputs = cut(features.permute(0, 2, 3, 1), rows, columns), len(weight)
     plan = _Plan(code, rows, columns, _matrices(rows, columns, weight.dtype))
     more_outputs, more_inputs = (-size % code.block for size in weight.shape[:2])

@@ -52,7 +52,10 @@ TASK(weigh, const real *u, *weight; long batch, inputs, outputs, part; real *sum
     memset(total, 0, row * sizeof(vec));
 
     for (long i = 0; i < inputs; i++) {
+        long at = (group * a->inputs + first + i) * J;
         for (long j = 0; j < J; j++) {
+            if (a->couplings) prefetch((const real *)a->couplings, (at + J + j) * LANES);
+            if (a->kept) prefetch((const real *)a->kept, (at + J + j) * LANES);
             vec score[2] = {0};
             EACH_PIECE(e, size) {
                 vec vote[LANES] = {0};
@@ -64,7 +67,6 @@ TASK(weigh, const real *u, *weight; long batch, inputs, outputs, part; real *sum
             }
             scores[j] = score[0] + score[1];
         }
-        long at = (group * a->inputs + first + i) * J;
         if (a->couplings) softmax_backward(scores, a->couplings + at, J);
         else softmax(scores, J, a->slot);
         for (long j = 0; j < J; j++) {
@@ -94,13 +96,15 @@ TASK(gather, const real *u, *weight; long batch, inputs, outputs, part; const ve
                 EACH_PIECE(e, size) {
                     const vec *vector = a->vectors + group * row + j * E + e;
                     long at = (group * a->inputs + first + i) * J + j;
+                    long soon = (group + 1 < groups ? (group + 1) * a->inputs : a->part) * J + first * J + j * inputs + i;
                     vec grad[LANES] = {0};
                     UNROLL for (int k = 0; k < size; k++) grad[k] = vector[k];
                     for (long term = 0; term < a->terms; term++) {
-                        vec factor = term < a->rounds ? a->couplings[term * each + at]
-                                                      : a->grad_logits[(term - a->rounds) * each + at];
+                        const vec *factors = term < a->rounds ? a->couplings + term * each
+                                                              : a->grad_logits + (term - a->rounds) * each;
+                        prefetch((const real *)factors, soon * LANES);
                         vector += groups * row;
-                        UNROLL for (int k = 0; k < size; k++) grad[k] += factor * vector[k];
+                        UNROLL for (int k = 0; k < size; k++) grad[k] += factors[at] * vector[k];
                     }
                     add_gradients(grad, size, u + i * D, weight + i * D * row + j * E + e, row,
                                   grad_u + i * D, sums + (j * inputs + i) * D * WIDE + e, WIDE);

@@ -1,10 +1,8 @@
 """The passes of dynamic routing, fused in routing.c."""
 
-from typing import NamedTuple
-
 from torch import Tensor, nn
 
-from capsnet.layers.fast.kernels.library import Library, ceil, find
+from capsnet.layers.fast.kernels.library import Library, ceil, find, need
 
 SUMMED, GATHERED = 48, 12  # inputs in a task, whose weights stay in the cache
 
@@ -13,12 +11,11 @@ def library(weight: Tensor) -> Library | None:
     return find("routing", weight.dtype, D=weight.shape[1], E=weight.shape[3])
 
 
-class Votes(NamedTuple):
+class Votes:
     """A `rounds.Votes` for the CPU."""
 
-    code: Library
-    u: Tensor
-    weight: Tensor
+    def __init__(self, u: Tensor, weight: Tensor) -> None:
+        self.code, self.u, self.weight = need(library(weight)), u.contiguous(), weight.contiguous()
 
     def new_couplings(self, rounds: int) -> Tensor:
         (inputs, _, outputs, _), lanes = self.weight.shape, self.code.lanes

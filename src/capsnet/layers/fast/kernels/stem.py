@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
-from capsnet.layers.fast.kernels.library import Library, ceil, find
+from capsnet.layers.fast.kernels.library import Library, ceil, find, need
 
 PARTS = 32  # of the batch, at most, each with its own sum for the weights' gradient
 PIECE = 128  # pixels, whose gradient stays in the cache
@@ -16,9 +16,9 @@ def library(weight: Tensor) -> Library | None:
     return find("stem", weight.dtype, CHANNELS=weight.shape[1], KERNEL=weight.shape[2])
 
 
-def convolve_and_relu(code: Library, images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def convolve_and_relu(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`conv2d` of stride 1 and a ReLU: [B,C,H,W] -> [B,O,H',W'], channels last in memory."""
-    channels = len(weight)
+    code, channels = need(library(weight)), len(weight)
     if more := -channels % code.block:
         weight, bias = nn.functional.pad(weight, [0] * 7 + [more]), nn.functional.pad(bias, [0, more])
     features = _Stem.apply(images.contiguous(), weight, bias.contiguous(), code)

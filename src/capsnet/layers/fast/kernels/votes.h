@@ -24,14 +24,17 @@ static void from_lanes(const vec *from, real *samples, long stride, long count, 
     UNROLL for (int e = 0, size = MIN(LANES, E); e < E; e += LANES, size = MIN(LANES, E - e))
 
 INLINE void add_vote(vec vote[LANES], const int size, const vec u[D], const real *weight, long row) {
-    for (int d = 0; d < D; d++)
+    for (int d = 0; d < D; d++) {
+        prefetch(weight, (D + d) * row);  // the next input's
         UNROLL for (int e = 0; e < size; e++) vote[e] += weight[d * row + e] * u[d];
+    }
 }
 
 // Take a vote's gradient on to the input, and to the weights, whose rows are `grad_row` apart.
 INLINE void add_gradients(vec grad[LANES], const int size, const vec u[D], const real *weight,
                           long row, vec grad_u[D], real *grad_weight, long grad_row) {
     for (int d = 0; d < D; d++) {
+        prefetch(weight, (D + d) * row);
         vec sum[2] = {grad_u[d]};
         UNROLL for (int e = 0; e < size; e++) sum[e % 2] += weight[d * row + e] * grad[e];
         grad_u[d] = sum[0] + sum[1];
