@@ -41,7 +41,7 @@ class Votes(Protocol):
     ) -> tuple[Tensor, Tensor]:
         """The gradients of u and weight.
 
-        That of the votes is the sum of `vectors` [K,B,J,E] times 1, each of `couplings`, and each
+        That of the votes is the sum of `vectors` [B,K,J,E] times 1, each of `couplings`, and each
         of `grad_logits`.
         """
 
@@ -54,7 +54,7 @@ def route(kernel: Kernel, u: Tensor, weight: Tensor, routing: DynamicRouting) ->
     bias = weight.new_zeros(weight.shape[2:]) if routing.bias is None else routing.bias
     squash = routing.squash or dynamic.squash
     options = routing.iterations, routing.detach, routing.none_of_these, squash
-    tensors = u.contiguous(), weight.contiguous(), bias.to(weight.device)
+    tensors = u, weight, bias.to(weight.device)
     if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
         return squash(_LastTotal.apply(*tensors, kernel, options))
     totals, _ = _forward(kernel(*tensors[:2]), tensors[2], options, None)
@@ -110,9 +110,9 @@ class _LastTotal(torch.autograd.Function):
             grad_history += votes.weigh(grad_totals[0], couplings[step], grad_logits[step], slot)
             grad_totals.insert(0, _squash_backward(squash, totals[step], grad_history))
 
-        vectors = torch.stack([*grad_totals, *histories])
-        grad_bias = vectors[: len(grad_totals)].sum((0, 1)) if ctx.needs_input_grad[2] else None
-        vectors[0] /= len(bias) + slot
+        vectors = torch.stack([*grad_totals, *histories], dim=1)
+        grad_bias = vectors[:, : len(grad_totals)].sum((0, 1)) if ctx.needs_input_grad[2] else None
+        vectors[:, 0] /= len(bias) + slot
         return *votes.gather(vectors, couplings, grad_logits), grad_bias, None, None
 
 

@@ -13,7 +13,8 @@
 #endif
 #define LANES (BYTES / REAL_BYTES)
 
-typedef real vec __attribute__((vector_size(BYTES), aligned(REAL_BYTES), may_alias));
+typedef real vec __attribute__((vector_size(BYTES)));
+typedef real unaligned __attribute__((vector_size(BYTES), aligned(REAL_BYTES), may_alias));
 #if REAL_BYTES == 4
 typedef int32_t mask __attribute__((vector_size(BYTES)));
 #else
@@ -25,7 +26,7 @@ const long lanes = LANES;
 // Sizes that reach an INLINE function as constants let its arrays live in registers.
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
-#define AT(pointer) (*(vec *)(pointer))
+#define AT(pointer) (*(unaligned *)(pointer))
 #define CEIL(a, b) (((a) + (b) - 1) / (b))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 

@@ -34,6 +34,7 @@ INLINE void multiply_rows(const Product p, long first, const int rows) {
     for (long k = 0; k < p.depth; k++) {
         vec low = AT(p.right + k * BLOCK), high = AT(p.right + k * BLOCK + LANES);
         const real *column = left + p.offsets[k];
+        __asm__("" : "+r"(column));  // or gcc spends a register on each row's address
         if (p.soon_offsets) prefetch(p.soon, first * p.soon_row + p.soon_offsets[k]);
         UNROLL for (int r = 0; r < rows; r++) {
             sum[r][0] += column[r * p.row_stride] * low;

@@ -1,10 +1,12 @@
 """The passes of dynamic routing, fused in routing.c."""
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
 from capsnet.layers.fast.kernels.library import Library, ceil, find, need
 
 SUMMED, GATHERED = 48, 12  # inputs in a task, whose weights stay in the cache
+TRANSPOSED = 4096  # values of each sample in a task
 
 
 def library(weight: Tensor) -> Library | None:
@@ -15,11 +17,13 @@ class Votes:
     """A `rounds.Votes` for the CPU."""
 
     def __init__(self, u: Tensor, weight: Tensor) -> None:
-        self.code, self.u, self.weight = need(library(weight)), u.contiguous(), weight.contiguous()
+        self.code, self.weight = need(library(weight)), weight.contiguous()
+        self.batch, (self.inputs, self.in_dim, self.outputs, self.dim) = len(u), weight.shape
+        self.groups = ceil(self.batch, self.code.lanes)
+        self.u = self._to_lanes(u)
 
     def new_couplings(self, rounds: int) -> Tensor:
-        (inputs, _, outputs, _), lanes = self.weight.shape, self.code.lanes
-        return self.u.new_empty(rounds, ceil(len(self.u), lanes), inputs, outputs, lanes)
+        return self.u.new_empty(rounds, self.groups, self.inputs, self.outputs, self.code.lanes)
 
     def add_up(self) -> Tensor:
         return self._sum("add_up")
@@ -27,29 +31,32 @@ class Votes:
     def weigh(
         self, probe: Tensor, couplings: Tensor | None, kept: Tensor | None, slot: bool
     ) -> Tensor:
-        return self._sum("weigh", probe.contiguous(), couplings, kept, slot)
+        return self._sum("weigh", self._to_lanes(probe), couplings, kept, slot)
 
     def gather(
         self, vectors: Tensor, couplings: Tensor, grad_logits: Tensor
     ) -> tuple[Tensor, Tensor]:
-        (inputs, in_dim, outputs, dim), lanes = self.weight.shape, self.code.lanes
-        if more := -len(self.u) % lanes:
-            vectors = nn.functional.pad(vectors, [0, 0, 0, 0, 0, more])
-        vectors = vectors.flatten(2).unflatten(1, (-1, lanes)).mT.contiguous()
-        grads = self.u.new_empty(self.u.shape), self.u.new_empty(self.weight.shape)
-        factors = vectors, couplings, grad_logits, len(couplings), len(vectors) - 1
-        scratch = GATHERED * in_dim * (2 + outputs * ceil(dim, lanes)) * lanes
-        arguments = *self._layer(GATHERED), *factors, *grads
-        self.code.run("gather", ceil(inputs, GATHERED), *arguments, scratch=scratch)
-        return grads
+        grad_u = self.u.new_empty(self.batch, self.inputs, self.in_dim)
+        grad_weight, lanes = torch.empty_like(self.weight), self.code.lanes
+        factors = couplings, grad_logits, len(couplings), vectors.shape[1] - 1
+        arguments = *self._layer(GATHERED), self._to_lanes(vectors), *factors, grad_u, grad_weight
+        scratch = GATHERED * self.in_dim * (1 + self.outputs * ceil(self.dim, lanes)) * lanes
+        self.code.run("gather", ceil(self.inputs, GATHERED), *arguments, scratch=scratch)
+        return grad_u, grad_weight
 
     def _sum(self, task: str, *arguments: Tensor | int | None) -> Tensor:
-        (inputs, in_dim, outputs, dim), lanes = self.weight.shape, self.code.lanes
-        sums = self.u.new_empty(ceil(inputs, SUMMED), len(self.u), outputs, dim)
-        scratch = (SUMMED * in_dim + outputs * (3 * dim + 1)) * lanes
-        tasks = len(sums) * ceil(len(self.u), lanes)
+        sums = self.u.new_empty(ceil(self.inputs, SUMMED), self.batch, self.outputs, self.dim)
+        scratch = self.outputs * (2 * self.dim + 1) * self.code.lanes
+        tasks = len(sums) * self.groups
         self.code.run(task, tasks, *self._layer(SUMMED), sums, *arguments, scratch=scratch)
         return sums.sum(0)
 
     def _layer(self, part: int) -> tuple[Tensor | int, ...]:
-        return self.u, self.weight, *self.u.shape[:2], self.weight.shape[2], part
+        return self.u, self.weight, self.batch, self.inputs, self.outputs, part
+
+    def _to_lanes(self, x: Tensor) -> Tensor:
+        size = x.shape[1:].numel()
+        groups = x.new_empty(self.groups, size, self.code.lanes)
+        tasks = self.groups * ceil(size, TRANSPOSED)
+        self.code.run("to_lanes", tasks, x.contiguous(), groups, self.batch, size, TRANSPOSED)
+        return groups

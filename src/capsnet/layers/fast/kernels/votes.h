@@ -6,16 +6,20 @@
 
 #define WIDE (CEIL(E, LANES) * LANES)  // E, in whole vectors
 
-// `count` values of each sample of a group -> `count` vectors. Lanes past the batch hold zeros.
-static void to_lanes(vec *to, const real *samples, long stride, long count, long group, long batch) {
-    long present = MIN(LANES, batch - group * LANES);
+// Samples [batch][size] -> [group][size][LANES], `part` of one group's values in a task.
+// Lanes past the batch hold zeros.
+TASK(to_lanes, const real *samples; vec *groups; long batch, size, part) {
+    long parts = CEIL(a->size, a->part), group = task / parts, first = task % parts * a->part;
+    long present = MIN(LANES, a->batch - group * LANES), count = MIN(a->part, a->size - first);
+    vec *to = a->groups + group * a->size + first;
     if (present < LANES) memset(to, 0, count * sizeof(vec));
-    transpose(present, count, samples + group * LANES * stride, stride, (real *)to, LANES);
+    transpose(present, count, a->samples + group * LANES * a->size + first, a->size, (real *)to, LANES);
 }
 
-static void from_lanes(const vec *from, real *samples, long stride, long count, long group, long batch) {
+// `count` vectors -> their place in each of the group's samples, which are `size` apart.
+static void from_lanes(const vec *from, long count, real *samples, long size, long group, long batch) {
     long present = MIN(LANES, batch - group * LANES);
-    transpose(count, present, (const real *)from, LANES, samples + group * LANES * stride, stride);
+    transpose(count, present, (const real *)from, LANES, samples + group * LANES * size, size);
 }
 
 // The functions below take `size` <= LANES of one vote's E elements, which fit in registers.
