@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 from copy import deepcopy
 from functools import cache
@@ -10,7 +11,8 @@ from hydra import compose, initialize_config_dir
 from tensorboard.summary.writer import event_file_writer
 
 from capsnet.cli.command import CONF
-from capsnet.layers.fast import agreement, blocks, convolution, patches
+from capsnet.layers.fast import agreement, convolution, patches, rounds, shared
+from capsnet.layers.fast.kernels import library, primary, stem
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.process import keep_freed_memory
@@ -21,6 +23,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith(("CAPSNET_", "SLURM_"))]:
     del os.environ[name]
+os.environ["CAPSNET_CACHE_DIR"] = str(commands.ROOT / ".pytest_cache")
 torch.set_num_threads(1)
 keep_freed_memory()
 gc.disable()  # until the tests are imported
@@ -72,7 +75,18 @@ def tiny_run(tmp_path_factory):
 
 
 @pytest.fixture
-def went_fast(monkeypatch):
+def compiled(request, monkeypatch):
+    """Whether there are kernels. `compare.with_and_without_kernels` also takes them away."""
+    if not getattr(request, "param", True):
+        monkeypatch.setattr(library, "_load", lambda *_, **sizes: None)
+        return False
+    if os.name != "posix" or not (os.environ.get("CC") or shutil.which("cc")):
+        pytest.skip("needs a C compiler")
+    return True
+
+
+@pytest.fixture
+def went_fast(monkeypatch, compiled):
     """The set of layers that have taken their fast form, so that no test passes on a fallback."""
     layers = set()
 
@@ -91,9 +105,10 @@ def went_fast(monkeypatch):
         layers.intersection_update(before)
         return difference
 
-    watch("stem", patches, "convolve_and_relu")
-    watch("primary", convolution, "convolve")
+    watch("stem", stem if compiled else patches, "convolve_and_relu")
+    watch("primary", primary if compiled else convolution, "convolve")
     watch("primary, few", patches, "convolve_few")
-    watch("dense", blocks, "route")
+    watch("dense", rounds, "route")
+    watch("dense", shared, "route")
     monkeypatch.setattr(agreement, "_difference", compare_unwatched)
     return layers

@@ -7,9 +7,14 @@ from contextlib import contextmanager
 import pytest
 import torch
 
+from capsnet.doctor import checks
+from capsnet.layers import DenseCapsules, squash
+from capsnet.layers.fast import forms
+from capsnet.layers.fast.kernels import gpu
 from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet
 from tests import commands
+from tests.layers import compare
 from tests.layers.compare import error
 
 pytestmark = [
@@ -73,8 +78,28 @@ def test_tf32_and_mixed_precision_stay_near_the_plain_path(batch, autocast):
     assert error(actual, exact) < min(3 * error(usual, exact), 0.25)
 
 
+@pytest.mark.parametrize("check", [checks.gpu_kernel, checks.graph])
+def test_the_doctors_checks_of_triton_and_cuda_graphs_pass(check):
+    assert check().startswith("relative error")
+
+
+@pytest.mark.parametrize("autocast", [None, torch.bfloat16], ids=str)
+def test_the_triton_kernel_agrees_and_repeats_bit_for_bit(autocast, monkeypatch):
+    monkeypatch.setenv(gpu.SWITCH, "1")
+    layer, u = DenseCapsules(1152, 8, 10, 16), squash(torch.randn(37, 1152, 8))
+    exact = compare.results(copy.deepcopy(layer).double(), u.double())
+    layer, u = layer.to(DEVICE), u.to(DEVICE)
+    with torch.autocast(DEVICE, autocast, enabled=autocast is not None):
+        assert forms.for_dense(layer, u, DenseCapsules) is forms.dense_on_gpu
+        first, second = compare.results(layer, u), compare.results(layer, u)
+    assert error(first, exact) < 1e-4
+    assert error(first, second) == 0
+
+
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-def test_a_step_never_waits_for_the_gpu(batch):
+@pytest.mark.parametrize("kernels", "01")
+def test_a_step_never_waits_for_the_gpu(batch, kernels, monkeypatch):
+    monkeypatch.setenv(gpu.SWITCH, kernels)
     model = CapsNet(**SMALL).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     images, labels = (x.to(DEVICE) for x in batch)

@@ -1,6 +1,7 @@
 """Choosing a device, making sure that it works, and how it is to compute."""
 
 import os
+from collections.abc import Callable
 
 import torch
 
@@ -48,3 +49,16 @@ def allow_tf32(tf32: bool | None, device: torch.device) -> None:
         require_flags(tf32=tf32)
     if tf32 is not None and device.type == "cuda":  # older torches would relax the CPU's too
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+
+
+def capture(job: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    """Record `job` as a CUDA graph, which reads and writes the same tensors at each replay."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):  # what is compiled, compared or allocated at first must not be recorded
+            job()
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph):
+        job()
+    return graph

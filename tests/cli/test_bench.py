@@ -7,7 +7,7 @@ from tests import commands
 TINY = ["model.stem_channels=16", "model.primary_types=2", "model.decoder=[16]", "batch_size=8"]
 
 
-def test_bench_writes_its_figures_and_prints_them(tmp_path):
+def test_bench_writes_its_figures_and_prints_them(tmp_path, compiled):
     settings = [*TINY, "repeats=2", "scaling=2", "output=figures/bench.json"]
     printed = commands.run("bench", *settings, cwd=tmp_path).stdout
     assert [path.name for path in tmp_path.iterdir()] == ["figures"]
@@ -22,6 +22,7 @@ def test_bench_writes_its_figures_and_prints_them(tmp_path):
     primary = results["parts"]["primary capsules"]
     assert primary["plain"]["operations"] == 3 * 2 * 8 * 36 * 81 * 16 * 16
     assert primary["fast"]["operations"] < 0.6 * primary["plain"]["operations"]
+    assert set(results["forms"].values()) == {"a compiled kernel"}
     step = results["training_step"]
     assert f"{step['plain']['median'] / step['fast']['median']:.2f}×" in printed
 

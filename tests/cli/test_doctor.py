@@ -16,7 +16,7 @@ def test_this_machine_passes(tmp_path):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs an unusable GPU")
-def test_every_check_runs_and_a_failure_gives_its_reason(monkeypatch, capsys):
+def test_every_check_runs_and_a_failure_gives_its_reason(monkeypatch, capsys, compiled):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(checks, "SHORT_RUN", ["no_such_key=1"])
     with pytest.raises(InputError, match="checks failed"):
@@ -25,9 +25,10 @@ def test_every_check_runs_and_a_failure_gives_its_reason(monkeypatch, capsys):
     cpu, cuda = printed.split("\ncuda\n")
     assert torch.__version__.partition("+")[0] in cpu
     assert "ok       agrees with float64 in bf16-mixed" in cpu
+    assert "ok       compiles its kernels" in cpu
     assert "FAILED   trains on two devices and exits: exit code 1" in cpu
     assert "no_such_key" in cpu
-    assert cuda.count("cannot compute on cuda") == 6
+    assert cuda.count("cannot compute on cuda") == 8
 
 
 def test_a_wrong_result_and_a_hang_are_failures(monkeypatch):

@@ -1,11 +1,20 @@
 """Small networks that are still large enough for every fast form, and ways to compare them."""
 
+from contextlib import contextmanager
+
+import pytest
 import torch
 from torch import nn
 
 from capsnet.layers import DenseCapsules, DynamicRouting, PrimaryCapsules, Stem
 
 ALL = {"stem", "primary", "dense"}
+IN_TORCH = {"stem", "primary"}  # the layers that have a fast form without a compiler
+
+without_kernels = pytest.mark.parametrize("compiled", [False], indirect=True, ids=["torch"])
+with_and_without_kernels = pytest.mark.parametrize(
+    "compiled", [True, False], indirect=True, ids=["kernels", "torch"]
+)
 
 
 def network(fast=True, **routing):
@@ -25,6 +34,16 @@ def twins(**routing):
 
 def images(batch=8, dtype=torch.float32):
     return torch.rand(batch, 1, 28, 28, dtype=dtype)
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def loss(output):

@@ -42,7 +42,7 @@ EDITS = {  # the file, the text, what it becomes, and the layer that must go pla
     "state": (ROUTING, AGREEMENT, f"            self.seen = coupling\n{AGREEMENT}", "Dense"),
     "early exit": (ROUTING, "                if self.shared:", EARLY_EXIT, "Dense"),
     "squash": ("squash.py", "(1 + norm.square())", "(0.5 + norm.square())", None),
-    "batch squash": ("squash.py", "norm.square())", "norm.square() + norm.mean(0))", "Dense"),
+    "batch squash": ("squash.py", "norm.square())", "norm.square() + norm.mean(0))", None),
     "votes": ("dense.py", "u, self.weight)\n", "u, self.weight).tanh()\n", "Dense"),
     "activation": ("stem.py", ".relu_()", ".tanh()", "Stem"),
     "relu6": ("stem.py", ".relu_()", ".clamp(0, 6)", "Stem"),
@@ -107,7 +107,7 @@ def test_a_patch_after_the_first_call_is_noticed_and_so_is_its_end(went_fast, ca
             error(results(fast, x), results(plain, x)) < 1e-3 < error(results(fast, x), unpatched)
         )
     assert went_fast == ALL - {"dense"}
-    assert caplog.text.count("other gradients") == 1
+    assert caplog.text.count("other outputs") == 1
     fast(x)
     assert went_fast == ALL
 

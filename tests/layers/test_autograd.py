@@ -5,7 +5,18 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
-from tests.layers.compare import ALL, error, images, loss, network, results, twins
+from tests.layers.compare import (
+    ALL,
+    IN_TORCH,
+    error,
+    images,
+    loss,
+    network,
+    results,
+    threads,
+    twins,
+    with_and_without_kernels,
+)
 
 
 def gradient_penalty(model, x):
@@ -74,14 +85,16 @@ def check(use, **routing):
         batched_jacobian,
         checkpointed,
         edited_output,
+        gradient_penalty,
     ],
 )
-def test_through_the_fast_forms(use, went_fast):
+@with_and_without_kernels
+def test_through_the_fast_forms(use, went_fast, compiled):
     check(use)
-    assert went_fast == ALL
+    assert went_fast == (ALL if compiled else IN_TORCH)
 
 
-@pytest.mark.parametrize("routing", [{}, {"detach": True}, {"shared": True, "bias": 0.1}], ids=str)
+@pytest.mark.parametrize("routing", [{"detach": True}, {"shared": True, "bias": 0.1}], ids=str)
 def test_double_backward(routing, went_fast):
     check(gradient_penalty, **routing)
     assert went_fast == ALL
@@ -105,12 +118,9 @@ def test_editing_weights_before_backward_is_an_error():
             value.backward()
 
 
-def test_results_repeat_bit_for_bit_on_two_threads(went_fast):
+@with_and_without_kernels
+def test_results_repeat_bit_for_bit_on_two_threads(went_fast, compiled):
     model, x = network(), images(33)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(2)
-    try:
+    with threads(2):
         assert error(results(model, x), results(model, x)) == 0
-    finally:
-        torch.set_num_threads(threads)
-    assert went_fast == ALL
+    assert went_fast == (ALL if compiled else IN_TORCH)

@@ -12,10 +12,10 @@ from capsnet.layers import (
     Stem,
     squash,
 )
-from capsnet.layers.fast import blocks, convolution, patches
+from capsnet.layers.fast import convolution, patches
 from capsnet.models import CapsNet
 from tests import reference
-from tests.layers.compare import ALL, error, results
+from tests.layers.compare import ALL, error, results, with_and_without_kernels
 
 
 def check_both_forms(layer, x, equations, went_fast, *, fast_form=True):
@@ -35,6 +35,7 @@ def test_squash():
         assert error([actual], [reference.squash(vector)]) < 1e-12
 
 
+@with_and_without_kernels
 @pytest.mark.parametrize(
     ("shape", "kernel"), [((8, 1, 13, 11), 9), ((9, 3, 7, 10), 4), ((8, 2, 5, 5), 5)]
 )
@@ -56,7 +57,12 @@ def check_primary(height, width, kernel, stride, went_fast, *, fast_form=True, *
     check_both_forms(layer, features, equations, went_fast, fast_form=fast_form)
 
 
-@pytest.mark.parametrize("whole", [True, False], ids=["whole", "by_rows"])
+@pytest.mark.parametrize(
+    ("compiled", "whole"),
+    [(True, None), (False, True), (False, False)],
+    indirect=["compiled"],
+    ids=["kernels", "whole", "by_rows"],
+)
 @pytest.mark.parametrize(
     ("height", "width", "kernel", "stride"),
     [
@@ -117,18 +123,16 @@ def test_primary_stays_plain_where_no_products_are_saved(size, kernel, stride, w
     ],
     ids=str,
 )
-def test_dense(options, went_fast, monkeypatch):
-    # Two uneven blocks of inputs, and two uneven parts of the batch.
-    monkeypatch.setattr(blocks, "BLOCK", 1)
-    monkeypatch.setattr(blocks, "MAX_BATCH", 4)
-    layer = DenseCapsules(37, 5, 3, 6, DynamicRouting(**options), weight_std=0.5)
+def test_dense(options, went_fast):
+    # Uneven parts of the inputs, and of the batch.
+    layer = DenseCapsules(53, 5, 3, 6, DynamicRouting(**options), weight_std=0.5)
     if layer.routing.bias is not None:
         torch.nn.init.normal_(layer.routing.bias)
 
     def equations(u):
         return reference.dense_capsules(u, layer.weight, **options | {"bias": layer.routing.bias})
 
-    check_both_forms(layer, squash(torch.randn(7, 37, 5)), equations, went_fast)
+    check_both_forms(layer, squash(torch.randn(19, 53, 5)), equations, went_fast)
 
 
 def test_attention(went_fast):

@@ -6,11 +6,23 @@ from contextlib import contextmanager, nullcontext
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import parametrizations, prune
 
 from capsnet.layers import DenseCapsules, DynamicRouting
-from capsnet.layers.fast import blocks, convolution, guard
-from tests.layers.compare import ALL, error, images, loss, network, results, twins
+from capsnet.layers.fast import convolution, guard, rounds
+from capsnet.layers.fast.kernels import primary, stem
+from tests.layers.compare import (
+    ALL,
+    IN_TORCH,
+    error,
+    images,
+    loss,
+    network,
+    results,
+    twins,
+    with_and_without_kernels,
+)
 
 HAS_NEW_SWITCHES = hasattr(torch.backends.mkldnn, "matmul")
 
@@ -74,7 +86,8 @@ def test_lowered_precision_is_as_exact_as_the_plain_path(lower, went_fast):
 
 
 @lowered
-def test_precision_lowered_between_forward_and_backward(lower, went_fast, monkeypatch):
+@with_and_without_kernels
+def test_precision_lowered_between_forward_and_backward(lower, went_fast, compiled, monkeypatch):
     # Most CPUs ignore the switches, so the numbers alone would not show a missed one.
     fell_back = []
 
@@ -82,7 +95,7 @@ def test_precision_lowered_between_forward_and_backward(lower, went_fast, monkey
         fell_back.append(True)
         return guard.plain_gradients(*args)
 
-    for module in blocks, convolution:
+    for module in stem, primary, convolution, rounds:
         monkeypatch.setattr(module, "plain_gradients", watched)
 
     def gradients(model, x, context):
@@ -92,8 +105,8 @@ def test_precision_lowered_between_forward_and_backward(lower, went_fast, monkey
 
     (fast, plain), x = twins(bias=0.1), images()
     actual, usual = gradients(fast, x, lower()), gradients(plain, x, lower())
-    assert went_fast == ALL
-    assert len(fell_back) == 2
+    assert went_fast == (ALL if compiled else IN_TORCH)
+    assert len(fell_back) == (3 if compiled else 1)
     exact = gradients(plain.double(), x.double(), nullcontext())
     assert error(actual, exact) < max(3 * error(usual, exact), 1e-3)
 
@@ -128,6 +141,13 @@ def test_export_serves_any_batch(went_fast):
     exported = torch.export.export(fast.eval(), (images(),), dynamic_shapes=(batch,)).module()
     for x in images(2), images(9):
         assert error([exported(x)], [plain(x)]) < 1e-6
+    assert not went_fast
+
+
+def test_a_dispatch_mode_sees_all_the_work(went_fast):
+    (fast, plain), x = twins(), images()
+    traced = make_fx(lambda x: fast(x))(images())
+    assert error([traced(x)], [plain(x)]) < 1e-3
     assert not went_fast
 
 

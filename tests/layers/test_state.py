@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from capsnet.layers import PrimaryCapsules
-from capsnet.layers.fast import convolution
-from tests.layers.compare import ALL, error, images, loss, network, results
+from capsnet.layers.fast import convolution, forms
+from tests.layers.compare import ALL, error, images, loss, network, results, without_kernels
 
 
 @pytest.mark.parametrize("source_is_fast", [True, False])
@@ -33,12 +33,12 @@ def features():
 
 
 @pytest.fixture
-def transforms(monkeypatch):
+def transforms(monkeypatch, compiled):
     """Grows by one each time a kernel is transformed."""
     calls, original = [], convolution._spread_kernel
 
     def watched(*args, **options):
-        if args[0].dtype == torch.float32:  # the comparison with the plain form is in float64
+        if args[0].shape[1] > forms.TRIED_CHANNELS:  # not the comparison with the plain form
             calls.append(True)
         return original(*args, **options)
 
@@ -76,6 +76,7 @@ def change_dtype(layer, features):
     layer.double()
 
 
+@without_kernels
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize(
     "change",
@@ -101,13 +102,15 @@ def test_the_kept_transform_is_never_stale(change, mode, layer, features, went_f
     assert error([actual], [layer(features)]) < 1e-3
 
 
+@without_kernels
 @torch.no_grad()
-def test_the_kept_transform_follows_the_image_size(layer, features):
+def test_the_kept_transform_follows_the_image_size(layer, features, compiled):
     layer(features)
     smaller = features[:, :, :17]
     assert torch.equal(layer(smaller), copy.deepcopy(layer)(smaller))
 
 
+@without_kernels
 @torch.no_grad()
 def test_the_transform_is_kept_in_evaluation_only(layer, features, transforms):
     with torch.inference_mode():
@@ -119,6 +122,7 @@ def test_the_transform_is_kept_in_evaluation_only(layer, features, transforms):
     assert len(transforms) == 3
 
 
+@without_kernels
 @torch.no_grad()
 def test_copies_and_pickles_leave_the_transform_behind(layer, features, transforms):
     size = len(pickle.dumps(layer))

@@ -8,6 +8,7 @@ from tabulate import tabulate
 
 from capsnet.bench import meters
 from capsnet.bench.workload import Job, Setting, Workload
+from capsnet.devices import capture
 from capsnet.training.launch.provenance import cpu_name
 
 PATHS = {"plain": False, "fast": True}
@@ -35,13 +36,14 @@ def measure(setting: Setting, repeats: int, scaling: int | None) -> dict[str, An
     inference = compare({path: each.inference(setting.batch_size) for path, each in work.items()})
     latency = race({path: each.inference(1) for path, each in work.items()}, 10 * repeats)
     parts = {path: each.parts() for path, each in work.items()}
-    return {
+    results = {
         "setting": asdict(setting) | {"repeats": repeats, "scaling": scaling},
         "machine": {
             "processor": _processor(setting.device),
             "torch": torch.__version__,
             "matrix_rate": meters.matrix_rate(setting, repeats),
         },
+        "forms": work["fast"].forms(),
         "training_step": step,
         "inference": inference,
         "latency": latency,
@@ -49,6 +51,13 @@ def measure(setting: Setting, repeats: int, scaling: int | None) -> dict[str, An
         "parts": {name: compare({p: parts[p][name] for p in PATHS}) for name in parts["fast"]},
         "scaling": growth,
     }
+    if setting.device == "cuda":  # last, since a failed capture can leave the GPU unusable
+        try:
+            graphs = {path: capture(each.step) for path, each in work.items()}
+            results["graphed_step"] = race({path: graphs[path].replay for path in PATHS})
+        except RuntimeError as error:
+            results["graph_error"] = str(error).partition("\n")[0]
+    return results
 
 
 def tables(results: dict[str, Any]) -> str:
@@ -75,6 +84,8 @@ def tables(results: dict[str, Any]) -> str:
         ["Inference, batch 1, ms", *times(results["latency"])],
         ["Peak training memory, MB", *(f"{memory[p] / 1e6:,.0f}" for p in PATHS), f"{ratio:.2f}×"],
     ]
+    if "graphed_step" in results:
+        overall.insert(1, ["The same as a CUDA graph, ms", *times(results["graphed_step"])])
     parts = [
         [name.capitalize(), *times(pair), *(arithmetic(pair[path]) for path in PATHS)]
         for name, pair in (results["parts"] | {"whole step": results["training_step"]}).items()
@@ -87,13 +98,15 @@ def tables(results: dict[str, Any]) -> str:
         f"{machine['processor']}, {setting['threads']} threads, torch {machine['torch']}, "
         f"{'bf16 autocast' if setting['bf16'] else 'fp32'}. Times are median (least–most).",
         _table(overall, ["", "Plain", "Fast", "Ratio"]),
-        f"Arithmetic is in GFLOP, at a percentage of a matmul's {rate / 1e9:,.0f} GFLOP/s.",
+        f"Arithmetic is in GFLOP, at a percentage of the machine's {rate / 1e9:,.0f} GFLOP/s.",
         _table(parts, ["Part, ms", "Plain", "Fast", "Ratio", "Plain GFLOP", "Fast GFLOP"]),
     ]
     if growth:
         sections.append(_table(growth, ["Fast training step at", "Time", "Memory"]))
-    if setting["device"] != "cpu" or setting["bf16"]:
-        sections.append("The layers take their plain form here, so both columns ran the same code.")
+    ran = ", ".join(f"{form} for the {name}" for name, form in results["forms"].items())
+    sections.append(f"The fast path ran {ran}.")
+    if "graph_error" in results:
+        sections.append(f"The step could not be captured as a CUDA graph: {results['graph_error']}")
     return "\n\n".join(sections)
 
 

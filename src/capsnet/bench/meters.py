@@ -1,6 +1,7 @@
 """The benchmark's instruments: time, peak memory and arithmetic."""
 
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -15,6 +16,7 @@ from torch.utils.flop_counter import flop_registry
 
 from capsnet.bench.workload import Job, Setting, Workload
 from capsnet.errors import InputError
+from capsnet.layers.fast.kernels import gpu
 from capsnet.training.launch.process import keep_freed_memory
 
 WARM_UP = 3  # the heap grows for about this many steps, and fresh pages are slow
@@ -23,6 +25,7 @@ WARM_UP = 3  # the heap grows for about this many steps, and fresh pages are slo
 def prepare_process(setting: Setting) -> None:
     keep_freed_memory()
     torch.set_num_threads(setting.threads)
+    os.environ.setdefault(gpu.SWITCH, "1")  # timing them is how to decide on them
 
 
 def race(jobs: dict[str, Job], repeats: int, device: str) -> dict[str, dict[str, float]]:
@@ -38,15 +41,26 @@ def race(jobs: dict[str, Job], repeats: int, device: str) -> dict[str, dict[str,
 
 
 def matrix_rate(setting: Setting, repeats: int) -> float:
-    """The device's operations a second in a large matrix product."""
+    """The device's operations a second, in a large matrix product or a convolution that is one.
+
+    Different libraries run the two, and on some processors either falls far short of the other.
+    """
     size = 1536 if setting.device == "cpu" else 8192
     dtype = torch.bfloat16 if setting.bf16 else torch.float32
     x = torch.randn(size, size, dtype=dtype, device=setting.device)
-    return 2 * size**3 / race({"product": lambda: x @ x}, repeats, setting.device)["product"]["min"]
+    pixels, kernel = x.view(-1, 16, 16, size).permute(0, 3, 1, 2), x[:, :, None, None]
+    jobs: dict[str, Job] = {"product": lambda: x @ x}
+    if setting.device == "cpu":  # a GPU's convolution would be in TF32
+        jobs["convolution"] = lambda: torch.conv2d(pixels, kernel)
+    timings = race(jobs, repeats, setting.device)
+    return 2 * size**3 / min(timing["min"] for timing in timings.values())
 
 
 def operations(job: Job) -> int:
-    """The multiplications and additions in a job's matrix products and convolutions."""
+    """The multiplications and additions in a job's matrix products and convolutions.
+
+    A kernel's work cannot be seen, so under the counter its layer takes a form in torch.
+    """
     with _Counter() as counter:
         job()
     return counter.total

@@ -10,6 +10,7 @@ from hydra.utils import instantiate
 from torch import Tensor, nn
 
 from capsnet.errors import InputError
+from capsnet.layers.fast.forms import in_use
 from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet, Output
 
@@ -41,7 +42,14 @@ class Workload:
         self.images = torch.rand(setting.batch_size, *setting.image_shape).to(setting.device)
         self.labels = torch.randint(setting.classes, (setting.batch_size, 1)).to(setting.device)
         # A learning rate this low keeps random labels from changing the model between timings.
-        self.optimizer = torch.optim.Adam(model.parameters(), lr=1e-7, fused=True)
+        self.optimizer = torch.optim.Adam(
+            model.parameters(), lr=1e-7, fused=True, capturable=self.images.is_cuda
+        )
+
+    def forms(self) -> dict[str, str]:
+        """What each layer runs in a step."""
+        with self._precision():
+            return in_use(self.model, self.images)
 
     def step(self) -> None:
         self.optimizer.zero_grad()

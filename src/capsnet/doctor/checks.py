@@ -1,16 +1,22 @@
 """Trying a kind of device. A check returns what it found, or raises what went wrong."""
 
+import os
 import subprocess
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 
-from capsnet.devices import require_usable
+from capsnet.devices import capture, require_usable
+from capsnet.layers.fast import forms
+from capsnet.layers.fast.kernels import compiler, gpu, library
 from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet
 from capsnet.training.launch.run_folder import RunFolder
@@ -25,6 +31,8 @@ SHORT_RUN = ["experiment=demo", "model.stem_channels=16", "model.primary_types=4
 SHORT_RUN += ["data.batch_size=32", "trainer.max_epochs=1", "callbacks.dashboard.enabled=false"]
 LEARNT = 0.7  # the short run's test accuracy is about 0.9
 
+Example = tuple[CapsNet, Tensor, Tensor]
+
 
 class CheckError(Exception):
     """A check ran, and its result is wrong."""
@@ -38,6 +46,11 @@ def checks(kind: str, count: int, seconds: float) -> Iterator[tuple[str, Callabl
     """For `count` devices of a kind. A run that takes over `seconds` counts as hanging."""
     for precision in PRECISIONS:
         yield f"agrees with float64 in {precision}", partial(agreement, kind, precision)
+    if kind == "cpu":
+        yield "compiles its kernels", cpu_kernels
+    if kind == "cuda":
+        yield "routes with the Triton kernel", gpu_kernel
+        yield "replays a step as a CUDA graph", graph
     # On a GPU, a whole run also tries the optimiser and the gradient scaler.
     for precision in ["32-true"] if kind == "cpu" else PRECISIONS:
         yield f"trains in {precision}", partial(short_run, kind, precision, 1, seconds)
@@ -49,19 +62,35 @@ def agreement(kind: str, precision: str) -> str:
     """A step of a small CapsNet, against its plain form in float64 on the CPU."""
     _require_supported(kind, precision)
     autocast, allowed = PRECISIONS[precision]
-    torch.manual_seed(0)
-    fast, plain = (
-        CapsNet(stem_channels=32, primary_types=4, decoder=[32], fast=on) for on in (True, False)
-    )
-    plain.load_state_dict(fast.state_dict())
-    images, labels = torch.rand(64, 1, 28, 28), torch.randint(10, (64, 1))
-    exact = _step(plain.double(), images.double(), labels, None)
-    actual = _step(fast.to(kind), images.to(kind), labels.to(kind), autocast)
-    errors = [(a.cpu().double() - b).norm() / b.norm() for a, b in zip(actual, exact, strict=True)]
-    found = f"relative error {(error := float(torch.stack(errors).max())):.1e}"
-    if not error <= allowed:  # true of NaN as well
-        raise CheckError(f"{found}, over the {allowed} allowed")
-    return found
+    return _judge(_step(*_example(kind), autocast), allowed)
+
+
+def cpu_kernels() -> str:
+    """Without a compiler everything still works, so that is no failure."""
+    model, images, _ = _example("cpu")
+    ran = forms.in_use(model, images)
+    if library.failures:
+        raise SkipError(library.failures[0])
+    _require_form(ran, forms.COMPILED)
+    return f"kept in {compiler.cache_folder()}"
+
+
+def gpu_kernel() -> str:
+    with _gpu_kernels() as (model, images, labels):
+        if reason := gpu.obstacle(model.classes.weight):
+            raise SkipError(reason)
+        _require_form({"routing": forms.in_use(model, images)["routing"]}, forms.TRITON)
+        return _judge(_step(model, images, labels, None), PRECISIONS["32-true"][1])
+
+
+def graph() -> str:
+    """The graph is recorded on blank images, so it agrees only if it reads the later ones."""
+    with _gpu_kernels() as (model, images, labels):
+        given, results = torch.zeros_like(images), deque[list[Tensor]](maxlen=1)
+        recorded = capture(lambda: results.append(_step(model, given, labels, None)))
+        given.copy_(images)
+        recorded.replay()
+        return _judge(results[0], PRECISIONS["32-true"][1])
 
 
 def short_run(kind: str, precision: str, devices: int, seconds: float) -> str:
@@ -88,6 +117,37 @@ def short_run(kind: str, precision: str, devices: int, seconds: float) -> str:
     if metrics["test/accuracy"] < LEARNT:
         raise CheckError(f"only {found}")
     return found
+
+
+def _example(kind: str, fast: bool = True) -> Example:
+    """The same small model, images and labels at every call."""
+    torch.manual_seed(0)
+    model = CapsNet(stem_channels=32, primary_types=4, decoder=[32], fast=fast)
+    images, labels = torch.rand(64, 1, 28, 28), torch.randint(10, (64, 1))
+    return model.to(kind), images.to(kind), labels.to(kind)
+
+
+def _judge(actual: list[Tensor], allowed: float) -> str:
+    plain, images, labels = _example("cpu", fast=False)
+    exact = _step(plain.double(), images.double(), labels, None)
+    errors = [(a.cpu().double() - b).norm() / b.norm() for a, b in zip(actual, exact, strict=True)]
+    found = f"relative error {(error := float(torch.stack(errors).max())):.1e}"
+    if not error <= allowed:  # true of NaN as well
+        raise CheckError(f"{found}, over the {allowed} allowed")
+    return found
+
+
+def _require_form(ran: dict[str, str], wanted: str) -> None:
+    for name, form in ran.items():
+        if form != wanted:
+            raise CheckError(f"the {name} ran {form}, not {wanted}")
+
+
+@contextmanager
+def _gpu_kernels() -> Iterator[Example]:
+    require_usable(torch.device(gpu.DEVICE), "trainer=cpu")
+    with patch.dict(os.environ, {gpu.SWITCH: "1"}):
+        yield _example(gpu.DEVICE)
 
 
 def _step(

@@ -111,6 +111,7 @@ def _apart() -> Iterator[None]:
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.device("cpu"),
+        torch.autocast("cpu", enabled=False),
         torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x),  # checkpointing's
     ):
         try:

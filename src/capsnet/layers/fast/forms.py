@@ -7,8 +7,16 @@ from torch import Tensor
 
 from capsnet.layers.fast import convolution, patches, rounds, shared
 from capsnet.layers.fast.agreement import Trial, agrees, say_plain
-from capsnet.layers.fast.guard import conv_is_safe, fast_is_safe, is_eager, is_stock, is_unhooked
-from capsnet.layers.fast.kernels import primary, routing, stem
+from capsnet.layers.fast.guard import (
+    are_ordinary,
+    conv_is_safe,
+    fast_is_safe,
+    gpu_is_safe,
+    is_eager,
+    is_stock,
+    is_unhooked,
+)
+from capsnet.layers.fast.kernels import gpu, primary, routing, stem
 from capsnet.layers.routing import DynamicRouting
 
 Form = Callable[[Any, Tensor], Tensor]  # from a layer and its input
@@ -76,6 +84,13 @@ def dense_by_kernel(layer: Any, u: Tensor) -> Tensor:
     return rounds.route(routing.Votes, u, layer.weight, layer.routing)
 
 
+def dense_on_gpu(layer: Any, u: Tensor) -> Tensor:
+    weight = layer.weight
+    if weight.is_cpu:  # the copy that is compared with the plain form
+        weight = weight.to(gpu.DEVICE)
+    return rounds.route(gpu.routing(), u.to(weight), weight, layer.routing).to(u.device)
+
+
 def dense_shared(layer: Any, u: Tensor) -> Tensor:
     return shared.route(u, layer.weight, layer.routing)
 
@@ -87,7 +102,7 @@ def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
         is_eager(u)
         and isinstance(module, DynamicRouting)
         and u.shape[1:] == weight.shape[:2]
-        and fast_is_safe(u, weight, *module.parameters())
+        and (form := _gpu_form(layer, u) if gpu.is_on(u) else _cpu_form(layer, u))
         and is_unhooked(module)
     ):
         return None
@@ -96,12 +111,43 @@ def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
     if overridden or not is_stock(module, DynamicRouting):
         say_plain(layer, "the fast form would skip its own votes or routing")
         return None
-    if module.shared:
-        form = dense_shared
-    elif routing.library(weight):
-        form = dense_by_kernel
-    else:
-        return None
     inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
     narrow = [inputs, *weight.shape[1:]]
     return form if agrees(layer, Trial(kind.forward, form, narrow[:2], weight, narrow)) else None
+
+
+def _cpu_form(layer: Any, u: Tensor) -> Form | None:
+    if len(u) < routing.MIN_BATCH or not fast_is_safe(u, layer.weight, *layer.routing.parameters()):
+        return None
+    if layer.routing.shared:
+        return dense_shared
+    return dense_by_kernel if routing.library(layer.weight) else None
+
+
+def _gpu_form(layer: Any, u: Tensor) -> Form | None:
+    if not (gpu_is_safe(u, layer.weight) and are_ordinary(*layer.routing.parameters())):
+        return None
+    shared = "its GPU kernel has no shared logits" if layer.routing.shared else None
+    if reason := shared or gpu.obstacle(layer.weight):
+        say_plain(layer, reason)
+        return None
+    return dense_on_gpu
+
+
+COMPILED, TRITON = "a compiled kernel", "a Triton kernel"
+KINDS: dict[Form | None, str] = {
+    None: "the plain form",
+    dense_on_gpu: TRITON,
+    **dict.fromkeys([stem_by_kernel, primary_by_kernel, dense_by_kernel], COMPILED),
+}
+
+
+def in_use(model: Any, images: Tensor) -> dict[str, str]:
+    """What each layer of a CapsNet runs for these images, in words."""
+    features = model.stem(images)
+    chosen = {
+        "stem": for_stem(model.stem, images, type(model.stem).forward),
+        "primary capsules": for_primary(model.primary, features, type(model.primary).maps),
+        "routing": for_dense(model.classes, model.primary(features), type(model.classes)),
+    }
+    return {name: KINDS.get(form, "a fast form in torch") for name, form in chosen.items()}

@@ -32,14 +32,31 @@ def _no_without_privates(question: Callable[P, bool]) -> Callable[P, bool]:
 
 
 @_no_without_privates
+def are_ordinary(*tensors: Tensor) -> bool:
+    """Whether these are no more than their values, with no function transform at work on them."""
+    return all(map(_is_ordinary, tensors)) and not torch._C._are_functorch_transforms_active()
+
+
+@_no_without_privates
 def fast_is_safe(*tensors: Tensor) -> bool:
     """Whether these are ordinary CPU tensors, and are multiplied at full precision."""
     return (
-        all(_is_ordinary(tensor) for tensor in tensors)
+        all(tensor.is_cpu for tensor in tensors)
+        and are_ordinary(*tensors)
         and {tensor.dtype for tensor in tensors} in ({torch.float32}, {torch.float64})
-        and not torch._C._are_functorch_transforms_active()
         and not torch.is_autocast_enabled("cpu")
         and _products_are_exact()
+    )
+
+
+def gpu_is_safe(x: Tensor, weight: Tensor) -> bool:
+    """A GPU kernel works in the precision of its weights, even under autocast."""
+    return (
+        x.device == weight.device
+        and are_ordinary(x, weight)
+        and weight.dtype in (torch.float32, torch.float64)
+        and (x.dtype == weight.dtype or torch.is_autocast_enabled(x.device.type))
+        and ops_are_unwatched()
     )
 
 
@@ -80,7 +97,8 @@ def conv_is_safe(conv: nn.Conv2d, x: Tensor, stride: int) -> bool:
 def backward_is_safe(grad: Tensor, compiled: bool = True) -> bool:
     """False if the backward pass is itself differentiated, or a setting changed since forward."""
     eager = is_eager(grad) and not torch.is_grad_enabled()
-    return eager and fast_is_safe(grad) and (not compiled or ops_are_unwatched())
+    usual = fast_is_safe if grad.is_cpu else are_ordinary
+    return eager and usual(grad) and (not compiled or ops_are_unwatched())
 
 
 def plain_gradients(
@@ -88,7 +106,7 @@ def plain_gradients(
 ) -> list[Tensor | None]:
     """Run `plain(*inputs)` after all, and let autograd take `grad` back through it."""
     differentiable = torch.is_grad_enabled()
-    with torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with torch.enable_grad(), torch.autocast(grad.device.type, enabled=False):
         # Autograd stops at these views. One input may depend on another, and would count twice.
         inputs = [x.view_as(x) for x in inputs]
         wanted = [x for x in inputs if x.requires_grad]
@@ -103,7 +121,6 @@ def plain_gradients(
 def _is_ordinary(tensor: Tensor) -> bool:
     return (
         type(tensor) in (Tensor, nn.Parameter)
-        and tensor.is_cpu
         and tensor.numel() > 0
         and torch._C._has_storage(tensor)  # the batched gradients of a Jacobian have none
         and not (tensor._is_zerotensor() or tensor.is_neg())  # their memory is not their values

@@ -10,6 +10,7 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-ffp-contract=fast", "-fno-math-errno"]
@@ -37,8 +38,10 @@ def load(source: Path, constants: Mapping[str, object]) -> ctypes.CDLL:
         texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
         key = hashlib.sha256(repr([texts, command, _machine()]).encode()).hexdigest()[:32]
         library = _private_folder() / f"{source.stem}-{key}.so"
-        if not (library.exists() and _is_private(library)):
-            _compile(command, source, library)
+        with suppress(OSError):  # it is missing or damaged
+            if _is_private(library):
+                return ctypes.CDLL(str(library))
+        _compile(command, source, library)
         return ctypes.CDLL(str(library))
     except (OSError, ValueError, RuntimeError, subprocess.TimeoutExpired) as error:
         raise BuildError(str(error)) from error

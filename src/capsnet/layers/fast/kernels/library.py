@@ -4,6 +4,7 @@ import ctypes
 import logging
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -82,5 +83,5 @@ def _torchs_threads() -> int:
         raise compiler.BuildError("this build of torch has no OpenMP threads to share") from error
 
 
-def _address(function: "ctypes._CFuncPtr") -> int:
+def _address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0

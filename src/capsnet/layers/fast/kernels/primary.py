@@ -91,7 +91,17 @@ class _Plan(NamedTuple):
         parts = max(ceil(tiles, MAX_TILES), ceil(torch.get_num_threads(), blocks))
         part = ceil(tiles, parts)
         scratch = self._kernel_scratch(depth) + self.points * (part | 1) * self.code.block
-        arguments = self.matrices, points, weight, y, back, tiles, depth // self.code.block, blocks, part
+        arguments = (
+            self.matrices,
+            points,
+            weight,
+            y,
+            back,
+            tiles,
+            depth // self.code.block,
+            blocks,
+            part,
+        )
         self.code.run("convolve", blocks * ceil(tiles, part), *arguments, scratch=scratch)
         return y
 
@@ -115,6 +125,8 @@ def _matrices(rows: Axis, columns: Axis, dtype: torch.dtype) -> Tensor:
     padded = torch.zeros(2, 3, rows.stride, SIDE, SIDE, dtype=dtype, device="cpu")
     for by_kind, axis in zip(padded, (rows, columns), strict=True):
         for phase in range(axis.stride):
-            for room, matrix in zip(by_kind[:, phase], toom_cook.of_phase(axis, phase), strict=True):
+            for room, matrix in zip(
+                by_kind[:, phase], toom_cook.of_phase(axis, phase), strict=True
+            ):
                 room[: len(matrix), : matrix.shape[1]] = matrix
     return padded

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from capsnet.layers.fast.kernels.library import Library, ceil, find, need
 
+MIN_BATCH = 4  # a smaller one leaves too many lanes empty
 SUMMED, GATHERED = 48, 12  # inputs in a task, whose weights stay in the cache
 TRANSPOSED = 4096  # values of each sample in a task
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input
 
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
 from capsnet.layers.fast.kernels.library import Library, ceil, find, need
@@ -20,7 +21,10 @@ def convolve_and_relu(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`conv2d` of stride 1 and a ReLU: [B,C,H,W] -> [B,O,H',W'], channels last in memory."""
     code, channels = need(library(weight)), len(weight)
     if more := -channels % code.block:
-        weight, bias = nn.functional.pad(weight, [0] * 7 + [more]), nn.functional.pad(bias, [0, more])
+        weight, bias = (
+            nn.functional.pad(weight, [0] * 7 + [more]),
+            nn.functional.pad(bias, [0, more]),
+        )
     features = _Stem.apply(images.contiguous(), weight, bias.contiguous(), code)
     return (features[..., :channels] if more else features).permute(0, 3, 1, 2)
 
@@ -47,13 +51,17 @@ class _Stem(torch.autograd.Function):
         grad_images = grad_weight = grad_bias = None
         if ctx.needs_input_grad[0]:
             passed = grad.masked_fill(features <= 0, 0).permute(0, 3, 1, 2)
-            grad_images = nn.grad.conv2d_input(images.shape, weight, passed)
+            grad_images = conv2d_input(images.shape, weight, passed)
         if any(ctx.needs_input_grad[1:]):
             part, blocks = ceil(len(images), PARTS), len(weight) // code.block
-            sums = grad.new_empty(ceil(len(images), part), blocks, weight[0].numel() + 1, code.block)
+            sums = grad.new_empty(
+                ceil(len(images), part), blocks, weight[0].numel() + 1, code.block
+            )
             tensors = *(x.contiguous() for x in (images, features, grad)), sums
             sizes = len(images), *images.shape[2:], blocks, part, PIECE
-            code.run("weight_gradient", len(sums), *tensors, *sizes, scratch=(PIECE | 1) * len(weight))
+            code.run(
+                "weight_gradient", len(sums), *tensors, *sizes, scratch=(PIECE | 1) * len(weight)
+            )
             by_channel = sums.sum(0).mT.flatten(0, 1)
             grad_weight, grad_bias = by_channel[:, :-1].reshape(weight.shape), by_channel[:, -1]
         return grad_images, grad_weight, grad_bias, None

@@ -1,0 +1,106 @@
+"""Kernels are compiled once, kept safely, and done without if need be."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import pytest
+
+from capsnet.layers.fast.kernels import compiler, library
+from tests.layers.compare import error, images, results, twins
+
+pytestmark = pytest.mark.usefixtures("compiled")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """An empty cache, in a process that has loaded no kernel."""
+    monkeypatch.setenv("CAPSNET_CACHE_DIR", str(tmp_path / "a cache"))
+    monkeypatch.setattr(library, "_load", cache(library._load.__wrapped__))
+    monkeypatch.setattr(library, "failures", [])
+    return tmp_path / "a cache/kernels"
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "base.h").write_text("#define BASE 10\n")
+    (tmp_path / "answer.c").write_text('#include "base.h"\nint answer() { return BASE + SIZE; }\n')
+    return tmp_path / "answer.c"
+
+
+def answer(source, size=1):
+    return compiler.load(source, {"SIZE": size}).answer()
+
+
+def test_a_second_use_compiles_nothing(source, monkeypatch):
+    assert answer(source) == 11
+    monkeypatch.setattr(compiler, "_compile", lambda *_: pytest.fail("compiled again"))
+    assert answer(source) == 11
+
+
+def test_each_size_source_header_and_processor_has_its_own_library(source, folder, monkeypatch):
+    assert [answer(source), answer(source, 2)] == [11, 12]
+    source.with_name("base.h").write_text("#define BASE 20\n")
+    assert answer(source) == 21
+    source.write_text(source.read_text().replace("+", "-"))
+    assert answer(source) == 19
+    monkeypatch.setattr(compiler, "_machine", lambda: ["another node"])
+    assert answer(source) == 19
+    assert len(list(folder.iterdir())) == 5
+
+
+def test_ranks_that_start_together_leave_one_private_library(source, folder):
+    before = os.umask(0)
+    try:
+        with ThreadPoolExecutor(4) as ranks:
+            assert list(ranks.map(answer, [source] * 4)) == [11] * 4
+    finally:
+        os.umask(before)
+    assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700] * 2
+
+
+@pytest.mark.parametrize(("mode", "contents"), [(0o766, b"someone else's"), (0o700, b"")])
+def test_a_damaged_library_or_one_that_others_can_write_is_built_again(
+    source, folder, mode, contents
+):
+    with pytest.MonkeyPatch.context() as patch:  # built, but not yet known to the loader
+        patch.setattr(compiler.ctypes, "CDLL", str)
+        compiler.load(source, {"SIZE": 1})
+    (built,) = folder.iterdir()
+    built.write_bytes(contents)
+    built.chmod(mode)
+    assert answer(source) == 11
+
+
+def no_compiler(folder, monkeypatch):
+    monkeypatch.setenv("CC", "/nonexistent")
+    return "/nonexistent cannot be run"
+
+
+def failed_build(folder, monkeypatch):
+    monkeypatch.setenv("CC", f"{os.environ.get('CC', 'cc')} -include missing.h")
+    return "missing.h"
+
+
+def no_folder(folder, monkeypatch):
+    folder.parent.touch()  # unlike a mode, this stops root too
+    return "cannot be written"
+
+
+def shared_folder(folder, monkeypatch):
+    folder.mkdir(parents=True)
+    folder.chmod(0o777)
+    return "another user can write"
+
+
+@pytest.mark.parametrize("obstacle", [no_compiler, failed_build, no_folder, shared_folder])
+def test_without_kernels_the_torch_forms_run_and_one_line_says_why(
+    obstacle, folder, monkeypatch, caplog
+):
+    reason, (fast, plain), x = obstacle(folder, monkeypatch), twins(), images()
+    for _ in range(2):
+        assert 0 < error(results(fast, x), results(plain, x)) < 1e-3
+    (message,) = caplog.messages
+    assert reason in message
+    assert "\n" not in message
+    assert not list(folder.glob("*"))
