@@ -122,51 +122,55 @@ TASK(spread, const Matrices *matrices; const real *x; real *points; long kind, t
         }
 }
 
-// The convolution, from the features' points to one block of the maps of a part of the tiles.
+// The convolution, from the features' points to `wide` blocks of the maps of `part` tiles.
 // Or, `back`, its transpose: from the points of the maps' gradient to the features' gradient.
 TASK(convolve, const Matrices *matrices; const real *points, *weight; real *y;
-     long back, tiles, in_blocks, out_blocks, part) {
-    long block = task % a->out_blocks, first = task / a->out_blocks * a->part;
+     long back, tiles, in_blocks, out_blocks, wide, part) {
+    long across = CEIL(a->out_blocks, a->wide), block = task % across * a->wide;
+    long blocks = MIN(a->wide, a->out_blocks - block), first = task / across * a->part;
     long tiles = MIN(a->part, a->tiles - first), depth = a->in_blocks * BLOCK;
     long stride = point_stride(a->tiles, a->in_blocks);
-    long kernel_stride = block_stride(depth), sum_stride = block_stride(tiles);
-    real *taps = scratch, *kernel = taps + depth * AREA * BLOCK;
+    long kernel_stride = block_stride(blocks * depth), sum_stride = block_stride(blocks * tiles);
+    real *taps = scratch, *kernel = taps + blocks * depth * AREA * BLOCK;
     real *sums = kernel + ALL_POINTS * kernel_stride;
 
-    long offsets[depth], soon[depth];
-    for (long k = 0; k < depth; k++) {
-        offsets[k] = k / BLOCK * block_stride(a->tiles) + k % BLOCK;
-        soon[k] = k / BLOCK * block_stride(a->tiles) + k % BLOCK * ROWS;
+    long offsets[depth], soon[blocks * depth];
+    for (long k = 0; k < depth; k++) offsets[k] = k / BLOCK * block_stride(a->tiles) + k % BLOCK;
+    for (long k = 0; k < blocks * depth; k++)  // each block fetches its share of the next point
+        soon[k] = k / blocks / BLOCK * block_stride(a->tiles) + k / blocks % BLOCK * ROWS;
+    for (long b = 0; b < blocks; b++) {
+        real *to = taps + b * depth * AREA * BLOCK;
+        const real *from = a->weight + (block + b) * BLOCK * (a->back ? 1 : depth) * AREA;
+        if (!a->back) transpose(BLOCK, depth * AREA, from, depth * AREA, to, BLOCK);
+        for (long k = 0; a->back && k < depth; k++)
+            transpose(BLOCK, AREA, from + k * a->out_blocks * BLOCK * AREA, AREA,
+                      to + k * AREA * BLOCK, BLOCK);
     }
-    if (a->back)
-        for (long k = 0; k < depth; k++)
-            transpose(BLOCK, AREA, a->weight + (k * a->out_blocks + block) * BLOCK * AREA, AREA,
-                      taps + k * AREA * BLOCK, BLOCK);
-    else
-        transpose(BLOCK, depth * AREA, a->weight + block * BLOCK * depth * AREA, depth * AREA, taps, BLOCK);
 
     for (int phase = 0; phase < PHASES; phase++) {
-        for (long k = 0; k < depth; k++)
+        for (long k = 0; k < blocks * depth; k++)
             transform(*a->matrices, WEIGHTS, 0, phase, in_taps(taps, k),
                       at_points(kernel + k * BLOCK, kernel_stride));
         const real *points = a->points + (a->back ? 0 : phase * ALL_POINTS * stride) + first * BLOCK;
         EACH_POINT(point, phase)
-            multiply((Product){.left = points + point * stride, .row_stride = BLOCK,
-                               .offsets = offsets, .depth = depth,
-                               .right = kernel + point * kernel_stride,
-                               .out = sums + point * sum_stride, .out_stride = BLOCK,
-                               .finish = phase && !a->back ? ADD : STORE,
-                               .soon = points + (point + 1) * stride, .soon_row = BLOCK,
-                               .soon_offsets = soon}, tiles);
-        for (long n = 0; n < tiles; n++) {
-            Grid sum = at_points(sums + n * BLOCK, sum_stride);
-            if (a->back)
-                transform(*a->matrices, FEATURES, 1, phase,
-                          in_tile(FEATURES, a->y, first + n, block, a->out_blocks), sum);
-            else if (phase == PHASES - 1)
-                transform(*a->matrices, MAPS, 1, 0,
-                          in_tile(MAPS, a->y, first + n, block, a->out_blocks), sum);
-        }
+            for (long b = 0; b < blocks; b++)
+                multiply((Product){.left = points + point * stride, .row_stride = BLOCK,
+                                   .offsets = offsets, .depth = depth,
+                                   .right = kernel + point * kernel_stride + b * depth * BLOCK,
+                                   .out = sums + point * sum_stride + b * tiles * BLOCK,
+                                   .out_stride = BLOCK, .finish = phase && !a->back ? ADD : STORE,
+                                   .soon = points + (point + 1) * stride, .soon_row = BLOCK,
+                                   .soon_offsets = soon + b * depth}, tiles);
+        for (long n = 0; n < tiles; n++)
+            for (long b = 0; b < blocks; b++) {
+                Grid sum = at_points(sums + (b * tiles + n) * BLOCK, sum_stride);
+                if (a->back)
+                    transform(*a->matrices, FEATURES, 1, phase,
+                              in_tile(FEATURES, a->y, first + n, block + b, a->out_blocks), sum);
+                else if (phase == PHASES - 1)
+                    transform(*a->matrices, MAPS, 1, 0,
+                              in_tile(MAPS, a->y, first + n, block + b, a->out_blocks), sum);
+            }
     }
 }
 

@@ -16,7 +16,8 @@ SIDE = len(toom_cook.POINTS) + 1  # a phase can have one input more, which no ou
 FEATURES, MAPS = 0, 2  # primary.c's Kind
 SPREAD_TILES = 16  # in a task
 MAX_TILES = 256  # in a task, so that its sums stay in the cache
-GRADIENT_BLOCKS = 2  # in a task
+WIDE = 32  # output channels in a task, at most, which share one reading of the features
+DEEP = 64  # input channels in a task for the weights' gradient, at most
 
 
 def library(features: Tensor, weight: Tensor, stride: int) -> Library | None:
@@ -88,27 +89,19 @@ class _Plan(NamedTuple):
     def convolve(self, points: Tensor, weight: Tensor, y: Tensor, back: bool = False) -> Tensor:
         tiles, blocks, depth = len(y), y.shape[3] // self.code.block, weight.shape[0 if back else 1]
         # Each part transforms the kernel again, so there are only enough to keep the threads busy.
-        parts = max(ceil(tiles, MAX_TILES), ceil(torch.get_num_threads(), blocks))
-        part = ceil(tiles, parts)
-        scratch = self._kernel_scratch(depth) + self.points * (part | 1) * self.code.block
-        arguments = (
-            self.matrices,
-            points,
-            weight,
-            y,
-            back,
-            tiles,
-            depth // self.code.block,
-            blocks,
-            part,
-        )
-        self.code.run("convolve", blocks * ceil(tiles, part), *arguments, scratch=scratch)
+        threads, block = torch.get_num_threads(), self.code.block
+        part = ceil(tiles, max(ceil(tiles, MAX_TILES), ceil(threads, blocks)))
+        wide = min(max(blocks // (2 * threads), 1), ceil(WIDE, block))
+        scratch = self._kernel_scratch(wide * depth) + self.points * (wide * part | 1) * block
+        arguments = self.matrices, points, weight, y, back, tiles, depth // block, blocks, wide, part
+        tasks = ceil(blocks, wide) * ceil(tiles, part)
+        self.code.run("convolve", tasks, *arguments, scratch=scratch)
         return y
 
     def weight_gradient(self, features: Tensor, maps: Tensor, weight: Tensor, tiles: int) -> Tensor:
         grad = weight.new_empty(weight.shape)
         out_blocks, in_blocks = (size // self.code.block for size in weight.shape[:2])
-        part = GRADIENT_BLOCKS if in_blocks > GRADIENT_BLOCKS else 1
+        part = min(ceil(in_blocks, 2), ceil(DEEP, self.code.block))
         scratch = self._kernel_scratch(part * self.code.block) + 2 * tiles
         arguments = self.matrices, features, maps, grad, tiles, in_blocks, out_blocks, part
         tasks = out_blocks * ceil(in_blocks, part)
