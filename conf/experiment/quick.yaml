@@ -1,5 +1,5 @@
 # @package _global_
-# The small model, narrowed and tuned on MNIST's validation split for accuracy in about a minute.
+# The small model, narrowed and tuned on MNIST's validation split for accuracy in half a minute.
 defaults:
   - override /data: mnist
   - override /model: capsnet_small
@@ -7,13 +7,14 @@ defaults:
   - override /schedule: one_cycle
 
 model:
-  stem_channels: 48
-  primary_types: 4
+  stem_channels: 32
+  primary_types: 2
+  decoder: [64]
   class_std: 0.05
   background: 0.13  # MNIST's mean pixel. For other data, use null
 data:
   shift: 1
 optimizer:
-  lr: 8e-3
+  lr: 2.4e-2
 trainer:
   max_epochs: 3
