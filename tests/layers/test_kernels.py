@@ -116,3 +116,13 @@ def test_more_tiles_than_one_task_takes(went_fast):
     layer, features = PrimaryCapsules(16, types=2), torch.randn(261, 16, 20, 20)
     assert error(results(layer, features), in_float64(layer, features)) < 1e-3
     assert went_fast
+
+
+def test_rounding_error_does_not_grow_with_the_channels(went_fast):
+    def error_with(channels):
+        torch.manual_seed(0)
+        layer, features = PrimaryCapsules(channels, types=2), torch.randn(8, channels, 20, 20)
+        return error([layer(features)], in_float64(layer, features)[:1])
+
+    assert error_with(512) < 1.3 * error_with(64)
+    assert went_fast

@@ -36,7 +36,9 @@ INLINE void prefetch(const real *base, long offset) {
 }
 
 INLINE vec splat(real x) { return x - (vec){0}; }
-INLINE vec choose(mask which, vec a, vec b) { return (vec)((which & (mask)a) | (~which & (mask)b)); }
+INLINE vec choose(mask which, vec a, vec b) {
+    return (vec)((which & (mask)a) | (~which & (mask)b));
+}
 
 // e^x for x <= 0, as 2^n e^r with |r| < 0.35. NaN stays NaN, and what would be subnormal is 0.
 INLINE vec exponential(vec x) {
@@ -88,7 +90,8 @@ __attribute__((unused)) static void transpose(long rows, long columns, const rea
     for (long row = 0; row < whole_rows; row += LANES)
         for (long column = 0; column < whole_columns; column += LANES) {
             vec x[LANES];
-            UNROLL for (int k = 0; k < LANES; k++) x[k] = AT(from + (row + k) * from_stride + column);
+            UNROLL for (int k = 0; k < LANES; k++)
+                x[k] = AT(from + (row + k) * from_stride + column);
             transpose_square(x);
             UNROLL for (int k = 0; k < LANES; k++) AT(to + (column + k) * to_stride + row) = x[k];
         }

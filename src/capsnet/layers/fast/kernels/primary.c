@@ -49,7 +49,8 @@ INLINE void apply(const real matrix[SIDE][SIDE], const int transposed, int input
 }
 
 INLINE int pixels(const enum Kind kind, int size, int phase) {
-    return kind == FEATURES ? CEIL(size - phase, STRIDE) : kind == WEIGHTS ? TAPS(phase) : OUTPUTS(size);
+    if (kind == FEATURES) return CEIL(size - phase, STRIDE);
+    return kind == WEIGHTS ? TAPS(phase) : OUTPUTS(size);
 }
 
 // Take a block to a phase's points, or `back` from them by the transposed matrices.
@@ -68,8 +69,8 @@ INLINE void transform(const Matrices m, const enum Kind kind, const int back, in
             apply(m[1][kind][x], 1, across, columns, pixels(kind, WIDTH, 0),
                   points.at + p * points.down, points.across, points.next, half[p][0], BLOCK, 0);
         for (int c = 0; c < columns; c++)
-            apply(m[0][kind][y], 1, down, rows, pixels(kind, HEIGHT, 0), half[0][c], SIDE * BLOCK, 0,
-                  image.at + c * image.across, image.down, image.next);
+            apply(m[0][kind][y], 1, down, rows, pixels(kind, HEIGHT, 0), half[0][c], SIDE * BLOCK,
+                  0, image.at + c * image.across, image.down, image.next);
         return;
     }
     if (kind == FEATURES) rows = down, columns = across;  // no output reads the others
@@ -87,7 +88,8 @@ INLINE long point_stride(long tiles, long blocks) { return (blocks * (tiles | 1)
 #define ALL_POINTS (POINTS(HEIGHT, 0) * ACROSS)
 #define EACH_POINT(point, phase) \
     for (int p_ = 0; p_ < POINTS(HEIGHT, (phase) / STRIDE); p_++) \
-        for (int point = p_ * ACROSS; point < p_ * ACROSS + POINTS(WIDTH, (phase) % STRIDE); point++)
+        for (int point = p_ * ACROSS, end_ = point + POINTS(WIDTH, (phase) % STRIDE); \
+             point < end_; point++)
 
 INLINE Grid at_points(const real *at, long stride) {
     return (Grid){(real *)at, ACROSS * stride, stride, BLOCK};
@@ -106,8 +108,21 @@ INLINE Grid in_taps(real *taps, long channel) {
     return (Grid){taps + channel * AREA * BLOCK, KERNEL * BLOCK, BLOCK, AREA * BLOCK};
 }
 
+// The transforms amplify a long sum's rounding error, so it is added up in shorter runs.
+#define RUN 64
+INLINE void multiply_in_runs(const Product whole, long rows) {
+    for (long k = 0; k < whole.depth; k += RUN) {
+        Product p = whole;
+        p.offsets += k, p.soon_offsets += k, p.right += k * BLOCK;
+        p.depth = MIN(RUN, whole.depth - k);
+        if (k) p.finish = ADD;
+        multiply(p, rows);
+    }
+}
+
 // Tiles of features or maps -> their values at the points of each phase that they have.
-TASK(spread, const Matrices *matrices; const real *x; real *points; long kind, tiles, blocks, part) {
+TASK(spread, const Matrices *matrices; const real *x; real *points;
+     long kind, tiles, blocks, part) {
     long phases = a->kind == MAPS ? 1 : PHASES, stride = point_stride(a->tiles, a->blocks);
     long phase = task % phases, first = task / phases * a->part;
     for (long block = 0; block < a->blocks; block++)
@@ -115,7 +130,8 @@ TASK(spread, const Matrices *matrices; const real *x; real *points; long kind, t
             real *at = a->points + phase * ALL_POINTS * stride + block * block_stride(a->tiles);
             Grid points = at_points(at + n * BLOCK, stride);
             if (a->kind == MAPS)
-                transform(*a->matrices, MAPS, 0, 0, in_tile(MAPS, a->x, n, block, a->blocks), points);
+                transform(*a->matrices, MAPS, 0, 0,
+                          in_tile(MAPS, a->x, n, block, a->blocks), points);
             else
                 transform(*a->matrices, FEATURES, 0, phase,
                           in_tile(FEATURES, a->x, n, block, a->blocks), points);
@@ -151,16 +167,18 @@ TASK(convolve, const Matrices *matrices; const real *points, *weight; real *y;
         for (long k = 0; k < blocks * depth; k++)
             transform(*a->matrices, WEIGHTS, 0, phase, in_taps(taps, k),
                       at_points(kernel + k * BLOCK, kernel_stride));
-        const real *points = a->points + (a->back ? 0 : phase * ALL_POINTS * stride) + first * BLOCK;
+        const real *points = a->points + (a->back ? 0 : phase * ALL_POINTS * stride);
         EACH_POINT(point, phase)
-            for (long b = 0; b < blocks; b++)
-                multiply((Product){.left = points + point * stride, .row_stride = BLOCK,
-                                   .offsets = offsets, .depth = depth,
-                                   .right = kernel + point * kernel_stride + b * depth * BLOCK,
-                                   .out = sums + point * sum_stride + b * tiles * BLOCK,
-                                   .out_stride = BLOCK, .finish = phase && !a->back ? ADD : STORE,
-                                   .soon = points + (point + 1) * stride, .soon_row = BLOCK,
-                                   .soon_offsets = soon + b * depth}, tiles);
+            for (long b = 0; b < blocks; b++) {
+                const real *left = points + point * stride + first * BLOCK;
+                multiply_in_runs((Product){
+                    .left = left, .row_stride = BLOCK, .offsets = offsets, .depth = depth,
+                    .right = kernel + point * kernel_stride + b * depth * BLOCK,
+                    .out = sums + point * sum_stride + b * tiles * BLOCK, .out_stride = BLOCK,
+                    .finish = phase && !a->back ? ADD : STORE,
+                    .soon = left + stride, .soon_row = BLOCK, .soon_offsets = soon + b * depth,
+                }, tiles);
+            }
         for (long n = 0; n < tiles; n++)
             for (long b = 0; b < blocks; b++) {
                 Grid sum = at_points(sums + (b * tiles + n) * BLOCK, sum_stride);
@@ -187,20 +205,22 @@ TASK(weight_gradient, const Matrices *matrices; const real *features, *maps; rea
     for (long n = 0; n < a->tiles; n++) offsets[n] = n * BLOCK;
 
     for (int phase = 0; phase < PHASES; phase++) {
+        const real *features = a->features + phase * ALL_POINTS * in_stride;
         EACH_POINT(point, phase)
             for (long b = 0; b < blocks; b++) {
-                const real *left = a->features + (phase * ALL_POINTS + point) * in_stride + (first + b) * apart;
-                multiply((Product){.left = left, .row_stride = 1, .offsets = offsets,
-                                   .depth = a->tiles,
-                                   .right = a->maps + point * out_stride + block * apart,
-                                   .out = sums + point * sum_stride + b * BLOCK * BLOCK,
-                                   .out_stride = BLOCK, .soon = left + in_stride, .soon_row = 1,
-                                   .soon_offsets = offsets}, BLOCK);
+                const real *left = features + point * in_stride + (first + b) * apart;
+                multiply_in_runs((Product){
+                    .left = left, .row_stride = 1, .offsets = offsets, .depth = a->tiles,
+                    .right = a->maps + point * out_stride + block * apart,
+                    .out = sums + point * sum_stride + b * BLOCK * BLOCK, .out_stride = BLOCK,
+                    .soon = left + in_stride, .soon_row = 1, .soon_offsets = offsets,
+                }, BLOCK);
             }
         for (long k = 0; k < channels; k++)
             transform(*a->matrices, WEIGHTS, 1, phase, in_taps(taps, k),
                       at_points(sums + k * BLOCK, sum_stride));
     }
     long row = a->in_blocks * BLOCK * AREA;
-    transpose(channels * AREA, BLOCK, taps, BLOCK, a->grad + block * BLOCK * row + first * BLOCK * AREA, row);
+    real *grad = a->grad + block * BLOCK * row + first * BLOCK * AREA;
+    transpose(channels * AREA, BLOCK, taps, BLOCK, grad, row);
 }

@@ -93,9 +93,9 @@ class _Plan(NamedTuple):
         part = ceil(tiles, max(ceil(tiles, MAX_TILES), ceil(threads, blocks)))
         wide = min(max(blocks // (2 * threads), 1), ceil(WIDE, block))
         scratch = self._kernel_scratch(wide * depth) + self.points * (wide * part | 1) * block
-        arguments = self.matrices, points, weight, y, back, tiles, depth // block, blocks, wide, part
+        sizes = back, tiles, depth // block, blocks, wide, part
         tasks = ceil(blocks, wide) * ceil(tiles, part)
-        self.code.run("convolve", tasks, *arguments, scratch=scratch)
+        self.code.run("convolve", tasks, self.matrices, points, weight, y, *sizes, scratch=scratch)
         return y
 
     def weight_gradient(self, features: Tensor, maps: Tensor, weight: Tensor, tiles: int) -> Tensor:

@@ -87,12 +87,14 @@ TASK(gather, LAYER; const vec *vectors, *couplings, *grad_logits; long rounds, t
     const real *weight = a->weight + first * D * row;
     const vec *factors[a->terms + 1];
     for (long k = 0; k < a->terms; k++)
-        factors[k] = k < a->rounds ? a->couplings + k * each : a->grad_logits + (k - a->rounds) * each;
+        factors[k] = k < a->rounds ? a->couplings + k * each
+                                   : a->grad_logits + (k - a->rounds) * each;
     vec *grad_u = (vec *)scratch;
     real *sums = memset(grad_u + inputs * D, 0, J * inputs * D * WIDE * sizeof(real));
 
     for (long group = 0; group < groups; group++) {
-        long here = group * a->inputs + first, next = group + 1 < groups ? here + a->inputs : first + inputs;
+        long here = group * a->inputs + first;
+        long next = group + 1 < groups ? here + a->inputs : first + inputs;
         memset(grad_u, 0, inputs * D * sizeof(vec));
         for (long j = 0; j < J; j++)
             for (long i = 0; i < inputs; i++)
@@ -107,13 +109,14 @@ TASK(gather, LAYER; const vec *vectors, *couplings, *grad_logits; long rounds, t
                         UNROLL for (int k = 0; k < size; k++) grad[k] += factor * vector[k];
                     }
                     prefetch((const real *)a->u, (next * D + j * inputs + i) * LANES);
-                    add_gradients(grad, size, a->u + (here + i) * D, weight + i * D * row + j * E + e,
-                                  row, grad_u + i * D, sums + (j * inputs + i) * D * WIDE + e, WIDE);
+                    add_gradients(grad, size, a->u + (here + i) * D,
+                                  weight + i * D * row + j * E + e, row, grad_u + i * D,
+                                  sums + (j * inputs + i) * D * WIDE + e, WIDE);
                 }
         from_lanes(grad_u, inputs * D, a->grad_u + first * D, a->inputs * D, group, a->batch);
     }
     for (long k = 0; k < inputs * D; k++)
         for (long j = 0; j < J; j++)
-            memcpy(a->grad_weight + (first * D + k) * row + j * E, sums + (j * inputs * D + k) * WIDE,
-                   E * sizeof(real));
+            memcpy(a->grad_weight + (first * D + k) * row + j * E,
+                   sums + (j * inputs * D + k) * WIDE, E * sizeof(real));
 }

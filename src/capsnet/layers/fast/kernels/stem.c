@@ -12,17 +12,19 @@
 TASK(convolve, const real *images, *weight, *bias; real *features; long height, width, blocks) {
     long rows = a->height - KERNEL + 1, columns = a->width - KERNEL + 1;
     long channels = a->blocks * BLOCK, offsets[TAPS];
-    for (long tap = 0; tap < TAPS; tap++)
-        offsets[tap] = (tap / (KERNEL * KERNEL) * a->height + tap / KERNEL % KERNEL) * a->width + tap % KERNEL;
-
+    for (long tap = 0; tap < TAPS; tap++) {
+        long channel = tap / (KERNEL * KERNEL), y = tap / KERNEL % KERNEL;
+        offsets[tap] = (channel * a->height + y) * a->width + tap % KERNEL;
+    }
     for (long y = 0; y < rows; y++)
         for (long block = 0; block < a->blocks; block++)
-            multiply((Product){.left = a->images + (task * CHANNELS * a->height + y) * a->width,
-                               .row_stride = 1, .offsets = offsets, .depth = TAPS,
-                               .right = a->weight + block * TAPS * BLOCK,
-                               .out = a->features + (task * rows + y) * columns * channels + block * BLOCK,
-                               .out_stride = channels, .finish = RELU,
-                               .bias = a->bias + block * BLOCK}, columns);
+            multiply((Product){
+                .left = a->images + (task * CHANNELS * a->height + y) * a->width,
+                .row_stride = 1, .offsets = offsets, .depth = TAPS,
+                .right = a->weight + block * TAPS * BLOCK,
+                .out = a->features + (task * rows + y) * columns * channels + block * BLOCK,
+                .out_stride = channels, .finish = RELU, .bias = a->bias + block * BLOCK,
+            }, columns);
 }
 
 // What `part` images add to the gradient, [block][TAPS + 1][BLOCK] with the bias last.
@@ -38,21 +40,24 @@ TASK(weight_gradient, const real *images, *features, *grad; real *sums;
         long count = MIN(a->piece, end - first);
         for (long k = 0; k < count; k++) {
             long image = (first + k) / pixels, pixel = (first + k) % pixels;
-            offsets[k] = (image * CHANNELS * a->height + pixel / columns) * a->width + pixel % columns;
+            long y = pixel / columns, x = pixel % columns;
+            offsets[k] = (image * CHANNELS * a->height + y) * a->width + x;
             for (long block = 0; block < a->blocks; block++)
                 UNROLL for (int half = 0; half < BLOCK; half += LANES) {
                     long at = ((first + k) * a->blocks + block) * BLOCK + half;
-                    vec x = choose(AT(a->features + at) <= (vec){0}, (vec){0}, AT(a->grad + at));
-                    AT(scratch + block * apart + k * BLOCK + half) = x;
-                    AT(sums + block * size + TAPS * BLOCK + half) += x;
+                    vec grad = choose(AT(a->features + at) <= (vec){0}, (vec){0}, AT(a->grad + at));
+                    AT(scratch + block * apart + k * BLOCK + half) = grad;
+                    AT(sums + block * size + TAPS * BLOCK + half) += grad;
                 }
         }
         for (long block = 0; block < a->blocks; block++)
             for (long row = 0; row < CHANNELS * KERNEL; row++)
-                multiply((Product){.left = a->images + (row / KERNEL * a->height + row % KERNEL) * a->width,
-                                   .row_stride = 1, .offsets = offsets, .depth = count,
-                                   .right = scratch + block * apart,
-                                   .out = sums + block * size + row * KERNEL * BLOCK,
-                                   .out_stride = BLOCK, .finish = ADD}, KERNEL);
+                multiply((Product){
+                    .left = a->images + (row / KERNEL * a->height + row % KERNEL) * a->width,
+                    .row_stride = 1, .offsets = offsets, .depth = count,
+                    .right = scratch + block * apart,
+                    .out = sums + block * size + row * KERNEL * BLOCK, .out_stride = BLOCK,
+                    .finish = ADD,
+                }, KERNEL);
     }
 }

@@ -13,11 +13,13 @@ TASK(to_lanes, const real *samples; vec *groups; long batch, size, part) {
     long present = MIN(LANES, a->batch - group * LANES), count = MIN(a->part, a->size - first);
     vec *to = a->groups + group * a->size + first;
     if (present < LANES) memset(to, 0, count * sizeof(vec));
-    transpose(present, count, a->samples + group * LANES * a->size + first, a->size, (real *)to, LANES);
+    const real *from = a->samples + group * LANES * a->size + first;
+    transpose(present, count, from, a->size, (real *)to, LANES);
 }
 
 // `count` vectors -> their place in each of the group's samples, which are `size` apart.
-static void from_lanes(const vec *from, long count, real *samples, long size, long group, long batch) {
+static void from_lanes(const vec *from, long count, real *samples, long size, long group,
+                       long batch) {
     long present = MIN(LANES, batch - group * LANES);
     transpose(count, present, (const real *)from, LANES, samples + group * LANES * size, size);
 }
@@ -27,7 +29,8 @@ static void from_lanes(const vec *from, long count, real *samples, long size, lo
 #define EACH_PIECE(e, size) \
     UNROLL for (int e = 0, size = MIN(LANES, E); e < E; e += LANES, size = MIN(LANES, E - e))
 
-INLINE void add_vote(vec vote[LANES], const int size, const vec u[D], const real *weight, long row) {
+INLINE void add_vote(vec vote[LANES], const int size, const vec u[D], const real *weight,
+                     long row) {
     for (int d = 0; d < D; d++) {
         prefetch(weight, (D + d) * row);  // the next input's
         UNROLL for (int e = 0; e < size; e++) vote[e] += weight[d * row + e] * u[d];
