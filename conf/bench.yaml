@@ -39,4 +39,4 @@ hydra:
       threads=      by default torch's own choice
       repeats=      timings behind each median; by default 9
       scaling=      also train at this many times the batch and the input capsules; by default 10,
-                    which needs about 5 GB for the paper's model. null skips it
+                    which needs about 3 GB for the paper's model. null skips it

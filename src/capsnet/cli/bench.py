@@ -40,7 +40,7 @@ def bench(config: DictConfig) -> None:
         threads=config.threads or torch.get_num_threads(),
     )
     with open_atomically(output) as file:  # first, so that a bad path costs no waiting
-        print("Measuring. The paper's model takes about three minutes.", file=sys.stderr)
+        print("Measuring. The paper's model takes about two minutes.", file=sys.stderr)
         results = measure(setting, config.repeats, config.scaling)
         print(tables(results))
         file.write(json.dumps(results, indent=2).encode())
