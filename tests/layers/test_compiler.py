@@ -59,17 +59,16 @@ def test_ranks_that_start_together_leave_one_private_library(source, folder):
     assert [path.stat().st_mode & 0o777 for path in (folder, *folder.iterdir())] == [0o700] * 2
 
 
-@pytest.mark.parametrize(("mode", "contents"), [(0o766, b"someone else's"), (0o700, b"")])
-def test_a_damaged_library_or_one_that_others_can_write_is_built_again(
-    source, folder, mode, contents
-):
+@pytest.mark.parametrize(("mode", "size"), [(0o766, None), (0o700, 0), (0o700, 5000)])
+def test_a_damaged_library_or_one_that_others_can_write_is_built_again(source, folder, mode, size):
     with pytest.MonkeyPatch.context() as patch:  # built, but not yet known to the loader
         patch.setattr(compiler.ctypes, "CDLL", str)
         compiler.load(source, {"SIZE": 1})
     (built,) = folder.iterdir()
-    built.write_bytes(contents)
+    built.write_bytes(built.read_bytes()[:size])
     built.chmod(mode)
     assert answer(source) == 11
+    assert built.stat().st_mode & 0o777 == 0o700
 
 
 def no_compiler(folder, monkeypatch):
@@ -80,6 +79,11 @@ def no_compiler(folder, monkeypatch):
 def failed_build(folder, monkeypatch):
     monkeypatch.setenv("CC", f"{os.environ.get('CC', 'cc')} -include missing.h")
     return "missing.h"
+
+
+def open_quote(folder, monkeypatch):
+    monkeypatch.setenv("CC", 'cc "')
+    return "CC is not a command"
 
 
 def no_folder(folder, monkeypatch):
@@ -93,7 +97,9 @@ def shared_folder(folder, monkeypatch):
     return "another user can write"
 
 
-@pytest.mark.parametrize("obstacle", [no_compiler, failed_build, no_folder, shared_folder])
+@pytest.mark.parametrize(
+    "obstacle", [no_compiler, failed_build, open_quote, no_folder, shared_folder]
+)
 def test_without_kernels_the_torch_forms_run_and_one_line_says_why(
     obstacle, folder, monkeypatch, caplog
 ):

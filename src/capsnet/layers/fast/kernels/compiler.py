@@ -10,7 +10,6 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-ffp-contract=fast", "-fno-math-errno"]
@@ -33,18 +32,30 @@ def load(source: Path, constants: Mapping[str, object]) -> ctypes.CDLL:
     if os.name != "posix":
         raise BuildError("they are not built on Windows")
     try:
-        compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
-        command = [*compiler, *FLAGS, NATIVE, *(f"-D{k}={v}" for k, v in constants.items())]
+        command = [*_compiler(), *FLAGS, NATIVE, *(f"-D{k}={v}" for k, v in constants.items())]
         texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
-        key = hashlib.sha256(repr([texts, command, _machine()]).encode()).hexdigest()[:32]
-        library = _private_folder() / f"{source.stem}-{key}.so"
-        with suppress(OSError):  # it is missing or damaged
-            if _is_private(library):
-                return ctypes.CDLL(str(library))
-        _compile(command, source, library)
-        return ctypes.CDLL(str(library))
-    except (OSError, ValueError, RuntimeError, subprocess.TimeoutExpired) as error:
+        name = f"{source.stem}-{_digest(repr([texts, command, _machine()]).encode())}"
+        folder = _private_folder()
+        kept = next(filter(_is_sound, folder.glob(f"{name}-*.so")), None)
+        return ctypes.CDLL(str(kept or _compile(command, source, folder, name)))
+    except (OSError, RuntimeError, subprocess.TimeoutExpired) as error:
         raise BuildError(str(error)) from error
+
+
+def _compiler() -> list[str]:
+    try:
+        return shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise BuildError(f"CC is not a command ({error}). Correct it, or unset it") from error
+
+
+def _digest(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()[:24]
+
+
+def _is_sound(library: Path) -> bool:
+    """A name ends with the digest of its contents, since loading half a library kills Python."""
+    return _is_private(library) and library.stem.endswith(_digest(library.read_bytes()))
 
 
 def _machine() -> list[object]:
@@ -79,14 +90,14 @@ def _unwritable(folder: Path, error: OSError) -> BuildError:
     )
 
 
-def _compile(command: list[str], source: Path, library: Path) -> None:
+def _compile(command: list[str], source: Path, folder: Path, name: str) -> Path:
     # Ranks start together. Each builds its own copy, and a rename puts a whole one in place.
     try:
-        workshop = tempfile.TemporaryDirectory(dir=library.parent, prefix=".building-")
+        workshop = tempfile.TemporaryDirectory(dir=folder, prefix=".building-")
     except OSError as error:
-        raise _unwritable(library.parent, error) from error
-    with workshop as folder:
-        built = Path(folder, library.name)
+        raise _unwritable(folder, error) from error
+    with workshop as place:
+        built = Path(place, f"{name}.so")
         try:
             done = subprocess.run(
                 [*command, source, "-o", built, "-lm"],
@@ -103,8 +114,9 @@ def _compile(command: list[str], source: Path, library: Path) -> None:
         if done.returncode or not built.exists():
             lines = done.stderr.splitlines() or [f"exit code {done.returncode}"]
             first = next((line for line in lines if "error" in line), lines[0])
-            raise BuildError(f"{command[0]} failed on {source.name}: {first}")
+            raise BuildError(
+                f"{command[0]} failed on {source.name} ({first}). If that file is unchanged, name "
+                "gcc or clang in CC"
+            )
         built.chmod(0o700)
-        with built.open("rb") as file:
-            os.fsync(file.fileno())
-        built.replace(library)
+        return built.replace(folder / f"{name}-{_digest(built.read_bytes())}.so")
