@@ -21,6 +21,7 @@ from capsnet.layers import (
     DynamicRouting,
     exponential_squash,
     recheck_fast_forms,
+    squash,
 )
 from capsnet.layers.fast import agreement
 from capsnet.layers.routing import dynamic
@@ -44,6 +45,7 @@ EDITS = {  # the file, the text, what it becomes, and the layer that must go pla
     "squash": ("squash.py", "(1 + norm.square())", "(0.5 + norm.square())", None),
     "batch squash": ("squash.py", "norm.square())", "norm.square() + norm.mean(0))", None),
     "votes": ("dense.py", "u, self.weight)\n", "u, self.weight).tanh()\n", "Dense"),
+    "weights": ("dense.py", "u, self.weight)\n", "u, self.weight.clamp(-5, 5))\n", "Dense"),
     "activation": ("stem.py", ".relu_()", ".tanh()", "Stem"),
     "relu6": ("stem.py", ".relu_()", ".clamp(0, 6)", "Stem"),
     "primary": ("primary.py", "maps.permute(0, 2, 3, 1)", "maps.permute(0, 3, 2, 1)", "Primary"),
@@ -107,9 +109,26 @@ def test_a_patch_after_the_first_call_is_noticed_and_so_is_its_end(went_fast, ca
             error(results(fast, x), results(plain, x)) < 1e-3 < error(results(fast, x), unpatched)
         )
     assert went_fast == ALL - {"dense"}
-    assert caplog.text.count("other outputs") == 1
+    assert caplog.text.count("skip its own") == 1
     fast(x)
     assert went_fast == ALL
+
+
+def test_a_patch_that_changes_nothing_at_first_takes_effect_later(monkeypatch):
+    (fast, plain), x, temperature = twins(), images(), 1
+    monkeypatch.setattr(dynamic, "couple", lambda logits, _: (logits / temperature).softmax(dim=1))
+    fast(x)
+    temperature = 0.2
+    assert error(results(fast, x), results(plain, x)) < 1e-3
+
+
+def test_a_setting_in_a_dict_is_noticed(monkeypatch):
+    (fast, plain), x, votes = twins(), images(), DenseCapsules.votes
+    fast[2].settings = plain[2].settings = settings = {"gain": 1}
+    monkeypatch.setattr(DenseCapsules, "votes", lambda own, u: votes(own, u) * own.settings["gain"])
+    fast(x)
+    settings["gain"] = 3
+    assert error(results(fast, x), results(plain, x)) < 1e-3
 
 
 def test_a_patched_method_of_a_class_is_noticed(monkeypatch):
@@ -226,6 +245,29 @@ def test_a_squash_with_parameters_learns():
     layer = DenseCapsules(6, 4, 3, 4, squash=nn.Sequential(nn.LayerNorm(4), nn.Softsign()))
     layer(torch.rand(8, 6, 4)).sum().backward()
     assert all(parameter.grad.any() for parameter in layer.parameters())
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_tensor_that_the_squash_reads_gets_its_whole_gradient(shared):
+    gain, x = torch.ones(()), images()
+    layers = twins(shared=shared, squash=lambda s: squash(gain * s))
+    layers[0](x)
+    gain.requires_grad_()
+    fast, plain = (torch.autograd.grad(each(x).norm(), gain) for each in layers)
+    assert error(fast, plain) < 1e-3
+
+
+def test_a_squash_that_changes_before_the_backward_pass(went_fast):
+    def gradient(layers):
+        nonlocal gain
+        gain = 1
+        first = layers(x)
+        gain = 3
+        return torch.autograd.grad((first + layers(x)).norm(), layers[2].weight)
+
+    gain, x = 1, images()
+    assert error(*map(gradient, twins(squash=lambda s: squash(gain * s)))) < 1e-3
+    assert went_fast == ALL
 
 
 def test_a_routing_that_cannot_take_a_squash_refuses_it():

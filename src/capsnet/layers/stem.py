@@ -7,7 +7,10 @@ from capsnet.layers.fast import forms
 
 
 class Stem(nn.Module):
-    """An unpadded convolution of stride 1, and a ReLU."""
+    """An unpadded convolution of stride 1, and a ReLU.
+
+    The result may be channels-last in memory, so flatten it with `reshape`, not `view`.
+    """
 
     def __init__(
         self, in_channels: int, channels: int = 256, kernel_size: int = 9, *, fast: bool = True

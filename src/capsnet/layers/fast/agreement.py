@@ -22,9 +22,10 @@ from torch import Tensor, nn
 
 log = logging.getLogger(__name__)
 
-TOLERANCE = 1e-9  # relative; float64 rounding stays a thousand times below it
-SINGLE_TOLERANCE = 1e-2  # and float32 rounding a hundred times below this
+TOLERANCE = 1e-9  # relative; float64 rounding stays well below it
+SINGLE_TOLERANCE = 1e-2  # and float32 rounding below this
 SCALES = (1e-3, 0.01, 0.1, 1.0, 10.0, 100.0)  # of the samples, so that a clamp or an epsilon shows
+OUTLIER = 8.0  # two of the weights are this large, for the same reason
 
 _verdicts: dict[Hashable, bool] = {}
 _refuted: WeakKeyDictionary[nn.Module, Hashable] = WeakKeyDictionary()  # and under what code
@@ -126,6 +127,8 @@ def _narrow_copy(layer: nn.Module, trial: Trial, draw: Callable[..., Tensor]) ->
     for each in layer.parameters():
         shape = trial.narrow if each is trial.weight else each.shape
         memo[id(each)] = nn.Parameter(draw(shape) / 4)
+    values = memo[id(trial.weight)].data.view(-1)
+    values[0], values[-1] = OUTLIER, -OUTLIER
     for buffer in filter(torch.is_floating_point, layer.buffers()):
         memo[id(buffer)] = draw(buffer.shape)
     twin: Any = copy.deepcopy(layer, memo)
@@ -190,6 +193,8 @@ def _stamp(value: object) -> Any:
         return value
     if isinstance(value, list | tuple):
         return tuple(map(_stamp, value))
+    if isinstance(value, dict):
+        return _stamp(list(value.items()))
     if isinstance(value, partial):
         return _stamp([value.func, value.args, *value.keywords.items()])
     if isinstance(value, nn.Module):

@@ -17,7 +17,7 @@ from capsnet.layers.fast.guard import (
     is_unhooked,
 )
 from capsnet.layers.fast.kernels import gpu, primary, routing, stem
-from capsnet.layers.routing import DynamicRouting
+from capsnet.layers.routing import DynamicRouting, dynamic
 
 Form = Callable[[Any, Tensor], Tensor]  # from a layer and its input
 
@@ -108,12 +108,18 @@ def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
         return None
     # An override may do more than compute, such as log, and no comparison would show that.
     overridden = getattr(layer.votes, "__func__", None) is not kind.votes
-    if overridden or not is_stock(module, DynamicRouting):
+    patched = getattr(dynamic.couple, "__globals__", None) is not vars(dynamic)
+    if overridden or patched or not is_stock(module, DynamicRouting):
         say_plain(layer, "the fast form would skip its own votes or routing")
         return None
     inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
     narrow = [inputs, *weight.shape[1:]]
-    return form if agrees(layer, Trial(kind.forward, form, narrow[:2], weight, narrow)) else None
+    if not agrees(layer, Trial(kind.forward, form, narrow[:2], weight, narrow)):
+        return None
+    if form is not dense_shared and rounds.squash_learns(module, weight):
+        say_plain(layer, "its squash learns, and the fast form would miss part of that gradient")
+        return None
+    return form
 
 
 def _cpu_form(layer: Any, u: Tensor) -> Form | None:

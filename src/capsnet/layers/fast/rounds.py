@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
 from capsnet.layers.routing import DynamicRouting, dynamic
@@ -57,8 +58,14 @@ def route(kernel: Kernel, u: Tensor, weight: Tensor, routing: DynamicRouting) ->
     tensors = u, weight, bias.to(weight.device)
     if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
         return squash(_LastTotal.apply(*tensors, kernel, options))
-    totals, _ = _forward(kernel(*tensors[:2]), tensors[2], options, None)
-    return squash(totals[-1])
+    total, _ = _forward(kernel(*tensors[:2]), tensors[2], options, None)
+    return squash(total)
+
+
+def squash_learns(routing: DynamicRouting, weight: Tensor) -> bool:
+    """Whether the squash reads a tensor that wants a gradient, which it would not get here."""
+    squash = routing.squash or dynamic.squash
+    return torch.is_grad_enabled() and squash(weight.new_ones(1, *weight.shape[2:])).requires_grad
 
 
 Options = tuple[int, bool, bool, Squash]
@@ -66,17 +73,37 @@ Options = tuple[int, bool, bool, Squash]
 
 def _forward(
     votes: Votes, bias: Tensor, options: Options, couplings: Tensor | None
-) -> tuple[list[Tensor], list[Tensor]]:
-    """Each round's total, and the history that each later round started from."""
+) -> tuple[Tensor, list[Tensor]]:
+    """The last total, and the history that each round but the first started from."""
     iterations, _, slot, squash = options
-    totals = [bias.add(votes.add_up(), alpha=1 / (len(bias) + slot))]
+    total = bias.add(votes.add_up(), alpha=1 / (len(bias) + slot))
     histories: list[Tensor] = []
     for step in range(iterations - 1):
-        output = squash(totals[-1])
+        output = squash(total)
         histories.append(histories[-1] + output if histories else output)
         kept = None if couplings is None else couplings[step]
-        totals.append(votes.weigh(histories[-1], None, kept, slot).add_(bias))
-    return totals, histories
+        total = votes.weigh(histories[-1], None, kept, slot).add_(bias)
+    return total, histories
+
+
+class _Recorded:
+    """A squash that keeps each call's graph, since its settings may change before the backward."""
+
+    def __init__(self, squash: Squash) -> None:
+        self.squash = squash
+        self.calls: list[tuple[Tensor, Tensor]] = []
+
+    def __call__(self, total: Tensor) -> Tensor:
+        # The hooks hide this small graph from activation checkpointing.
+        with torch.enable_grad(), saved_tensors_hooks(Tensor.detach, lambda x: x):
+            total = total.detach().requires_grad_()
+            self.calls.append((self.squash(total), total))
+        return self.calls[-1][0].detach()
+
+    def backward(self, call: int, grad: Tensor) -> Tensor:
+        output, total = self.calls[call]
+        with torch.enable_grad():
+            return torch.autograd.grad((output * grad).sum(), total, retain_graph=True)[0]
 
 
 class _LastTotal(torch.autograd.Function):
@@ -86,29 +113,28 @@ class _LastTotal(torch.autograd.Function):
     ) -> Tensor:
         votes = kernel(u, weight)
         couplings = votes.new_couplings(options[0] - 1)
-        totals, histories = _forward(votes, bias, options, couplings)
-        ctx.save_for_backward(u, weight, bias, couplings, *totals[:-1], *histories)
-        ctx.kernel, ctx.options = kernel, options
-        return totals[-1]
+        ctx.kernel, ctx.options, ctx.squash = kernel, options, _Recorded(options[3])
+        total, histories = _forward(votes, bias, (*options[:3], ctx.squash), couplings)
+        ctx.save_for_backward(u, weight, bias, couplings, *histories)
+        return total
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        u, weight, bias, couplings, *saved = ctx.saved_tensors
-        iterations, detach, slot, squash = ctx.options
+        u, weight, bias, couplings, *histories = ctx.saved_tensors
+        _, detach, slot, _ = ctx.options
         if not backward_is_safe(grad):
             plain = partial(_plain, ctx.options)
             return *plain_gradients(plain, (u, weight, bias), grad), None, None
 
-        votes, rounds = ctx.kernel(u, weight), iterations - 1
-        totals, histories = saved[:rounds], saved[rounds:]
+        votes = ctx.kernel(u, weight)
         grad_totals, grad_history = [grad], torch.zeros_like(grad)
-        if detach and rounds:  # only the last total has a gradient
+        if detach and histories:  # only the last total has a gradient
             grad_totals, couplings, histories = [grad_history, grad], couplings[-1:], []
         grad_logits = votes.new_couplings(len(histories))
         for step in reversed(range(len(histories))):
             # An output is part of every later round's history.
             grad_history += votes.weigh(grad_totals[0], couplings[step], grad_logits[step], slot)
-            grad_totals.insert(0, _squash_backward(squash, totals[step], grad_history))
+            grad_totals.insert(0, ctx.squash.backward(step, grad_history))
 
         vectors = torch.stack([*grad_totals, *histories], dim=1)
         grad_bias = vectors[:, : len(grad_totals)].sum((0, 1)) if ctx.needs_input_grad[2] else None
@@ -129,9 +155,3 @@ def _plain(options: Options, u: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     routing.bias = bias
     routing(torch.einsum("bid,idje->bije", u, weight))
     return totals[-1]
-
-
-def _squash_backward(squash: Squash, s: Tensor, grad: Tensor) -> Tensor:
-    with torch.enable_grad():
-        s = s.detach().requires_grad_()
-        return torch.autograd.grad((squash(s) * grad).sum(), s)[0]
