@@ -8,7 +8,7 @@ runs in torch between them, so that it can be any function.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -50,11 +50,20 @@ class Votes(Protocol):
 Kernel = Callable[[Tensor, Tensor], Votes]  # from u and weight
 
 
+class Options(NamedTuple):
+    """A routing module's settings as they were in the forward pass."""
+
+    iterations: int
+    detach: bool
+    slot: bool
+    squash: Squash
+
+
 def route(kernel: Kernel, u: Tensor, weight: Tensor, routing: DynamicRouting) -> Tensor:
     """What `routing` makes of the votes of u [B,I,D] by weight [I,D,J,E]: [B,J,E]."""
     bias = weight.new_zeros(weight.shape[2:]) if routing.bias is None else routing.bias
     squash = routing.squash or dynamic.squash
-    options = routing.iterations, routing.detach, routing.none_of_these, squash
+    options = Options(routing.iterations, routing.detach, routing.none_of_these, squash)
     tensors = u, weight, bias.to(weight.device)
     if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
         return squash(_LastTotal.apply(*tensors, kernel, options))
@@ -68,21 +77,17 @@ def squash_learns(routing: DynamicRouting, weight: Tensor) -> bool:
     return torch.is_grad_enabled() and squash(weight.new_ones(1, *weight.shape[2:])).requires_grad
 
 
-Options = tuple[int, bool, bool, Squash]
-
-
 def _forward(
     votes: Votes, bias: Tensor, options: Options, couplings: Tensor | None
 ) -> tuple[Tensor, list[Tensor]]:
     """The last total, and the history that each round but the first started from."""
-    iterations, _, slot, squash = options
-    total = bias.add(votes.add_up(), alpha=1 / (len(bias) + slot))
+    total = bias.add(votes.add_up(), alpha=1 / (len(bias) + options.slot))
     histories: list[Tensor] = []
-    for step in range(iterations - 1):
-        output = squash(total)
+    for step in range(options.iterations - 1):
+        output = options.squash(total)
         histories.append(histories[-1] + output if histories else output)
         kept = None if couplings is None else couplings[step]
-        total = votes.weigh(histories[-1], None, kept, slot).add_(bias)
+        total = votes.weigh(histories[-1], None, kept, options.slot).add_(bias)
     return total, histories
 
 
@@ -112,23 +117,22 @@ class _LastTotal(torch.autograd.Function):
         ctx: Any, u: Tensor, weight: Tensor, bias: Tensor, kernel: Kernel, options: Options
     ) -> Tensor:
         votes = kernel(u, weight)
-        couplings = votes.new_couplings(options[0] - 1)
-        ctx.kernel, ctx.options, ctx.squash = kernel, options, _Recorded(options[3])
-        total, histories = _forward(votes, bias, (*options[:3], ctx.squash), couplings)
+        couplings = votes.new_couplings(options.iterations - 1)
+        ctx.kernel, ctx.options, ctx.squash = kernel, options, _Recorded(options.squash)
+        total, histories = _forward(votes, bias, options._replace(squash=ctx.squash), couplings)
         ctx.save_for_backward(u, weight, bias, couplings, *histories)
         return total
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         u, weight, bias, couplings, *histories = ctx.saved_tensors
-        _, detach, slot, _ = ctx.options
         if not backward_is_safe(grad):
             plain = partial(_plain, ctx.options)
             return *plain_gradients(plain, (u, weight, bias), grad), None, None
 
-        votes = ctx.kernel(u, weight)
+        votes, slot = ctx.kernel(u, weight), ctx.options.slot
         grad_totals, grad_history = [grad], torch.zeros_like(grad)
-        if detach and histories:  # only the last total has a gradient
+        if ctx.options.detach and histories:  # only the last total has a gradient
             grad_totals, couplings, histories = [grad_history, grad], couplings[-1:], []
         grad_logits = votes.new_couplings(len(histories))
         for step in reversed(range(len(histories))):
