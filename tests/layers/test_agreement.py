@@ -114,6 +114,14 @@ def test_a_patch_after_the_first_call_is_noticed_and_so_is_its_end(went_fast, ca
     assert went_fast == ALL
 
 
+def test_a_patched_helper_of_a_module_is_noticed(monkeypatch, caplog):
+    (fast, plain), x = twins(), images()
+    fast(x)
+    monkeypatch.setattr(dynamic, "full_precision", lambda total: 2 * total)
+    assert error(results(fast, x), results(plain, x)) < 1e-3
+    assert caplog.text.count("other outputs") == 1
+
+
 def test_a_patch_that_changes_nothing_at_first_takes_effect_later(monkeypatch):
     (fast, plain), x, temperature = twins(), images(), 1
     monkeypatch.setattr(dynamic, "couple", lambda logits, _: (logits / temperature).softmax(dim=1))
