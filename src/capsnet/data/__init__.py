@@ -10,6 +10,7 @@ from capsnet.data.sets.affine import (
 from capsnet.data.sets.continental import ContinentalMNISTDataModule
 from capsnet.data.sets.mnist import MNISTDataModule, SampleDataModule
 from capsnet.data.sets.multimnist import MultiMNISTDataModule
+from capsnet.data.sets.smallnorb import SmallNORBDataModule
 from capsnet.data.sets.vision import (
     CIFAR10DataModule,
     FashionMNISTDataModule,
@@ -35,6 +36,7 @@ __all__ = [
     "PlacedMNISTDataModule",
     "SVHNDataModule",
     "SampleDataModule",
+    "SmallNORBDataModule",
     "Split",
     "Splits",
     "TableDataModule",

@@ -54,6 +54,13 @@ class Split:
         return torch.tensor(np.frombuffer(digests, dtype="<i8"))
 
 
+class Turn(NamedTuple):
+    """One object, seen from one angle after another."""
+
+    images: Tensor  # uint8 [N,C,H,W]
+    degrees: Tensor  # [N], rising
+
+
 class Outline(NamedTuple):
     """The sizes of a data set, which decide how much memory training on it takes."""
 
@@ -72,6 +79,8 @@ class Splits:
     preparation: dict[str, Any] = field(default_factory=lambda: {"method": "resize"})
     # What training batches are cut or put together from, where that is not `train` itself.
     source: Split | None = None
+    # For each label, real views from all round an object, where the data set has them.
+    turns: dict[int, Turn] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in "train", "val", "test":

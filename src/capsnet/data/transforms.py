@@ -10,18 +10,26 @@ from torch.nn.functional import affine_grid, grid_sample, pad
 from capsnet.errors import require_between, require_counts, require_flags
 
 
-def shift(images: Tensor, offsets: Tensor, limit: int) -> Tensor:
+def shift(images: Tensor, offsets: Tensor, limit: int, extend_edges: bool = False) -> Tensor:
     """Move each image [B,C,H,W] down and right by its own offsets [B,2], filling with zeros.
 
-    No offset may be further from zero than `limit`.
+    No offset may be further from zero than `limit`. `extend_edges` fills with the nearest pixel.
     """
     batch, _, height, width = images.shape
-    windows = pad(images, [limit] * 4).unfold(2, height, 1).unfold(3, width, 1)  # [B,C,y,x,H,W]
+    padded = pad(images, [limit] * 4, "replicate" if extend_edges else "constant")
+    windows = padded.unfold(2, height, 1).unfold(3, width, 1)  # [B,C,y,x,H,W]
     top, left = (limit - offsets).unbind(dim=1)
     return windows[torch.arange(batch, device=images.device), :, top, left]
 
 
-def warp(images: Tensor, angle: Tensor, scale_x: Tensor, scale_y: Tensor, shear: Tensor) -> Tensor:
+def warp(
+    images: Tensor,
+    angle: Tensor,
+    scale_x: Tensor,
+    scale_y: Tensor,
+    shear: Tensor,
+    extend_edges: bool = False,
+) -> Tensor:
     """Scale, shear and rotate each image [B,C,H,W] about its centre. Each amount is [B].
 
     A positive angle, in radians, rotates anticlockwise.
@@ -33,7 +41,17 @@ def warp(images: Tensor, angle: Tensor, scale_x: Tensor, scale_y: Tensor, shear:
     y = torch.stack([sin / aspect, cos, zero], dim=1)
     inverse = torch.stack([x / scale_x[:, None], y / scale_y[:, None]], dim=1)
     grid = affine_grid(inverse, list(images.shape), align_corners=False)
+    if extend_edges:  # to the outer pixels' centres, since MPS has no padding_mode="border"
+        edge = grid.new_tensor([1 - 1 / images.shape[3], 1 - 1 / images.shape[2]])
+        grid = grid.clamp(-edge, edge)
     return grid_sample(images, grid, align_corners=False)
+
+
+def relight(images: Tensor, brightness: Tensor, contrast: Tensor) -> Tensor:
+    """Scale each image [B,C,H,W] about its mean by `contrast` [B], and add `brightness` [B]."""
+    mean = images.mean(dim=(1, 2, 3), keepdim=True)
+    scaled = mean + (images - mean) * contrast.view(-1, 1, 1, 1)
+    return (scaled + brightness.view(-1, 1, 1, 1)).clamp(0, 1)
 
 
 def trim(images: Tensor, pixels: int) -> Tensor:
@@ -78,17 +96,21 @@ class Augmentation:
     keep_in_frame: bool = False  # shift no further than the image's black margin
     normal: bool = False  # draw from a normal distribution, cut at three standard deviations
     trim: int = 0  # pixels that are then cut off each side
+    brightness: float = 0.0  # added to pixels that run from 0 to 1
+    contrast: float = 0.0  # about the image's mean, as a fraction
+    extend_edges: bool = False  # fill what moves into the frame with the nearest pixel, not black
 
     def __post_init__(self) -> None:
         require_counts(0, shift=self.shift, squeeze=self.squeeze, erase=self.erase)
         require_between(0, 180, rotate=self.rotate)
         require_between(0, 0.9, stretch=self.stretch, shear=self.shear)
+        require_between(0, 1, brightness=self.brightness, contrast=self.contrast)
         require_flags(keep_in_frame=self.keep_in_frame, normal=self.normal)
 
     @property
     def draws(self) -> int:
-        """How many random numbers an image takes."""
-        return 9 if self.squeeze or self.erase else 6
+        """How many random numbers an image takes. What is off takes none, so old runs repeat."""
+        return (9 if self.squeeze or self.erase else 6) + 2 * bool(self.brightness or self.contrast)
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
         """Augment images [B,C,H,W] as decided by draws [B,draws], which are uniform in [0, 1)."""
@@ -100,14 +122,17 @@ class Augmentation:
             scale_x, scale_y = 1 + self.stretch * x, 1 + self.stretch * y
             if self.squeeze:
                 scale_x = scale_x * (1 - self.squeeze / images.shape[3] * extra[0].abs())
-            images = warp(
-                images, math.radians(self.rotate) * angle, scale_x, scale_y, self.shear * slant
-            )
+            angle, slant = math.radians(self.rotate) * angle, self.shear * slant
+            images = warp(images, angle, scale_x, scale_y, slant, self.extend_edges)
         back: Tensor | int = self.shift
         forth = back
         if self.keep_in_frame:
             back, forth = (margin.clamp(max=self.shift) for margin in free_margins(images))
-        images = shift(images, (amounts[:, :2] * (back + forth + 1)).long() - back, self.shift)
+        offsets = (amounts[:, :2] * (back + forth + 1)).long() - back
+        images = shift(images, offsets, self.shift, self.extend_edges)
+        if self.brightness or self.contrast:
+            lighter, harder = (2 * amounts[:, -2:] - 1).unbind(dim=1)
+            images = relight(images, self.brightness * lighter, 1 + self.contrast * harder)
         if self.erase:
-            images = erase(images, draws[:, -2:], self.erase)
+            images = erase(images, draws[:, 7:9], self.erase)
         return trim(images, self.trim)

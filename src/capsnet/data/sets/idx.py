@@ -1,50 +1,34 @@
 """IDX, the file format of MNIST and its look-alikes."""
 
-import gzip
 import math
 import struct
-import zlib
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.data.sets.raw import REPLACE, unzipped
 from capsnet.data.splits import Split
 from capsnet.errors import InputError
 
 UNSIGNED_BYTES = b"\0\0\x08"  # then the number of axes, then each axis as a big-endian uint32
 
 
-def find_idx(folder: Path, name: str) -> Path | None:
-    """The file `name` in `folder`: gzipped or not, in any letter case, with dots or dashes."""
-
-    def plain(name: str) -> str:
-        return name.lower().removesuffix(".gz").replace(".", "-")
-
-    files = (path for path in sorted(folder.glob("*")) if path.is_file())
-    return next((path for path in files if plain(path.name) == plain(name)), None)
-
-
 def read_idx(path: Path, axes: int) -> Tensor:
     """Read a uint8 array that should have this many axes."""
-    fix = "Replace it, or delete it to have it downloaded."
-    raw = path.read_bytes()
-    if raw.startswith(b"\x1f\x8b"):  # by content, since browsers unpack a file and keep its name
-        try:
-            raw = gzip.decompress(raw)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{path} is truncated or damaged ({error}). {fix}") from error
+    with unzipped(path) as file:
+        raw = file.read()
     header = 4 + 4 * axes
     if len(raw) < header or raw[:4] != UNSIGNED_BYTES + bytes([axes]):
         raise InputError(
-            f"{path} is not an IDX file of {'labels' if axes == 1 else 'images'}. {fix}"
+            f"{path} is not an IDX file of {'labels' if axes == 1 else 'images'}. {REPLACE}"
         )
     shape = struct.unpack(f">{axes}I", raw[4:header])
     if len(raw) - header != math.prod(shape):
         raise InputError(
             f"{path} is truncated or damaged: its header promises {math.prod(shape):,} values, "
-            f"and it holds {len(raw) - header:,}. {fix}"
+            f"and it holds {len(raw) - header:,}. {REPLACE}"
         )
     return torch.tensor(np.frombuffer(raw, np.uint8, offset=header).reshape(shape))
 

@@ -9,8 +9,8 @@ import torch
 from torchvision import datasets
 
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.sets.download import download
-from capsnet.data.sets.idx import find_idx, read_idx_split
+from capsnet.data.sets.idx import read_idx_split
+from capsnet.data.sets.raw import fetch
 from capsnet.data.splits import Split, Splits
 from capsnet.errors import InputError, require_counts
 
@@ -46,7 +46,8 @@ class MNISTDataModule(ImageDataModule):
         self.mirrors = self.source.mirrors if mirrors is None else mirrors
 
     def read(self) -> Splits:
-        files = [self._fetch(name, md5) for name, md5 in self.source.resources]
+        hint = "data=mnist_sample needs no files."
+        files = fetch(self.folder, dict(self.source.resources), self.mirrors, hint)
         train = read_idx_split(files[0], files[1], len(self.class_names))
         test = read_idx_split(files[2], files[3], len(self.class_names))
         if train.images.shape[1:] != test.images.shape[1:]:
@@ -60,20 +61,6 @@ class MNISTDataModule(ImageDataModule):
                 f"data.val_size={val_size} leaves none of the {len(train):,} training images."
             )
         return Splits(*train.hold_out(val_size), test, self.class_names, self.preparation)
-
-    def _fetch(self, name: str, md5: str) -> Path:
-        if found := find_idx(self.folder, name):
-            return found
-        try:
-            download(self.mirrors, self.folder / name, md5)
-        except OSError as error:
-            names = ", ".join(name for name, _ in self.source.resources)
-            raise InputError(
-                f"{name} is missing and could not be downloaded ({error}).\n"
-                f"Put {names} (gzipped or not) in {self.folder}, or set paths.data_dir.\n"
-                "data=mnist_sample needs no files."
-            ) from error
-        return self.folder / name
 
 
 class SampleDataModule(ImageDataModule):

@@ -1,0 +1,183 @@
+"""smallNORB (LeCun, Huang and Bottou, 2004), prepared as by Hinton, Sabour and Frosst (2018)."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from capsnet.data.datamodule import ImageDataModule
+from capsnet.data.sets.norb import read_chunks, read_integers
+from capsnet.data.sets.raw import fetch
+from capsnet.data.splits import Split, Splits, Turn
+from capsnet.data.transforms import to_bytes, trim
+from capsnet.errors import InputError, require_counts
+
+HOME = "https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/"
+TRAINING = "smallnorb-5x46789x9x18x6x2x96x96-training"
+TESTING = "smallnorb-5x01235x9x18x6x2x96x96-testing"
+CHECKSUMS = {
+    f"{TRAINING}-dat.mat.gz": "66054832f9accfe74a0f4c36a75bc0a2",
+    f"{TRAINING}-cat.mat.gz": "23c8b86101fbf0904a000b43d3ed2fd9",
+    f"{TRAINING}-info.mat.gz": "51dee1210a742582ff607dfd94e332e3",
+    f"{TESTING}-dat.mat.gz": "e4ad715691ed5a3a5f138751a4ceb071",
+    f"{TESTING}-cat.mat.gz": "5aa791cd7e6016cf957ce9bdb93b8603",
+    f"{TESTING}-info.mat.gz": "a9454f3864d7fd4bb3ea7fc3eb84924e",
+}
+CLASSES = ["animal", "human", "plane", "truck", "car"]
+TRAINING_TOYS, TEST_TOYS = (4, 6, 7, 8, 9), (0, 1, 2, 3, 5)
+# Elevations run from 30° to 70°, and azimuths are in tens of degrees.
+POSES = {"elevation": range(9), "azimuth": range(0, 36, 2), "light": range(6)}
+FAMILIAR = {
+    "novel_elevation": ("elevation", (0, 1, 2)),
+    "novel_azimuth": ("azimuth", (30, 32, 34, 0, 2, 4)),
+}
+SIDE = 48
+# The standard deviations that 0..1 spans. Dark toys lie far below the mean: with 12, one pixel in a
+# thousand would clip, and with 16 fewer than one in ten thousand do.
+SPAN = 16
+
+
+class Photos(NamedTuple):
+    """The stereo pairs of one set of files, and how each was taken: int64 [N]."""
+
+    pairs: Split
+    toy: Tensor
+    elevation: Tensor
+    azimuth: Tensor
+    light: Tensor
+
+
+class SmallNORBDataModule(ImageDataModule):
+    """The six files in `data_dir/smallNORB/raw`, which are downloaded if they are missing.
+
+    Args:
+        val_toys: The training toys of each class to hold out for validation. Other views of a toy
+            that was trained on would say little about new toys.
+        viewpoints: `all`, or `novel_elevation` or `novel_azimuth` to train on a third of them.
+        test_views: With those two, whether the `novel` views are tested, as by default, or the
+            `familiar` ones.
+        mirrors: Where to download from. By default, the data set's home.
+        trim: Pixels to cut off each side of 48. With a shift as large, training sees random crops.
+    """
+
+    def __init__(
+        self,
+        data_dir: str | Path = "data",
+        *,
+        val_toys: Sequence[int] = (9,),
+        viewpoints: str = "all",
+        test_views: str | None = None,
+        mirrors: Sequence[str] | None = None,
+        trim: int = 8,
+        **options: Any,
+    ) -> None:
+        super().__init__(**{"shift": 8, "brightness": 0.02, "contrast": 0.2} | options)
+        require_counts(0, trim=trim)
+        if 2 * trim >= SIDE:
+            raise InputError(f"data.trim={trim} leaves nothing of an image. Lower it.")
+        _require_toys(val_toys)
+        _require_views(viewpoints, test_views)
+        self.augmentation = replace(self.augmentation, trim=trim, extend_edges=True)
+        self.folder = Path(data_dir).expanduser() / "smallNORB" / "raw"
+        self.val_toys, self.viewpoints, self.test_views = list(val_toys), viewpoints, test_views
+        self.mirrors = [HOME] if mirrors is None else mirrors
+
+    def read(self) -> Splits:
+        files = fetch(self.folder, CHECKSUMS, self.mirrors, f"They are at {HOME}")
+        with ThreadPoolExecutor(2) as pool:  # most of the time is zlib's, which frees the GIL
+            training, testing = pool.map(_read, (files[:3], files[3:]), (TRAINING_TOYS, TEST_TOYS))
+        held = _among(training.toy, self.val_toys)
+        familiar, tested = self._familiar(training), self._familiar(testing)
+        if self.viewpoints != "all" and self.test_views != "familiar":
+            tested = ~tested
+        rows = {"training": familiar & ~held, "validation": familiar & held, "test": tested}
+        for name, chosen in rows.items():
+            if not chosen.any() and (name != "validation" or self.val_toys):
+                raise InputError(
+                    f"The files in {self.folder} hold no {name} images for data.val_toys="
+                    f"{self.val_toys} and data.viewpoints={self.viewpoints}. Use the whole set."
+                )
+        source = training.pairs[rows["training"]]
+        return Splits(
+            self._centres(source),
+            self._centres(training.pairs[rows["validation"]]),
+            self._centres(testing.pairs)[tested],
+            CLASSES,
+            {"method": "stereo", "side": SIDE, "span": SPAN, "trim": self.augmentation.trim},
+            source=source,
+            turns=self._turns(training, held if self.val_toys else ~held),
+        )
+
+    def _familiar(self, photos: Photos) -> Tensor:
+        if self.viewpoints == "all":
+            return torch.ones(len(photos.pairs), dtype=torch.bool)
+        name, values = FAMILIAR[self.viewpoints]
+        return _among(getattr(photos, name), values)
+
+    def _centres(self, pairs: Split) -> Split:
+        return Split(trim(pairs.images, self.augmentation.trim), pairs.labels)
+
+    def _turns(self, photos: Photos, allowed: Tensor) -> dict[int, Turn]:
+        """One toy of each class from all round, at the lowest elevation and in the first light."""
+        turns = {}
+        for label in photos.pairs.labels[allowed].unique().tolist():
+            rows = (allowed & (photos.pairs.labels == label)).nonzero()[:, 0]
+            for column in photos.toy, photos.elevation, photos.light:
+                rows = rows[column[rows] == column[rows].min()]
+            rows = rows[photos.azimuth[rows].argsort()]
+            turns[label] = Turn(self._centres(photos.pairs[rows]).images, 10 * photos.azimuth[rows])
+        return turns
+
+
+def standardize(pairs: Tensor) -> Tensor:
+    """Halve uint8 [N,2,96,96], and store each camera's standardised picture z as 0.5 + z / SPAN."""
+    rows = pairs[:, :, ::2].short() + pairs[:, :, 1::2]
+    sums = (rows[..., ::2] + rows[..., 1::2]).float()
+    centred = sums - sums.mean(dim=(2, 3), keepdim=True)
+    deviation = centred.square().mean(dim=(2, 3), keepdim=True).sqrt().clamp(min=1e-3)
+    return to_bytes((0.5 + centred / (SPAN * deviation)).clamp(0, 1))
+
+
+def _read(files: Sequence[Path], toys: tuple[int, ...]) -> Photos:
+    dat, cat, info = files
+    labels = read_integers(cat, "cat", {"label": range(len(CLASSES))})[:, 0]
+    poses = read_integers(info, "info", {"toy": toys, **POSES})
+    images = torch.cat([standardize(chunk) for chunk in read_chunks(dat, "dat")])
+    if not len(images) == len(labels) == len(poses):
+        raise InputError(
+            f"{dat} holds {len(images):,} pairs, {cat.name} {len(labels):,} labels and {info.name} "
+            f"{len(poses):,} poses. Replace the odd one, or delete it to have it downloaded."
+        )
+    return Photos(Split(images, labels), *poses.T)
+
+
+def _among(values: Tensor, wanted: Sequence[int]) -> Tensor:
+    return torch.isin(values, torch.tensor(list(wanted), dtype=torch.long))
+
+
+def _require_toys(toys: object) -> None:
+    known = isinstance(toys, Sequence) and all(toy in TRAINING_TOYS for toy in toys)
+    if not isinstance(toys, Sequence) or not known:
+        raise InputError(
+            f"data.val_toys must be a list of some of the training toys {list(TRAINING_TOYS)}, "
+            f"such as [9] or [], not {toys!r}."
+        )
+    if set(toys) == set(TRAINING_TOYS):
+        raise InputError(f"data.val_toys={toys} leaves no toy to train on. Name fewer.")
+
+
+def _require_views(viewpoints: str, test_views: str | None) -> None:
+    choices = " or ".join(FAMILIAR)
+    if viewpoints not in ("all", *FAMILIAR):
+        raise InputError(f"data.viewpoints must be all, {choices}, not {viewpoints!r}.")
+    if test_views not in (None, "novel", "familiar"):
+        raise InputError(f"data.test_views must be novel or familiar, not {test_views!r}.")
+    if test_views and viewpoints == "all":
+        raise InputError(
+            f"data.test_views={test_views} needs the views that the model trains on. "
+            f"Add data.viewpoints={choices}."
+        )
