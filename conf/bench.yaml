@@ -1,9 +1,9 @@
 defaults:
   - common
   - _self_
+  - loss: capsule
   - routing: dynamic
   - squash: null
-  - loss: null  # unused, but a model may choose one
   - model: capsnet
 
 output: outputs/bench.json

@@ -2,9 +2,9 @@ defaults:
   - common
   - _self_
   - data: mnist
+  - loss: capsule  # a routing may choose another, and a model may choose both
   - routing: dynamic
   - squash: null
-  - loss: capsule
   - model: capsnet
   - optimizer: adam
   - schedule: exponential

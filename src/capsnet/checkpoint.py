@@ -29,7 +29,9 @@ SHIPPED = Path(__file__).with_name("weights") / "mnist.ckpt"
 OWN_TARGETS = [
     *(f"capsnet.models.{name}" for name in ("CapsNet", "CNN", "EfficientCapsNet", "Output")),
     *(f"capsnet.layers.{name}" for name in ("Stem", "PrimaryCapsules", "DenseCapsules", "Decoder")),
-    *(f"capsnet.layers.{name}" for name in ("DynamicRouting", "AttentionRouting")),
+    *(f"capsnet.models.{name}" for name in ("MatrixCapsNet", "HomogeneousCapsNet")),
+    *(f"capsnet.layers.{name}Routing" for name in ("Dynamic", "Attention", "EM", "VB", "Self")),
+    *(f"capsnet.layers.{name}Routing" for name in ("InvertedAttention", "Random")),
     *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),
 ]
 

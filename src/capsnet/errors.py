@@ -36,6 +36,13 @@ def require_between(low: float, high: float = math.inf, /, **values: object) -> 
             raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
 
 
+def require_positive(**values: object) -> None:
+    """Refuse any of `values` that is not a finite number above 0."""
+    for name, value in values.items():
+        if not isinstance(value, int | float) or not 0 < value < math.inf:
+            raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
 def require_functions(**values: object) -> None:
     """Refuse any of `values` that is neither None nor callable."""
     for name, value in values.items():

@@ -1,4 +1,4 @@
-"""The paper's losses (sections 3 and 4.1) and its baseline's, computed in at least fp32."""
+"""The margin, reconstruction, spread and cross-entropy losses, computed in at least fp32."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,14 @@ from capsnet.errors import InputError, require_between
 from capsnet.labels import require_label_form
 from capsnet.layers.precision import full_precision
 
-__all__ = ["CapsuleLoss", "CrossEntropyLoss", "margin_loss", "reconstruction_loss"]
+__all__ = [
+    "CapsuleLoss",
+    "CrossEntropyLoss",
+    "SpreadLoss",
+    "margin_loss",
+    "reconstruction_loss",
+    "spread_loss",
+]
 
 
 def margin_loss(
@@ -38,6 +45,18 @@ def reconstruction_loss(reconstructions: Tensor, targets: Tensor) -> Tensor:
     return error / len(targets)
 
 
+def spread_loss(activations: Tensor, labels: Tensor, margin: float) -> Tensor:
+    """Hinton, Sabour and Frosst, 2018, equation 3, for activations [B,J] and labels [B,K].
+
+    Each true class should lead each absent one by the margin. The loss is averaged over the batch.
+    """
+    require_label_form(labels, activations.shape[1])
+    activations = full_precision(activations)
+    absent = torch.ones_like(activations).scatter_(1, labels, 0)
+    leads = activations.gather(1, labels)[..., None] - activations[:, None]  # [B,K,J]
+    return (absent[:, None] * (margin - leads).relu().square()).sum(dim=(1, 2)).mean()
+
+
 class CapsuleLoss(nn.Module):
     """margin + reconstruction_weight · reconstruction, with each term reported apart."""
 
@@ -62,11 +81,46 @@ class CapsuleLoss(nn.Module):
         require_label_form(labels, scores.shape[1])
         present = torch.zeros_like(scores).scatter_(1, labels, 1)
         margin = margin_loss(scores, present, *self.margins)
-        if reconstructions is None:
-            return {"loss": margin, "margin": margin}
-        reconstruction = reconstruction_loss(reconstructions, targets)
-        loss = margin + self.reconstruction_weight * reconstruction
-        return {"loss": loss, "margin": margin, "reconstruction": reconstruction}
+        return _terms("margin", margin, self.reconstruction_weight, reconstructions, targets)
+
+
+class SpreadLoss(nn.Module):
+    """spread + reconstruction_weight · reconstruction, with each term reported apart.
+
+    In training, the margin goes linearly from `start` to `end` with `progress`, which
+    `CapsuleModule` keeps at the fraction of the run that is done. Evaluation always takes `end`,
+    so that the losses of different epochs can be compared.
+    """
+
+    def __init__(
+        self, reconstruction_weight: float = 0, start: float = 0.2, end: float = 0.9
+    ) -> None:
+        super().__init__()
+        require_between(0, reconstruction_weight=reconstruction_weight)
+        require_between(0, 1, start=start, end=end)
+        self.reconstruction_weight, self.start, self.end = reconstruction_weight, start, end
+        self.terms = ["loss", "spread"] + (["reconstruction"] if reconstruction_weight else [])
+        self.progress = 0.0
+
+    @property
+    def margin(self) -> float:
+        return self.start + (self.end - self.start) * self.progress if self.training else self.end
+
+    def forward(
+        self, scores: Tensor, labels: Tensor, reconstructions: Tensor | None, targets: Tensor
+    ) -> dict[str, Tensor]:
+        """Return `terms`, as `CapsuleLoss` does."""
+        spread = spread_loss(scores, labels, self.margin)
+        return _terms("spread", spread, self.reconstruction_weight, reconstructions, targets)
+
+
+def _terms(
+    name: str, value: Tensor, weight: float, reconstructions: Tensor | None, targets: Tensor
+) -> dict[str, Tensor]:
+    if reconstructions is None:
+        return {"loss": value, name: value}
+    reconstruction = reconstruction_loss(reconstructions, targets)
+    return {"loss": value + weight * reconstruction, name: value, "reconstruction": reconstruction}
 
 
 class CrossEntropyLoss(nn.Module):

@@ -1,21 +1,43 @@
 """Capsule layers. They need only torch."""
 
+from capsnet.layers.capsules import Capsules
+from capsnet.layers.classes import ClassCapsules
+from capsnet.layers.conv import ConvCapsules
 from capsnet.layers.decoder import Decoder
 from capsnet.layers.dense import DenseCapsules
 from capsnet.layers.fast.agreement import recheck_fast_forms
 from capsnet.layers.primary import PrimaryCapsules
-from capsnet.layers.routing.attention import AttentionRouting
-from capsnet.layers.routing.dynamic import DynamicRouting
+from capsnet.layers.primary_poses import PrimaryPoses
+from capsnet.layers.routing import (
+    AttentionRouting,
+    DynamicRouting,
+    EMRouting,
+    InvertedAttentionRouting,
+    RandomRouting,
+    SelfRouting,
+    VBRouting,
+)
 from capsnet.layers.squash import exponential_squash, squash
+from capsnet.layers.stack import CapsuleStack
 from capsnet.layers.stem import Stem
 
 __all__ = [
     "AttentionRouting",
+    "CapsuleStack",
+    "Capsules",
+    "ClassCapsules",
+    "ConvCapsules",
     "Decoder",
     "DenseCapsules",
     "DynamicRouting",
+    "EMRouting",
+    "InvertedAttentionRouting",
     "PrimaryCapsules",
+    "PrimaryPoses",
+    "RandomRouting",
+    "SelfRouting",
     "Stem",
+    "VBRouting",
     "exponential_squash",
     "recheck_fast_forms",
     "squash",

@@ -12,9 +12,16 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.layers import Decoder, DenseCapsules, PrimaryCapsules, Stem
-from capsnet.layers.squash import Squash, length
+from capsnet.layers.squash import Squash
 from capsnet.models.output import Output
-from capsnet.models.parts import Background, declare_input, require_decoder, take_in
+from capsnet.models.parts import (
+    Background,
+    class_output,
+    declare_input,
+    freeze_idle_votes,
+    require_decoder,
+    take_in,
+)
 
 
 class CapsNet(nn.Module):
@@ -92,13 +99,18 @@ class CapsNet(nn.Module):
             num_classes,
             class_dim,
             routing,
-            weight_std=_class_std(inputs, num_classes, class_dim),
+            weight_std=(
+                None
+                if hasattr(routing, "initial_std")
+                else _class_std(inputs, num_classes, class_dim)
+            ),
             squash=squash,
             fast=fast,
         )
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
         )
+        freeze_idle_votes(self.classes, self.decoder)
 
         for conv, std, gain in (self.stem.conv, stem_std, 2), (self.primary.conv, primary_std, 1):
             he_std = (gain / conv.weight[0].numel()) ** 0.5  # keeps the signal's variance
@@ -113,8 +125,7 @@ class CapsNet(nn.Module):
         images = take_in(self, images)
         features = self.stem(images)  # [B,256,20,20] for MNIST
         primary = self.primary(features)  # [B,I,D]
-        capsules = self.classes(primary)  # [B,J,E]
-        return Output(scores=length(capsules), capsules=capsules)
+        return class_output(self.classes(primary))  # scores [B,J] and capsules [B,J,E]
 
     def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
         """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""

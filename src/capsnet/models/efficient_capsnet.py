@@ -9,9 +9,16 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_counts
 from capsnet.layers import AttentionRouting, Decoder, DenseCapsules
-from capsnet.layers.squash import Squash, exponential_squash, length
+from capsnet.layers.squash import Squash, exponential_squash
 from capsnet.models.output import Output
-from capsnet.models.parts import Background, declare_input, require_decoder, take_in
+from capsnet.models.parts import (
+    Background,
+    class_output,
+    declare_input,
+    freeze_idle_votes,
+    require_decoder,
+    take_in,
+)
 
 CONVOLUTIONS = (32, 5, 1), (64, 3, 1), (64, 3, 1), (128, 3, 2)  # channels, kernel and stride
 SMALLEST = 11  # pixels that leave one position after them
@@ -58,19 +65,21 @@ class EfficientCapsNet(nn.Module):
         if channels % primary_dim:
             raise InputError(f"primary_dim must divide {channels}, and {primary_dim} does not.")
         self.primary = nn.Conv2d(channels, channels, (height, width), groups=channels)  # 9×9
+        he_std = math.sqrt(2 / (channels * num_classes))  # Keras's, for this tensor
         self.classes = DenseCapsules(
             channels // primary_dim,
             primary_dim,
             num_classes,
             class_dim,
             AttentionRouting() if routing is None else routing,
-            weight_std=math.sqrt(2 / (channels * num_classes)),  # Keras's He scale for this tensor
+            weight_std=None if hasattr(routing, "initial_std") else he_std,
             squash=squash,
         )
         self.squash = squash
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
         )
+        freeze_idle_votes(self.classes, self.decoder)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
@@ -78,8 +87,7 @@ class EfficientCapsNet(nn.Module):
         channels = self.primary(self.features(images)).flatten(1)  # [B,128]
         squash = self.squash or exponential_squash
         primary = squash(channels.unflatten(1, (-1, self.classes.in_dim)))  # [B,I,D]
-        capsules = self.classes(primary)  # [B,J,E]
-        return Output(scores=length(capsules), capsules=capsules)
+        return class_output(self.classes(primary))  # scores [B,J] and capsules [B,J,E]
 
     def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
         """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""

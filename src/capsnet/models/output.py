@@ -9,4 +9,4 @@ class Output(NamedTuple):
     scores: Tensor
     """[B,J] in 0..1: how sure the model is that each class is present. Rows need not sum to 1."""
     capsules: Tensor
-    """[B,J,E]: the class capsules."""
+    """[B,J,E]: the class capsules, or their poses where the scores are activations."""

@@ -1,4 +1,4 @@
-"""What the models share: taking in images, and having a decoder."""
+"""What the models share: taking in images, giving scores, and having a decoder."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,10 @@ import torch
 from torch import Tensor
 
 from capsnet.errors import InputError
-from capsnet.layers import Decoder
+from capsnet.layers import Capsules, Decoder
+from capsnet.layers.precision import full_precision
+from capsnet.layers.routed import RoutedLayer
+from capsnet.models.output import Output
 
 Background = float | Sequence[float] | None  # one value, or one for each channel
 
@@ -27,6 +30,18 @@ def take_in(model: Any, images: Tensor) -> Tensor:
         shape = ", ".join(map(str, model.image_shape))
         raise InputError(f"Expected images [B, {shape}], got {list(images.shape)}.")
     return images if model.background is None else images - model.background
+
+
+def class_output(capsules: Tensor | Capsules) -> Output:
+    """A class's score is its capsule's activation, or else its length."""
+    poses, activations = Capsules.of(capsules)
+    return Output(scores=full_precision(activations), capsules=poses)
+
+
+def freeze_idle_votes(classes: RoutedLayer, decoder: Decoder | None) -> None:
+    """Training on several devices fails if a weight that wants a gradient never gets one."""
+    if decoder is None and not getattr(classes.routing, "scores_need_votes", True):
+        classes.weight.requires_grad_(False)
 
 
 def require_decoder(decoder: Decoder | None) -> Decoder:

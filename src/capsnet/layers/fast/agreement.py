@@ -27,6 +27,7 @@ SINGLE_TOLERANCE = 1e-2  # and float32 rounding below this
 SCALES = (1e-3, 0.01, 0.1, 1.0, 10.0, 100.0)  # of the samples, so that a clamp or an epsilon shows
 OUTLIER = 8.0  # two of the weights are this large, for the same reason
 
+_HELPERS = {f"capsnet.layers.{name}" for name in ("squash", "votes", "windows")}
 _verdicts: dict[Hashable, bool] = {}
 _refuted: WeakKeyDictionary[nn.Module, Hashable] = WeakKeyDictionary()  # and under what code
 _said: set[str] = set()
@@ -220,6 +221,6 @@ def _code(kind: type) -> Hashable:
 @cache
 def _namespaces(kind: type) -> list[Any]:
     classes = [each for each in kind.__mro__ if each not in nn.Module.__mro__]
-    modules = {each.__module__ for each in classes} | {"capsnet.layers.squash"}
+    modules = {each.__module__ for each in classes} | _HELPERS
     ours = [sys.modules[name] for name in sorted(modules) if name.startswith("capsnet.layers")]
     return [vars(each) for each in (*classes, *ours)]

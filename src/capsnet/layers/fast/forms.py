@@ -5,7 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
-from capsnet.layers.fast import convolution, patches, rounds, shared
+from capsnet.layers.capsules import Capsules
+from capsnet.layers.fast import convolution, mixture, patches, rounds, shared
 from capsnet.layers.fast.agreement import Trial, agrees, say_plain
 from capsnet.layers.fast.guard import (
     are_ordinary,
@@ -17,7 +18,9 @@ from capsnet.layers.fast.guard import (
     is_unhooked,
 )
 from capsnet.layers.fast.kernels import gpu, primary, routing, stem
+from capsnet.layers.fast.kernels import mixture as mixture_kernel
 from capsnet.layers.routing import DynamicRouting, dynamic
+from capsnet.layers.routing.mixture import MixtureRouting
 
 Form = Callable[[Any, Tensor], Tensor]  # from a layer and its input
 
@@ -138,6 +141,24 @@ def _gpu_form(layer: Any, u: Tensor) -> Form | None:
         say_plain(layer, reason)
         return None
     return dense_on_gpu
+
+
+def for_mixture(layer: Any, inputs: Capsules) -> Callable[[Any, Capsules], Capsules] | None:
+    """For any routed layer whose routing is a `MixtureRouting`."""
+    module, weight = layer.routing, layer.weight
+    if not (
+        is_eager(inputs.poses)
+        and fast_is_safe(*inputs, weight, *module.parameters())
+        and is_unhooked(module)
+        and mixture_kernel.library(inputs.poses, weight)
+    ):
+        return None
+    loop = (getattr(getattr(module, name), "__func__", None) for name in ("forward", "steps"))
+    votes = getattr(getattr(layer.votes, "__func__", None), "__module__", "")
+    if [*loop] != [MixtureRouting.forward, MixtureRouting.steps] or "capsnet.layers." not in votes:
+        say_plain(layer, "the fast form would skip its own votes or routing")
+        return None
+    return mixture.route if agrees(layer, mixture.trial(layer, inputs.poses)) else None
 
 
 COMPILED, TRITON = "a compiled kernel", "a Triton kernel"

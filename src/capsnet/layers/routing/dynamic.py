@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from capsnet.errors import require_counts, require_flags, require_functions
 from capsnet.layers.precision import full_precision
+from capsnet.layers.routing.contract import Softmax, offer
 from capsnet.layers.squash import Squash, squash
 
 
@@ -62,16 +63,20 @@ class DynamicRouting(nn.Module):
         if self.initial_bias is not None:
             self.bias = nn.Parameter(torch.full((out_capsules, out_dim), float(self.initial_bias)))
 
-    def forward(self, votes: Tensor) -> Tensor:
-        *_, (_, output) = self.steps(votes)
+    def forward(self, votes: Tensor, softmax: Softmax | None = None) -> Tensor:
+        *_, (_, output) = offer(self.steps, votes, softmax=softmax)
         return output
 
-    def steps(self, votes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    def steps(
+        self, votes: Tensor, softmax: Softmax | None = None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield each iteration's coupling [B,I,J] and output [B,J,E]."""
         votes = votes.transpose(1, 2).contiguous()  # [B,J,I,E]: or each einsum would copy them
         logits = full_precision(votes.new_zeros(votes.shape[:3]))  # [B,J,I]
         for remaining in reversed(range(self.iterations)):
             coupling = couple(logits, self.none_of_these)
+            if softmax:  # on a grid, an input first divides its vote among the windows that see it
+                coupling = coupling * softmax(logits.mT).sum(dim=2)[:, None]
             total = full_precision(torch.einsum("bji,bjie->bje", coupling.to(votes.dtype), votes))
             output = (self.squash or squash)(total if self.bias is None else total + self.bias)
             yield coupling.mT, output

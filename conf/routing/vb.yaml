@@ -1,0 +1,10 @@
+# @package _global_
+# Variational Bayes: De Sousa Ribeiro, Leontidis and Kollias, 2020.
+defaults:
+  - _self_
+  - override /loss: spread
+
+model:
+  routing:
+    _target_: capsnet.layers.VBRouting
+    iterations: 3

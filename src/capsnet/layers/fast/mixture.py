@@ -1,0 +1,121 @@
+"""EM and variational Bayes routing without the votes in memory.
+
+One call of the kernel is an E-step and the moments that follow from it. The M-step runs in torch
+between the calls, so it is the routing's own, whatever that does.
+"""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capsnet.layers.capsules import Capsules
+from capsnet.layers.fast.agreement import Trial
+from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
+from capsnet.layers.fast.kernels.mixture import Passes
+from capsnet.layers.routing import mixture
+from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
+from capsnet.layers.votes import cast_votes
+from capsnet.layers.windows import Windows, softmax, unfold
+
+
+def route(layer: Any, inputs: Capsules) -> Capsules:
+    """What the layer's routing makes of its votes: poses [N,J,E] and activations [N,J]."""
+    routing, windows, weight = layer.routing, layer.windows(inputs.poses), layer.transforms()
+    poses, activations = (x.contiguous() for x in layer.gridded(inputs))
+    passes = Passes(poses.detach(), activations.detach(), weight.detach(), layer.offsets, windows)
+    packed = poses.new_empty(0)
+    for iteration in range(1, routing.iterations + 1):
+        moments = _unpack(_Moments.apply(poses, activations, weight, packed, passes))
+        gaussians, logits = routing.m_step(Moments(*moments), iteration)
+        if iteration < routing.iterations:
+            packed = _pack(*gaussians)
+    return routing.output(gaussians.mean, logits, iteration)
+
+
+def _pack(scalar: Tensor, *vectors: Tensor) -> Tensor:
+    """[N,J,1] and twice [N,J,E] -> [N,1+2E,J]. The kernel wants the outputs last."""
+    scalar, *vectors = (x.expand(*vectors[0].shape[:2], -1) for x in (scalar, *vectors))
+    vectors = torch.broadcast_tensors(*vectors)
+    return torch.cat([x.mT for x in (scalar, *vectors)], dim=1)
+
+
+def _unpack(packed: Tensor) -> list[Tensor]:
+    dim = packed.shape[1] // 2
+    return [x.mT for x in packed.split([1, dim, dim], dim=1)]
+
+
+class _Moments(torch.autograd.Function):
+    """From packed Gaussians, or in the first iteration from an empty tensor, to packed moments."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, poses: Tensor, activations: Tensor, weight: Tensor, packed: Tensor, passes: Passes
+    ) -> Tensor:
+        moments, coupling = passes.forward(packed)
+        ctx.save_for_backward(poses, activations, weight, packed, moments, coupling)
+        ctx.offsets, ctx.windows = passes.offsets, passes.windows
+        return moments
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        *inputs, packed, moments, coupling = ctx.saved_tensors
+        if not backward_is_safe(grad):
+            plain = partial(_plain, ctx.offsets, ctx.windows)
+            return *plain_gradients(plain, (*inputs, packed), grad), None
+        passes = Passes(*inputs, ctx.offsets, ctx.windows)
+        return *passes.backward(packed, coupling, moments, grad), None
+
+
+def _plain(
+    offsets: Tensor | None,
+    windows: Windows,
+    poses: Tensor,
+    activations: Tensor,
+    weight: Tensor,
+    packed: Tensor,
+) -> Tensor:
+    votes = cast_votes(unfold(windows, poses), weight).transpose(1, 2)
+    votes = votes if offsets is None else votes + offsets
+    agreement = votes.new_zeros(votes.shape[:3]).mT
+    if packed.numel():
+        gaussians = Gaussians(*_unpack(packed))
+        agreement = mixture.agreement(mixture.squares_about(votes, gaussians.mean), gaussians)
+    weights = softmax(windows, agreement) * unfold(windows, activations)[..., None]
+    return _pack(*mixture.weigh(votes, weights)[0])
+
+
+def trial(layer: Any, poses: Tensor) -> Trial:
+    """The comparison of the two forms, on a grid of at most 2×2 windows."""
+    sample = [*poses.shape[1:-1], poses.shape[-1] + 1]
+    if layer.on_grid:
+        sample[:2] = (min(side, layer.kernel_size + layer.stride) for side in sample[:2])
+    return Trial(_probe_plain, _probe_fast, sample, layer.weight, layer.weight.shape)
+
+
+class _Probe(MixtureRouting):
+    """Both forms call the real M-step, which may keep state and may amplify rounding. So they are
+    compared around this one, which does neither and uses each of the moments.
+    """
+
+    def m_step(self, moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
+        mass, mean, scatter = moments
+        variance = iteration + 4 * scatter / (mass + 0.1) + mean.square()
+        log_weight = mass.log1p() + variance.log().mean(dim=2, keepdim=True).sin()
+        return Gaussians(log_weight, mean * 0.9, 1 / variance), log_weight[..., 0]
+
+
+def _probe(twin: Any, x: Tensor, fast: bool) -> Tensor:
+    twin.routing = _Probe(twin.routing.iterations)
+    inputs = Capsules(x[..., :-1], x[..., -1].sigmoid())
+    poses, activations = route(twin, inputs) if fast else twin._route(twin.routing, inputs, None)
+    return torch.cat([poses, activations[..., None]], dim=2).unflatten(0, (len(x), -1))
+
+
+def _probe_plain(twin: Any, x: Tensor) -> Tensor:
+    return _probe(twin, x, fast=False)
+
+
+def _probe_fast(twin: Any, x: Tensor) -> Tensor:
+    return _probe(twin, x, fast=True)

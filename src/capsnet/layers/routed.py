@@ -1,0 +1,161 @@
+"""What every routed layer does with its routing module."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from capsnet.errors import InputError, require_between, require_functions
+from capsnet.layers.capsules import Capsules, as_vectors, poses_of
+from capsnet.layers.fast import forms
+from capsnet.layers.precision import without_autocast
+from capsnet.layers.routing import DynamicRouting
+from capsnet.layers.routing.contract import names, offer
+from capsnet.layers.routing.mixture import MixtureRouting
+from capsnet.layers.squash import Squash
+from capsnet.layers.windows import Windows, softmax, unfold
+
+Either = TypeVar("Either", bound=Tensor | Capsules)
+
+
+class RoutedLayer(nn.Module):
+    """Takes a tensor of capsules or `Capsules`, and gives whichever kind its routing does.
+
+    A subclass says where its inputs lie, in `as_grid` and `windows`, and how they vote.
+    """
+
+    weight: nn.Parameter
+    routing: Any
+    on_grid = False  # whether the outputs have rows and columns
+    offsets: Tensor | None  # [I,E], added to the votes
+
+    def votes(self, u: Tensor) -> Tensor:
+        """What each input predicts for each output, [N,I,J,E], from the layer's input poses."""
+        raise NotImplementedError
+
+    def transforms(self) -> Tensor:
+        """Each input's transformation for each output: [I,rows,J,columns]."""
+        return self.weight
+
+    def as_grid(self, values: Tensor) -> Tensor:
+        """Poses or activations [...,X] as the grid that windows are cut from. Here there is one."""
+        return values.flatten(1, -2)[:, None, None]
+
+    def windows(self, u: Tensor) -> Windows:
+        return Windows(1, 1, u.shape[1:-1].numel())
+
+    def check(self, u: Tensor) -> None:
+        """Refuse poses of another shape than the layer's."""
+        raise NotImplementedError
+
+    def forward(self, inputs: Tensor | Capsules, parents: Tensor | None = None) -> Any:
+        """`parents` are output poses to make one more iteration from, as `CapsuleStack` does."""
+        self.check(poses_of(inputs))
+        if not isinstance(self.routing, MixtureRouting):
+            return self._placed(self._route(self.routing, inputs, parents), inputs)
+        # In 16 bits, rounding would be much of the votes' variance.
+        with without_autocast(self.weight.device):
+            inputs = _each(lambda x: x.to(self.weight.dtype), Capsules.of(inputs))
+            if self.fast and parents is None and (form := forms.for_mixture(self, inputs)):
+                return self._placed(form(self, inputs), inputs)
+            return self._placed(self._route(self.routing, inputs, parents), inputs)
+
+    def steps(
+        self, inputs: Tensor | Capsules, parents: Tensor | None = None
+    ) -> Iterator[tuple[Tensor, Tensor | Capsules]]:
+        """Yield each iteration's coupling [N,I,J] and output, if the routing has `steps`."""
+        if callable(steps := getattr(self.routing, "steps", None)):
+            for coupling, output in self._route(steps, inputs, parents):
+                yield coupling, self._placed(output, inputs)
+
+    def gridded(self, inputs: Tensor | Capsules) -> Capsules:
+        poses, activations = Capsules.of(inputs)
+        return Capsules(self.as_grid(poses), self.as_grid(activations[..., None])[..., 0])
+
+    def _set_up(
+        self,
+        shape: tuple[int, int, int, int],
+        sizes: tuple[int, int, int],
+        routing: nn.Module | None,
+        weight_std: float | None,
+        squash: Squash | None,
+        fast: bool,
+        gain: float = 1,
+    ) -> None:
+        """Make the weight of `shape`, and build the routing for `sizes`, which are I, D and E.
+
+        Unless the routing has its own idea, inputs of length 1 add up to a length of `gain`.
+        """
+        if not isinstance(routing, nn.Module | None):
+            raise InputError(
+                f"routing must be a module, not {routing!r}. On the command line, choose one with "
+                "routing=NAME and not model.routing=NAME."
+            )
+        require_functions(squash=squash)
+        self.fast = fast
+        (_, fan_in, outputs, columns), (inputs, in_dim, out_dim) = shape, sizes
+        if weight_std is None and hasattr(routing, "initial_std"):
+            weight_std = routing.initial_std(inputs, outputs, fan_in)  # type: ignore[operator]
+        elif weight_std is None:
+            weight_std = gain * outputs / math.sqrt(inputs * columns)
+        require_between(0, weight_std=weight_std)
+        self.weight = nn.Parameter(torch.empty(shape))
+        nn.init.normal_(self.weight, std=weight_std)
+        self.register_buffer("offsets", None, persistent=False)
+        self.routing = _adopt(DynamicRouting() if routing is None else routing, squash)
+        if callable(build := getattr(self.routing, "build", None)):
+            offer(build, inputs, outputs, out_dim, in_dim=in_dim, scored=not self.on_grid)
+
+    def _route(
+        self, method: Callable[..., Any], inputs: Tensor | Capsules, parents: Tensor | None
+    ) -> Any:
+        wanted, cut = names(method), self.windows(poses_of(inputs))
+        offered: dict[str, Any] = {}
+        if self.on_grid:
+            offered["softmax"] = partial(softmax, cut)
+        if parents is not None:
+            if "parents" not in wanted:
+                raise InputError(
+                    f"{type(self.routing).__name__} cannot route concurrently: it takes no "
+                    "`parents`. Set concurrent=false, or use inverted attention routing."
+                )
+            offered["parents"] = parents.flatten(0, -3)
+        if "inputs" in wanted:
+            offered["inputs"] = _each(partial(unfold, cut), self.gridded(inputs))
+        # A routing that never sees the activations gets them as the length of the votes.
+        sees_activations = "inputs" in names(self.routing)
+        votes = self.votes(poses_of(inputs) if sees_activations else as_vectors(inputs))
+        return offer(method, votes, **offered)
+
+    def _placed(self, output: Either, inputs: Tensor | Capsules) -> Either:
+        """The routing's output in the weights' precision, and on its grid if it has one."""
+        poses_of(output)
+        if self.on_grid:
+            positions = self.windows(poses_of(inputs)).positions
+            output = _each(lambda x: x.unflatten(0, (-1, *positions)), output)
+        return _each(lambda x: x.to(self.weight.dtype), output)
+
+
+def _each(function: Callable[[Tensor], Tensor], capsules: Any) -> Any:
+    if isinstance(capsules, Tensor):
+        return function(capsules)
+    return Capsules(*map(function, capsules))
+
+
+def _adopt(routing: Any, squash: Squash | None) -> nn.Module:
+    """The routing as one layer's own. Shared, its parameters would have the last layer's sizes."""
+    if getattr(routing, "_has_layer", False):
+        routing = copy.deepcopy(routing)
+    routing._has_layer = True
+    if squash is not None:
+        if not hasattr(routing, "squash"):
+            raise InputError(
+                f"{type(routing).__name__} has no `squash` attribute, so it cannot take another "
+                "squash. Give it one and call that, or leave squash= out."
+            )
+        routing.squash = routing.squash or squash
+    return routing

@@ -1,0 +1,38 @@
+"""What a layer offers its routing besides the votes. A method gets what its parameters name.
+
+`forward` and `steps` may name:
+    inputs: The `Capsules` that cast the votes: poses [B,I,D] and activations [B,I].
+    softmax: From agreements [B,I,J] to couplings. A convolutional layer's runs across positions.
+    parents: Output poses [B,J,E]. If they are given, make one iteration, starting from them.
+
+`build(in_capsules, out_capsules, out_dim)` may also name:
+    in_dim: D.
+    scored: Whether the output's activations may be class scores. On a grid they are not.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor, nn
+
+Softmax = Callable[[Tensor], Tensor]
+
+GUARD = 1e-10  # added to a sum of activations before dividing by it
+
+
+def over_outputs(agreement: Tensor) -> Tensor:
+    return agreement.softmax(dim=2)
+
+
+def names(method: Callable[..., Any], skipped: int = 1) -> list[str]:
+    """The parameters of a method or a module, after those that are given by position."""
+    function = method.forward if isinstance(method, nn.Module) else method
+    return list(inspect.signature(function).parameters)[skipped:]
+
+
+def offer(method: Callable[..., Any], *arguments: Any, **offered: Any) -> Any:
+    """Call `method`, with those of `offered` that it names and that are not None."""
+    given = {name: value for name, value in offered.items() if value is not None}
+    wanted = names(method, len(arguments)) if given else []
+    return method(*arguments, **{name: given[name] for name in wanted if name in given})

@@ -1,0 +1,60 @@
+"""De Sousa Ribeiro, Leontidis and Kollias, "Capsule routing via variational Bayes", 2020.
+
+This is the M-step, and `mixture.py` has the loop around it. The priors are those of the authors'
+code: a Dirichlet count of 1, a mean of 0 with weight 1, identity scale and E + 1 degrees of freedom.
+
+Departures from that code:
+- There is no β_a or β_u. The batch norm cancels them, so they never learn there.
+- The softmax is exact, where theirs lets a distant input's couplings sum to less than 1.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from capsnet.layers.capsules import Capsules
+from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
+
+
+class VBRouting(MixtureRouting):
+    """EM's mixture with priors, which take the place of its variance floor and its λ."""
+
+    def build(self, in_capsules: int, out_capsules: int, out_dim: int) -> None:
+        self.pose_norm = nn.BatchNorm1d(out_capsules, affine=False)
+        self.logit_norm = nn.BatchNorm1d(out_capsules, affine=False)
+
+    def initial_std(self, in_capsules: int, out_capsules: int, fan_in: int) -> float:
+        return 0.1 / math.sqrt(fan_in)
+
+    def m_step(self, moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
+        mass, dim = moments.mass, moments.mean.shape[2]
+        kappa, nu = 1 + mass, dim + 1 + mass
+        mean = moments.mean * (mass / kappa)  # drawn towards the prior's 0
+        # This equals 1 + μ² + Σ r (û − μ)².
+        scale = 1 + moments.scatter + moments.mean * mean
+        log_mixing = kappa.digamma() - kappa.sum(dim=1, keepdim=True).digamma()
+        entries = torch.arange(dim, dtype=mass.dtype, device=mass.device)
+        log_determinant = (
+            ((nu - entries) / 2).digamma().sum(dim=2, keepdim=True)
+            + dim * math.log(2)
+            - scale.log().sum(dim=2, keepdim=True)
+        )
+        entropy = (dim * math.log(2 * math.pi) + dim - log_determinant) / 2
+        # The term −E ln(2π) / 2 is the same for every output, so the softmax drops it.
+        log_weight = log_mixing + (log_determinant - dim / kappa) / 2
+        return Gaussians(log_weight, mean, nu / scale), (-log_mixing.exp() * entropy)[..., 0]
+
+    def output(self, poses: Tensor, logits: Tensor, iteration: int) -> Capsules:
+        last = iteration == self.iterations
+        poses = _normalise(self.pose_norm, poses, last)
+        return Capsules(poses, _normalise(self.logit_norm, logits, last).sigmoid())
+
+
+def _normalise(norm: nn.BatchNorm1d, x: Tensor, last: bool) -> Tensor:
+    """The earlier iterations' outputs are only looked at, so they leave the statistics alone."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    x = x.to(norm.running_mean.dtype)
+    if last:
+        return norm(x)
+    return nn.functional.batch_norm(x, norm.running_mean, norm.running_var, eps=norm.eps)
