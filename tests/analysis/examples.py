@@ -14,6 +14,7 @@ EVERY_FIGURE = {
     "reconstructions",
     "routing_health",
     "routing_map",
+    "viewpoints",
 }
 
 

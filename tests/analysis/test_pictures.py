@@ -147,7 +147,7 @@ def test_every_figure_fits_its_page(shape, names, iterations):
         (lambda: small_capsnet(routing=MeanRouting()), {"routing_map"}),
         (
             lambda: NoCapsules((1, 20, 22), 3),
-            {"reconstructions", "perturbations", "routing_map", "routing_health"},
+            {"reconstructions", "perturbations", "routing_map", "routing_health", "viewpoints"},
         ),
     ],
     ids=["no decoder", "no steps", "no capsules"],

@@ -15,6 +15,7 @@ from torch import nn
 from capsnet.analysis.observations import Observations, observe, sample
 from capsnet.analysis.routing import Health, routing_health
 from capsnet.checkpoint import Checkpoint
+from capsnet.data import ImageDataModule
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.files import write_atomically
 from capsnet.training.callbacks.record import Record
@@ -28,7 +29,8 @@ class Dashboard(Callback):
 
     It works on the first rank alone, on a copy of the model and on validation images, so training
     goes exactly as it would without it. Whatever fails here is a warning. What needs matplotlib or
-    TensorBoard is imported at first use, which most ranks never reach.
+    TensorBoard is imported at first use, which most ranks never reach. Data with no
+    validation split is shown by its training images, after each epoch.
 
     Args:
         run_dir: The run's folder, which holds the best checkpoint and gets `figures/`.
@@ -64,7 +66,15 @@ class Dashboard(Callback):
         self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         # Now, since a callback may swap other weights in for the time of a validation.
-        if batch_idx or not self._is_on(trainer) or trainer.sanity_checking or not trainer.loggers:
+        if not batch_idx and not trainer.sanity_checking:
+            self._log_health(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if _lacks_validation(trainer):
+            self._log_health(trainer, pl_module)
+
+    def _log_health(self, trainer: Trainer, pl_module: Any) -> None:
+        if not self._is_on(trainer) or not trainer.loggers:
             return
         writer = _writer(trainer)
         due = writer and time.monotonic() - self.drawn_at >= self.interval
@@ -94,6 +104,8 @@ class Dashboard(Callback):
             _log_results(trainer, results, "val/accuracy", "val/loss", "train/seconds")
             seen, health = _look(model, trainer, self.max_images)
             self._draw(trainer, seen, health, final=True)
+            if _lacks_validation(trainer):
+                log.info("The figures show training images, since none are held out.")
             if writer := _writer(trainer):
                 from capsnet.analysis import board
 
@@ -146,11 +158,18 @@ def _copy(model: nn.Module, trainer: Trainer) -> nn.Module:
     return copy.deepcopy(model).to(trainer.strategy.root_device).float().eval()
 
 
+def _lacks_validation(trainer: Any) -> bool:
+    data = trainer.datamodule
+    return isinstance(data, ImageDataModule) and not len(data.splits.val)
+
+
 def _look(model: nn.Module, trainer: Any, limit: int) -> tuple[Observations, Health | None]:
     data = trainer.datamodule
-    split = data.splits.val  # all of it, where the loader would give this rank's share
+    splits = data.splits
+    # All of it, where the loader would give this rank's share.
+    split = splits.train if _lacks_validation(trainer) else splits.val
     share = max(data.batch_size // trainer.world_size, 1)  # what is known to fit on one device
-    seen = observe(model, split[sample(len(split), limit)], data.splits.class_names, share)
+    seen = observe(model, split[sample(len(split), limit)], splits.class_names, share, splits.turns)
     return seen, routing_health(model, split, batch_size=share)
 
 

@@ -1,13 +1,14 @@
 """What a model makes of a set of images, gathered once for all the figures."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from capsnet.data import Split
+from capsnet.data.splits import Turn
 from capsnet.models.running import can_decode, infer, like_weights
 from capsnet.training.metrics import answers_for
 
@@ -22,6 +23,8 @@ class Observations:
     labels: Tensor  # [N], or [N,K] if an image shows K objects
     scores: Tensor  # [N,J]
     capsules: Tensor | None  # [N,J,E], if the model has any
+    turns: Mapping[str, Turn] = field(default_factory=dict)  # by class name, if the data has any
+    batch_size: int = 128  # what is known to fit on the device
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -79,12 +82,18 @@ class Observations:
 
 
 def observe(
-    model: nn.Module, split: Split, class_names: Sequence[str], batch_size: int = 128
+    model: nn.Module,
+    split: Split,
+    class_names: Sequence[str],
+    batch_size: int = 128,
+    turns: Mapping[str, Turn] | None = None,
 ) -> Observations:
     """Run `model`, which should be in eval mode, on every image of `split`."""
     images = split.images / 255
     scores, capsules = infer(model, images.split(batch_size))
-    return Observations(model, class_names, images, split.labels, scores, capsules)
+    return Observations(
+        model, class_names, images, split.labels, scores, capsules, turns or {}, batch_size
+    )
 
 
 def sample(count: int, limit: int) -> Tensor:

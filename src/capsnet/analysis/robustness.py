@@ -1,6 +1,8 @@
 """How accuracy falls as images are rotated, scaled or sheared."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -18,20 +20,30 @@ AMOUNTS = {
 Curves = dict[str, dict[float, float]]  # the accuracy at each amount of each change
 
 
-def change(images: Tensor, rotation: float = 0.0, scale: float = 1.0, shear: float = 0.0) -> Tensor:
+def change(
+    images: Tensor,
+    rotation: float = 0.0,
+    scale: float = 1.0,
+    shear: float = 0.0,
+    extend_edges: bool = False,
+) -> Tensor:
     """Change all images [B,C,H,W] alike, about their centre."""
     amounts = images.new_tensor([math.radians(rotation), scale, scale, shear])
-    return warp(images, *amounts[:, None].expand(-1, len(images)))
+    angle, scale_x, scale_y, slant = amounts[:, None].expand(-1, len(images))
+    return warp(images, angle, scale_x, scale_y, slant, extend_edges)
 
 
-def robustness(model: nn.Module, split: Split, classes: int, batch_size: int = 128) -> Curves:
+def robustness(
+    model: nn.Module, split: Split, classes: int, batch_size: int = 128, extend_edges: bool = False
+) -> Curves:
     """Score a model in eval mode under each change on its own."""
     labels = split.labels.view(len(split), -1)
     chunks = list(zip(split.images.split(batch_size), labels.split(batch_size), strict=True))
     names = [str(number) for number in range(classes)]
+    changed: Callable[..., Tensor] = partial(change, extend_edges=extend_edges)
 
     def accuracy(**amount: float) -> float:
-        batches = (Batch(change(x / 255, **amount), y, torch.empty(0)) for x, y in chunks)
+        batches = (Batch(changed(x / 255, **amount), y, torch.empty(0)) for x, y in chunks)
         return score(model, batches, names).accuracy
 
     return {

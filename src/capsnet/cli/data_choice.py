@@ -61,9 +61,13 @@ def choose_images(
     from capsnet.analysis.observations import sample
     from capsnet.data import Split
     from capsnet.data.transforms import to_bytes
+    from capsnet.data.user.own import OwnDataModule
     from capsnet.inference.labelled import select
     from capsnet.inference.preparation import Preparation
 
+    if config.split == "val" and not isinstance(data, OwnDataModule) and not len(data.splits.val):
+        print("The data has no validation images, so this uses split=train.", file=sys.stderr)
+        config.split = "train"
     description = checkpoint.description
     selected = select(data, config.split, description, Preparation.of(description))
     for reason in selected.skipped:

@@ -29,11 +29,14 @@ def figures(config: DictConfig) -> None:
     from capsnet.analysis.observations import observe
     from capsnet.analysis.routing import routing_health
     from capsnet.data import SampleDataModule
+    from capsnet.data.user.own import OwnDataModule
 
     data = choose_data(config, checkpoint, for_shipped=SampleDataModule)
     split, skipped = choose_images(config, data, checkpoint)
     output = output_folder(config.output)
-    seen = observe(model, split, checkpoint.description.class_names, data.batch_size)
+    # A user's files have no turns, and need not make whole splits.
+    turns = None if isinstance(data, OwnDataModule) else data.splits.turns
+    seen = observe(model, split, checkpoint.description.class_names, data.batch_size, turns)
     label = _label(config.example_class, seen)
     health = routing_health(model, split, batch_size=data.batch_size)
     chosen = gallery(seen, health, _history(config, checkpoint), label)

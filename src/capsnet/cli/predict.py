@@ -34,6 +34,7 @@ def predict(config: DictConfig) -> None:
 
     class_names = checkpoint.description.class_names
     preparation = Preparation.of(checkpoint.description, config.preparation)
+    preparation.require_pictures()
     paths = find_pictures(map(str, inputs))
     require_distinct(outputs, paths)
     skipped = unsure = 0

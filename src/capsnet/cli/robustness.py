@@ -45,7 +45,8 @@ def compare(config: DictConfig) -> None:
         overlap = f", of which {seen:,} were in its training or validation set" if seen else ""
         print(f"Scoring {name} on {len(split):,} images (split={config.split}){overlap}.")
         classes = len(checkpoint.description.class_names)
-        curves[name] = robustness(model, split, classes, data.batch_size)
+        extend_edges = data.augmentation.extend_edges
+        curves[name] = robustness(model, split, classes, data.batch_size, extend_edges)
 
     rows = [
         [name, change, *point]

@@ -53,7 +53,10 @@ def run_job(config: DictConfig) -> float | None:
 
     code, error = _wait_for(command)
     if code == 0:
-        return folder.read_metrics().get("val/accuracy")
+        accuracy = folder.read_metrics().get("val/accuracy")
+        if accuracy is None and "n_trials" in hydra.sweeper:
+            fail("A search compares validation accuracies, and this run has none. Hold out images.")
+        return accuracy
     with suppress(InputError), folder.locked():  # another run's folder stays as it is
         if not folder.config.exists():  # refused before it started, but the report should show it
             folder.save_config(config, hydra, overrides)

@@ -79,8 +79,8 @@ class Splits:
     preparation: dict[str, Any] = field(default_factory=lambda: {"method": "resize"})
     # What training batches are cut or put together from, where that is not `train` itself.
     source: Split | None = None
-    # For each label, real views from all round an object, where the data set has them.
-    turns: dict[int, Turn] = field(default_factory=dict)
+    # By class name, real views from all round an object, where the data set has them.
+    turns: dict[str, Turn] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in "train", "val", "test":

@@ -76,6 +76,8 @@ def _published(data: ImageDataModule, split: str, description: Description) -> L
     _require_shape(data.splits.image_shape, description, "Choose other data=, or another model.")
     indices = _class_indices(data.splits.class_names, description)
     names = SPLITS if split == "all" else [split]
+    if split != "all" and not len(getattr(data.splits, split)):
+        raise InputError(f"The data's {split} split is empty. Choose another split=.")
     batches = (
         batch._replace(labels=indices[batch.labels])
         for name in names
@@ -116,6 +118,7 @@ def _read_pictures(
     parts: Sequence[Examples], preparation: Preparation
 ) -> tuple[Tensor, dict[int, str]]:
     """Every picture as uint8 [N,C,H,W], and what is wrong with the rows that could not be read."""
+    preparation.require_pictures()
     paths = [path for part in parts for path in part.images]
     size = len(paths) * int(np.prod(preparation.image_shape))
     require_memory(size, f"Holding {len(paths):,} images", "Score fewer at a time.")

@@ -17,11 +17,17 @@ from capsnet.errors import InputError
 from capsnet.inference.handwriting import prepare_digit
 
 METHODS = ("handwriting", "resize")
+STEREO = "stereo"  # smallNORB's, which a checkpoint may name and no picture file can be given
 NEARLY_BLACK = (
     "Some pictures are nearly black to the model. If its training pictures were brighter, these "
     "may use a part of their 16 bits: stretch them to the whole range."
 )
 _warn_once = cache(warn)
+
+
+def _require_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"preparation must be {' or '.join(METHODS)}, not {method!r}.")
 
 
 @dataclass(frozen=True)
@@ -34,16 +40,26 @@ class Preparation:
     pixel_range: Sequence[float] | None = None  # black and white, beyond 8 bits
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"preparation must be {' or '.join(METHODS)}, not {self.method!r}.")
+        if self.method != STEREO:
+            _require_method(self.method)
         require_pixel_range(self.pixel_range)
-        fit_picture(Image.new("L", (1, 1)), self.image_shape)  # refuse a shape once, not per file
+
+    def require_pictures(self) -> None:
+        """Refuse a model that no picture file can feed: once, and not for each file."""
+        if self.method == STEREO:
+            raise InputError(
+                "This model takes stereo pairs as two channels, which a picture file does not "
+                "hold. Score it with capsnet-evaluate on data=smallnorb, or call capsnet.load."
+            )
+        fit_picture(Image.new("L", (1, 1)), self.image_shape)
 
     @classmethod
     def of(cls, description: Description, method: str | None = None) -> "Preparation":
         """The preparation that a model was trained for, unless `method` names another."""
         stored = description.preparation
         sizes = {key: stored[key] for key in ("margin", "trim", "objects") if key in stored}
+        if method is not None:
+            _require_method(method)
         method = stored["method"] if method is None else method
         pixel_range = description.pixel_range if method == "resize" else None
         return cls(method, description.image_shape, **sizes, pixel_range=pixel_range)

@@ -16,12 +16,16 @@ from capsnet.data.user.own import OwnDataModule
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.training import resuming
 from capsnet.training.build import build_callbacks, build_data, build_loggers, build_module
-from capsnet.training.callbacks import missing_callbacks
+from capsnet.training.callbacks import BestCheckpoint, missing_callbacks
 from capsnet.training.callbacks.compatibility import require_supported
 from capsnet.training.callbacks.exact_resume import ExactResume, passed_threshold
 from capsnet.training.callbacks.health import HealthCheck
 from capsnet.training.callbacks.labels import Labels
-from capsnet.training.callbacks.monitors import not_logged, require_monitored_terms
+from capsnet.training.callbacks.monitors import (
+    not_logged,
+    require_monitored_terms,
+    require_no_watcher,
+)
 from capsnet.training.callbacks.record import Record
 from capsnet.training.launch.devices import build_trainer
 from capsnet.training.launch.memory import require_room
@@ -71,6 +75,9 @@ class Experiment:
         require_room(config, data, trainer)
         data.check_training(trainer.world_size)
         _require_validation(config.trainer, len(data.splits.train) // data.batch_size)
+        if not len(data.splits.val):
+            require_no_watcher(each for each in callbacks if not isinstance(each, BestCheckpoint))
+            trainer.limit_val_batches = 0
         module = build_module(config, data, trainer.strategy.root_device.type == "mps")
         require_supported(callbacks, module)
         _require_in_folder(config.callbacks, folder)
@@ -138,6 +145,8 @@ class Experiment:
         if trainer.is_global_zero and self.folder.best.exists():
             checkpoint = Checkpoint.read(self.folder.best)
             best = checkpoint.contents["state_dict"], checkpoint.contents["results"]
+        elif trainer.is_global_zero and not len(self.data.splits.val):
+            log.info("No images are held out for validation, so the results are the last weights'.")
         elif trainer.is_global_zero and trainer.global_step and not trainer.fast_dev_run:
             log.warning(f"There is no {self.folder.best}, so the results are the last weights'.")
         # Sent to the other ranks, whose machines may not see this folder.

@@ -8,6 +8,7 @@ from capsnet.analysis.figures.robustness import robustness_curves
 from capsnet.analysis.figures.routing import routing_health, routing_map
 from capsnet.analysis.figures.separation import separation
 from capsnet.analysis.figures.strip import strip
+from capsnet.analysis.figures.viewpoints import viewpoints
 
 __all__ = [
     "confusion_matrix",
@@ -21,4 +22,5 @@ __all__ = [
     "routing_map",
     "separation",
     "strip",
+    "viewpoints",
 ]

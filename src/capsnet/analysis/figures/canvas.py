@@ -67,6 +67,8 @@ def show_tiles(axes: Axes, tiles: Tensor) -> None:
     They become one picture, since an Axes for each would take seconds to draw.
     """
     rows, columns, channels, height, width = tiles.shape
+    if channels == 2:  # a stereo pair, whose mean would show everything twice
+        tiles = tiles[:, :, :1]
     if channels != 3:
         tiles = tiles.mean(dim=2, keepdim=True).expand(-1, -1, 3, -1, -1)
     gap = max(round(max(height, width) / 32), 1)

@@ -22,6 +22,8 @@ def learning_curves(history: History) -> Picture:
     """Training beside validation, from a `CapsuleModule`'s history."""
     panels = [name for name in PANELS if f"train/{name}" in history]
     note = "Augmented training images can score worse than validation images."
+    if not any(name.startswith("val/") for name in history):
+        note = "Of augmented training images. This run has no validation."
     picture = Picture("Learning curves", note, 3.5 * len(panels), 3.7)
     for axes, name in zip(picture.subplots(1, len(panels)), panels, strict=True):
         for stage, label, colour in ("train", "Training", BLUE), ("val", "Validation", ORANGE):

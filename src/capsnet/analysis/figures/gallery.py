@@ -9,6 +9,7 @@ from capsnet.analysis.figures.curves import History, learning_curves
 from capsnet.analysis.figures.decoding import mistakes, perturbations, reconstructions
 from capsnet.analysis.figures.routing import routing_health, routing_map
 from capsnet.analysis.figures.separation import separation
+from capsnet.analysis.figures.viewpoints import viewpoints
 from capsnet.analysis.observations import Observations
 from capsnet.analysis.routing import Health
 
@@ -29,6 +30,8 @@ def gallery(
         if seen.can_decode:
             figures["reconstructions"] = partial(reconstructions, seen)
             figures["perturbations"] = partial(perturbations, seen, seen.typical(label))
+        if seen.capsules is not None and seen.capsules.shape[2] > 1:
+            figures["viewpoints"] = partial(viewpoints, seen, seen.typical(label))
     elif seen.can_decode:
         figures["separation"] = partial(separation, seen)
     for number, layer in enumerate(health.layers if health else []):

@@ -17,7 +17,8 @@ from capsnet.data.sets.raw import REPLACE, unzipped
 from capsnet.errors import InputError
 
 BYTES, INTEGERS = 0x1E3D4C55, 0x1E3D4C54  # the magic numbers
-KINDS = {  # the magic number, the type of a value, and the shape of a row
+# The magic number, the type of a value, and the shape of a row.
+KINDS: dict[str, tuple[int, np.dtype, tuple[int, ...]]] = {
     "dat": (BYTES, np.dtype("u1"), (2, 96, 96)),
     "cat": (INTEGERS, np.dtype("<i4"), ()),
     "info": (INTEGERS, np.dtype("<i4"), (4,)),

@@ -35,6 +35,7 @@ FAMILIAR = {
     "novel_elevation": ("elevation", (0, 1, 2)),
     "novel_azimuth": ("azimuth", (30, 32, 34, 0, 2, 4)),
 }
+AUGMENTATION: dict[str, Any] = {"shift": 8, "brightness": 0.02, "contrast": 0.2}
 SIDE = 48
 # The standard deviations that 0..1 spans. Dark toys lie far below the mean: with 12, one pixel in a
 # thousand would clip, and with 16 fewer than one in ten thousand do.
@@ -75,7 +76,7 @@ class SmallNORBDataModule(ImageDataModule):
         trim: int = 8,
         **options: Any,
     ) -> None:
-        super().__init__(**{"shift": 8, "brightness": 0.02, "contrast": 0.2} | options)
+        super().__init__(**AUGMENTATION | options)
         require_counts(0, trim=trim)
         if 2 * trim >= SIDE:
             raise InputError(f"data.trim={trim} leaves nothing of an image. Lower it.")
@@ -121,7 +122,7 @@ class SmallNORBDataModule(ImageDataModule):
     def _centres(self, pairs: Split) -> Split:
         return Split(trim(pairs.images, self.augmentation.trim), pairs.labels)
 
-    def _turns(self, photos: Photos, allowed: Tensor) -> dict[int, Turn]:
+    def _turns(self, photos: Photos, allowed: Tensor) -> dict[str, Turn]:
         """One toy of each class from all round, at the lowest elevation and in the first light."""
         turns = {}
         for label in photos.pairs.labels[allowed].unique().tolist():
@@ -129,7 +130,8 @@ class SmallNORBDataModule(ImageDataModule):
             for column in photos.toy, photos.elevation, photos.light:
                 rows = rows[column[rows] == column[rows].min()]
             rows = rows[photos.azimuth[rows].argsort()]
-            turns[label] = Turn(self._centres(photos.pairs[rows]).images, 10 * photos.azimuth[rows])
+            views = self._centres(photos.pairs[rows]).images
+            turns[CLASSES[label]] = Turn(views, 10 * photos.azimuth[rows])
         return turns
 
 
@@ -137,16 +139,23 @@ def standardize(pairs: Tensor) -> Tensor:
     """Halve uint8 [N,2,96,96], and store each camera's standardised picture z as 0.5 + z / SPAN."""
     rows = pairs[:, :, ::2].short() + pairs[:, :, 1::2]
     sums = (rows[..., ::2] + rows[..., 1::2]).float()
-    centred = sums - sums.mean(dim=(2, 3), keepdim=True)
-    deviation = centred.square().mean(dim=(2, 3), keepdim=True).sqrt().clamp(min=1e-3)
-    return to_bytes((0.5 + centred / (SPAN * deviation)).clamp(0, 1))
+    # These totals are exact in float64, so every machine gets the same bytes, as a resume needs.
+    mean, square = (
+        each.sum(dim=(2, 3), keepdim=True, dtype=torch.float64) / SIDE**2
+        for each in (sums, sums * sums)
+    )
+    deviation = (square - mean * mean).clamp(min=1e-6).sqrt()
+    return to_bytes((0.5 + (sums - mean.float()) / (SPAN * deviation).float()).clamp(0, 1))
 
 
 def _read(files: Sequence[Path], toys: tuple[int, ...]) -> Photos:
     dat, cat, info = files
     labels = read_integers(cat, "cat", {"label": range(len(CLASSES))})[:, 0]
     poses = read_integers(info, "info", {"toy": toys, **POSES})
-    images = torch.cat([standardize(chunk) for chunk in read_chunks(dat, "dat")])
+    pixels = bytearray()  # grows in place, where a list of chunks would fragment the heap
+    for chunk in read_chunks(dat, "dat"):
+        pixels += standardize(chunk).numpy().tobytes()
+    images = torch.frombuffer(pixels, dtype=torch.uint8).view(-1, 2, SIDE, SIDE)
     if not len(images) == len(labels) == len(poses):
         raise InputError(
             f"{dat} holds {len(images):,} pairs, {cat.name} {len(labels):,} labels and {info.name} "
@@ -160,8 +169,7 @@ def _among(values: Tensor, wanted: Sequence[int]) -> Tensor:
 
 
 def _require_toys(toys: object) -> None:
-    known = isinstance(toys, Sequence) and all(toy in TRAINING_TOYS for toy in toys)
-    if not isinstance(toys, Sequence) or not known:
+    if not isinstance(toys, Sequence) or any(toy not in TRAINING_TOYS for toy in toys):
         raise InputError(
             f"data.val_toys must be a list of some of the training toys {list(TRAINING_TOYS)}, "
             f"such as [9] or [], not {toys!r}."

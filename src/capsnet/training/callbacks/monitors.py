@@ -13,7 +13,7 @@ from capsnet.errors import InputError
 log = logging.getLogger(__name__)
 
 WORDS = {  # of a metric's name
-    "min": "loss margin reconstruction error err entropy penalty mse rmse mae nll",
+    "min": "loss margin spread reconstruction error err entropy penalty mse rmse mae nll",
     "max": "accuracy acc f1 auc auroc precision recall",
 }
 MODES = {word: mode for mode, words in WORDS.items() for word in words.split()}
@@ -36,8 +36,19 @@ def require_monitored_terms(callbacks: Iterable[Callback], terms: Collection[str
     """Any other name waits for the first validation, since edited code may log anything."""
     for callback in callbacks:
         term = str(getattr(callback, "monitor", None)).removeprefix("val/")
-        if term in ("margin", "reconstruction") and term not in terms:
+        if term in ("margin", "spread", "reconstruction") and term not in terms:
             raise not_logged(callback, [f"val/{name}" for name in ("accuracy", *terms)])
+
+
+def require_no_watcher(callbacks: Iterable[Callback]) -> None:
+    """For data with no validation split, on which these would silently never act."""
+    for callback in callbacks:
+        monitor = str(getattr(callback, "monitor", None))
+        if monitor.startswith("val/"):
+            raise InputError(
+                f"{type(callback).__name__} watches {monitor}, and the data has no validation "
+                "images. Hold some out, or leave that callback out."
+            )
 
 
 def not_logged(callback: Any, known: Collection[str]) -> InputError:
