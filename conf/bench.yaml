@@ -28,9 +28,11 @@ hydra:
 
         capsnet-bench output=bench.json
         capsnet-bench model=capsnet_small batch_size=64 scaling=null
+        capsnet-bench model=matrix batch_size=64 image_shape=[2,32,32] classes=5
 
       output=       the .json file for every measurement; by default outputs/bench.json
-      model=        capsnet or capsnet_small, with the keys that capsnet-train takes
+      model=        capsnet, capsnet_small, matrix or matrix_large, with the keys that
+                    capsnet-train takes, routing= and loss= among them
       batch_size=   by default 128
       image_shape=  by default [1,28,28]; the images are random
       classes=      by default 10

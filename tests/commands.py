@@ -28,6 +28,13 @@ TINY = [
 ]
 
 
+def narrowing(model):
+    """Overrides that leave any model's config its layers, and make each of them narrow."""
+    sizes = {"stem_channels": 8, "primary_types": 2, "decoder": [8], "hidden": [8]}
+    sizes |= {key: [3] * len(model[key]) for key in ("channels", "types") if model.get(key)}
+    return [f"model.{key}={size}" for key, size in sizes.items() if model.get(key)]
+
+
 def command(name, *arguments):
     """`capsnet-NAME`, or `python src/train.py` for train."""
     if name == "train":

@@ -15,22 +15,23 @@ from capsnet.cli.figures import figures
 from capsnet.data import SampleDataModule
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch.run_folder import RunFolder
+from tests.commands import narrowing
 from tests.inference.checkpoints import configured
 
-NARROW = {"stem_channels": 4, "primary_types": 1, "decoder": [8], "channels": [4, 4], "hidden": [8]}
+CHOICES = [f"model={file.stem}" for file in sorted((CONF / "model").glob("*.yaml"))]
+CHOICES += [f"model=matrix routing={name}" for name in ("self", "inverted_attention", "random")]
 SHORT = ["data=table", "data.path=digits.npz", "data.batch_size=8", "logger=none"]
 SHORT += ["trainer.accelerator=cpu", "trainer.limit_train_batches=2", "~callbacks.dashboard"]
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in (CONF / "model").glob("*.yaml")))
-def test_a_model_from_training_to_export(config, tmp_path, monkeypatch, name):
+@pytest.mark.parametrize("choice", CHOICES)
+def test_a_model_from_training_to_export(config, tmp_path, monkeypatch, choice):
     monkeypatch.chdir(tmp_path)
     digits = SampleDataModule().splits.test[:200]
     digits = digits[digits.labels < 3]
     np.savez("digits.npz", x=digits.images[:, 0], y=digits.labels)
-    settings = config(f"model={name}").model
-    keys = [f"model.{key}={value}" for key, value in NARROW.items() if key in settings]
-    keys += [f"model={name}", *SHORT]
+    composed = config(*choice.split())
+    keys = [*choice.split(), *narrowing(composed.model), *SHORT]
 
     Experiment.build(config(*keys, "trainer.max_epochs=1")).fit()
     resumed = Experiment.build(config(*keys, "trainer.max_epochs=2", "resume=run"))
@@ -49,7 +50,10 @@ def test_a_model_from_training_to_export(config, tmp_path, monkeypatch, name):
     figures(configured("figures", "ckpt_path=run", "output=drawn", "max_images=6"))
     drawn = {path.stem for path in Path("drawn").iterdir()}
     assert {"learning_curves", "confusion_matrix"} <= drawn
-    assert ({"routing_map", "perturbations"} <= drawn) == ("routing" in settings)
+    assert ("perturbations" in drawn) == bool(composed.loss.reconstruction_weight)
+    routed = len(composed.model.get("types", [])) + ("routing" in composed.model)
+    for figure in "routing_map", "routing_health":
+        assert sum(name.startswith(figure) for name in drawn) == routed
 
     export(configured("export", "ckpt_path=run", "output=model.onnx"))
     (exported,) = onnxruntime.InferenceSession("model.onnx").run(

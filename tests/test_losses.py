@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from capsnet.errors import InputError
-from capsnet.losses import CapsuleLoss, CrossEntropyLoss, margin_loss
+from capsnet.losses import CapsuleLoss, CrossEntropyLoss, SpreadLoss, margin_loss, spread_loss
 
 
 def test_margin_loss_is_zero_beyond_both_margins():
@@ -34,3 +34,19 @@ def test_losses_are_fp32_in_reduced_precision(dtype):
 def test_cross_entropy_rewards_a_share_of_the_scores(scores):
     terms = CrossEntropyLoss()(torch.tensor([scores]), torch.tensor([[0, 2]]), None, None)
     assert terms["loss"] == pytest.approx((math.log(2) + math.log(4)) / 2)
+
+
+def test_the_spread_loss_leaves_out_the_true_classes():
+    scores = torch.tensor([[0.6, 0.5, 0.7]] * 2)
+    assert spread_loss(scores, torch.tensor([[0], [0]]), 0.2).item() == pytest.approx(
+        0.1**2 + 0.3**2
+    )
+    both = spread_loss(scores, torch.tensor([[0, 1]] * 2), 0.2)
+    assert both.item() == pytest.approx(0.3**2 + 0.4**2)
+
+
+def test_the_spread_margin_follows_the_progress_in_training_alone():
+    loss, scores, labels = SpreadLoss(), torch.full((1, 2), 0.5), torch.tensor([[1]])
+    for loss.progress, margin in (0, 0.2), (0.5, 0.55), (1, 0.9):
+        assert loss.train()(scores, labels, None, None)["loss"].item() == pytest.approx(margin**2)
+        assert loss.eval()(scores, labels, None, None)["loss"].item() == pytest.approx(0.9**2)

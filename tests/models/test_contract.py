@@ -15,9 +15,10 @@ ROUTINGS = sorted({file.stem for file in (CONF / "routing").glob("*.yaml")} - {"
 CHOICES = [
     *([f"model={name}"] for name in MODELS),
     *(["model=capsnet_small", f"routing={name}"] for name in ROUTINGS),
-    ["model=efficient_capsnet", "routing=dynamic"],
+    *(["model=matrix", "model.types=[3,3]", f"routing={name}"] for name in ROUTINGS),
+    *(["model=efficient_capsnet", f"routing={name}"] for name in ROUTINGS),
 ]
-SHAPE = (3, 18, 21)
+SHAPE = (3, 19, 22)
 
 
 @pytest.fixture
@@ -45,7 +46,9 @@ def test_the_contract(build, choice):
     assert isinstance(output, Output)
     assert output.scores.shape == (4, 7)
     assert ((output.scores > 0) & (output.scores < 1)).all()
-    assert_close(output.capsules.norm(dim=2), output.scores)
+    assert output.capsules.shape[:2] == (4, 7)
+    if "routing=dynamic" in choice:
+        assert_close(output.capsules.norm(dim=2), output.scores)
 
     loss = output.scores[:, 0].sum()
     if getattr(model, "decoder", None) is not None:
@@ -58,13 +61,17 @@ def test_the_contract(build, choice):
     twin = build(*choice, shape=SHAPE, classes=7).eval()
     twin.load_state_dict(model.state_dict())
     assert_close(twin(images[2:3]).scores, model.eval()(images).scores[2:3])
-    with pytest.raises(InputError, match=r"\[B, 3, 18, 21\]"):
+    with pytest.raises(InputError, match=r"\[B, 3, 19, 22\]"):
         model(images.mT)
 
 
 @pytest.mark.parametrize(
     ("choice", "published"),
-    [(["model=cnn"], 35_445_522), (["model=efficient_capsnet", "model.decoder=null"], 161_824)],
+    [
+        (["model=cnn"], 35_445_522),
+        (["model=efficient_capsnet", "model.decoder=null"], 161_824),
+        (["model=homogeneous"], 1_513_686),
+    ],
     ids=str,
 )
 def test_parameter_counts_are_the_published_ones(count, choice, published):
@@ -77,7 +84,9 @@ def test_the_small_cnn_matches_the_small_capsnet(count, side):
     assert count("model=cnn_small", side=side) == pytest.approx(capsules, rel=0.04)
 
 
-@pytest.mark.parametrize("name", ["capsnet", "cnn_small", "efficient_capsnet"])
+@pytest.mark.parametrize(
+    "name", ["capsnet", "cnn_small", "efficient_capsnet", "matrix", "homogeneous"]
+)
 def test_a_small_image_is_refused(build, name):
     with pytest.raises(InstantiationException, match="10×28 image is too small"):
         build(f"model={name}", shape=(1, 10, 28))

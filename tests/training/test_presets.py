@@ -11,10 +11,9 @@ from capsnet.data import SampleDataModule
 from capsnet.layers import squash
 from capsnet.training.build import build_module
 from capsnet.training.experiment import Experiment
+from tests.commands import narrowing
 
 NARROW = ["model.stem_channels=8", "model.primary_types=2"]
-# Whichever of these a model has.
-NARROWER = {"stem_channels": 8, "primary_types": 2, "channels": [4, 4], "decoder": [8]}
 SHORT = [
     "data=mnist_sample",
     "data.batch_size=8",
@@ -49,11 +48,7 @@ def images():
 
 @pytest.mark.parametrize("choice", CHOICES)
 def test_a_preset_takes_a_step(config, choice):
-    composed = config(choice, *SHORT)
-    for key, size in NARROWER.items():
-        if composed.model.get(key):
-            composed.model[key] = size
-    experiment = Experiment.build(composed)
+    experiment = Experiment.build(config(choice, *SHORT, *narrowing(config(choice).model)))
     before = [parameter.clone() for parameter in experiment.module.parameters()]
     experiment.fit()
     assert math.isfinite(experiment.record.results["val/loss"])

@@ -11,11 +11,12 @@ from capsnet.analysis.observations import sample
 from capsnet.analysis.tracing import Trace, traces
 from capsnet.analysis.tracing import trace as trace
 from capsnet.data import Split
-from capsnet.layers import DenseCapsules
+from capsnet.layers.routed import RoutedLayer
 
 DEAD = 0.01  # a capsule that no image makes longer than this is dead
 COUPLINGS_KEPT = 20_000  # of each batch and iteration, which is plenty for a histogram
 LARGEST_BATCH = 32  # a trace holds all the votes, and each iteration's couplings
+LARGEST_GRID_BATCH = 4  # and a convolutional layer casts them at every position
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,16 @@ def routing_health(
     model: nn.Module, split: Split, max_images: int = 256, batch_size: int = LARGEST_BATCH
 ) -> Health | None:
     """The last routed layer of a model in eval mode, on a fixed sample. None if it has none."""
-    if not any(isinstance(layer, DenseCapsules) for layer in model.modules()):
+    routed = [layer for layer in model.modules() if isinstance(layer, RoutedLayer)]
+    if not routed:
         return None
+    largest = LARGEST_GRID_BATCH if any(layer.on_grid for layer in routed) else LARGEST_BATCH
     split = split[sample(len(split), max_images)]
     labels = split.labels.view(len(split), -1).sort().values  # [N,K]
     generator = torch.Generator().manual_seed(0)
     batches = [  # all the couplings at once could fill the memory
         [_Summary.of(each, labels.shape[1], generator) for each in traces(model, batch / 255)]
-        for batch in split.images.split(min(batch_size, LARGEST_BATCH))
+        for batch in split.images.split(min(batch_size, largest))
     ]
     layers = [_health(summaries, labels) for summaries in zip(*batches, strict=True)]
     return replace(layers[-1], earlier=layers[:-1]) if layers else None
@@ -93,11 +96,12 @@ class _Summary(NamedTuple):
 
     @classmethod
     def of(cls, seen: Trace, objects: int, generator: torch.Generator) -> "_Summary":
+        couplings = [each[:, each.any(dim=2).any(dim=0)] for each in seen.couplings]  # if seen
         return cls(
             seen.name,
             seen.input_lengths,
-            [_some(each, generator) for each in seen.couplings],
-            [distance_from_uniform(each) for each in seen.couplings],
+            [_some(each, generator) for each in couplings],
+            [distance_from_uniform(each).flatten() for each in couplings],
             [_best(each, objects) for each in seen.output_lengths if seen.gives_scores],
         )
 

@@ -9,58 +9,90 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capsnet.layers import DenseCapsules, PrimaryCapsules
-from capsnet.layers.squash import length
+from capsnet.layers import Capsules, PrimaryCapsules
+from capsnet.layers.routed import RoutedLayer
+from capsnet.layers.windows import fold
 from capsnet.models.running import like_weights
 
 
 @dataclass(frozen=True)
 class Trace:
-    """The way of a batch through one routed layer, on the CPU."""
+    """The way of a batch through one routed layer, on the CPU.
+
+    A length is an activation where capsules have those. A convolutional layer's J outputs are its
+    types: their couplings are summed over the positions, and their lengths averaged. An input that
+    no window sees has couplings of 0.
+    """
 
     input_lengths: Tensor  # [B,I]
     couplings: list[Tensor]  # [B,I,J] for each iteration; none if the routing has no `steps`
     output_lengths: list[Tensor]  # [B,J] for each iteration
     name: str = ""  # of the layer in its model
-    grid: tuple[int, int] | None = None  # the rows and columns of its inputs, if they are primary
+    grid: tuple[int, int] | None = None  # the rows and columns of its inputs, if they have any
     gives_scores: bool = True  # whether its output capsules are the classes
+    presence: str = "length"  # what the output lengths are, in words
 
 
 @torch.no_grad()
 def traces(model: nn.Module, images: Tensor) -> list[Trace]:
     """Follow images [B,C,H,W] through each routed layer, in the order in which they run."""
-    calls: list[tuple[str, Any, Tensor, Tensor]] = []
+    calls: list[tuple[str, Any, list[Any], Any]] = []
 
-    def note(name: str, layer: nn.Module, arguments: Any, named: Any, output: Tensor) -> None:
-        calls.append((name, layer, [*arguments, *named.values()][0], output))
+    def note(name: str, layer: nn.Module, arguments: Any, named: Any, output: Any) -> None:
+        calls.append((name, layer, [*arguments, *named.values()], output))
 
     with ExitStack() as hooks:
         for name, layer in model.named_modules():
-            if isinstance(layer, DenseCapsules | PrimaryCapsules):
+            if isinstance(layer, RoutedLayer | PrimaryCapsules):
                 hook = layer.register_forward_hook(partial(note, name), with_kwargs=True)
                 hooks.enter_context(hook)
         result = model.forward(like_weights(images, model))  # a compiled call would skip new hooks
 
-    found: list[Trace] = []
+    found: dict[str, Trace] = {}
     uses: Counter[str] = Counter()
     grids = {}  # by the number of capsules in them
-    for name, layer, inputs, output in calls:
+    for name, layer, (inputs, *parents), output in calls:
         if isinstance(layer, PrimaryCapsules):
             grids[output.shape[1]] = layer.grid(*inputs.shape[2:])
             continue
-        couplings, lengths = [], []
-        if callable(steps := getattr(layer.routing, "steps", None)):
-            for coupling, capsules in steps(layer.votes(inputs)):
-                couplings.append(coupling.float().cpu().expand(len(images), -1, -1))
-                lengths.append(length(capsules).float().cpu())
-        uses[name] += 1
-        name = name if uses[name] == 1 else f"{name}_{uses[name]}"
-        grid, last = grids.pop(inputs.shape[1], None), length(output)
-        found.append(Trace(length(inputs).float().cpu(), couplings, lengths, name, grid, False))
+        present = Capsules.of(inputs).activations.float().cpu()
+        _, count, *more = present.shape
+        grid = (count, more[0]) if more else grids.pop(count, None)
+        couplings, lengths = _iterations(layer, inputs, *parents)
+        if any(each is not None for each in parents) and name in found:
+            # A concurrent stack calls a layer once for each iteration.
+            couplings, lengths = (
+                found[name].couplings + couplings,
+                found[name].output_lengths + lengths,
+            )
+        else:
+            uses[name] += 1
+            name = name if uses[name] == 1 else f"{name}_{uses[name]}"
+        presence = "length" if isinstance(output, Tensor) else "activation"
+        presence = f"mean {presence}" if layer.on_grid else presence
+        found[name] = Trace(present.flatten(1), couplings, lengths, name, grid, False, presence)
+        last = name, Capsules.of(output).activations
     if found:
-        scores = result.scores if hasattr(result, "scores") else length(result)
-        found[-1] = replace(found[-1], gives_scores=_rank_alike(last, scores))
-    return found
+        scores = result.scores if hasattr(result, "scores") else Capsules.of(result).activations
+        found[last[0]] = replace(found[last[0]], gives_scores=_rank_alike(last[1], scores))
+    return list(found.values())
+
+
+def _iterations(
+    layer: Any, inputs: Tensor | Capsules, parents: Tensor | None = None
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The couplings and the output lengths."""
+    poses = Capsules.of(inputs).poses
+    couplings, lengths = [], []
+    for coupling, output in layer.steps(inputs, parents):
+        present = Capsules.of(output).activations.float()
+        if layer.on_grid:
+            padded, edge = fold(layer.windows(poses), coupling), -layer.padding
+            coupling = nn.functional.pad(padded, [0] * 4 + [edge] * 4).flatten(1, 3)
+            present = present.mean(dim=(1, 2))
+        couplings.append(coupling.float().cpu().expand(len(poses), -1, -1))
+        lengths.append(present.cpu())
+    return couplings, lengths
 
 
 def trace(model: nn.Module, images: Tensor) -> Trace:

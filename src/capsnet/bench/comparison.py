@@ -9,6 +9,7 @@ from tabulate import tabulate
 from capsnet.bench import meters
 from capsnet.bench.workload import Job, Setting, Workload
 from capsnet.devices import capture
+from capsnet.models import CapsNet
 from capsnet.training.launch.provenance import cpu_name
 
 PATHS = {"plain": False, "fast": True}
@@ -113,12 +114,12 @@ def tables(results: dict[str, Any]) -> str:
 def _scaled(work: Workload, factor: int) -> dict[str, Setting]:
     """A setting with `factor` times the batch, and one with wider images for as many capsules."""
     setting, model = work.setting, work.model
+    scaled = {"batch": replace(setting, batch_size=factor * setting.batch_size)}
+    if not isinstance(model, CapsNet):  # each layer of a stack would grow by another factor
+        return scaled
     *others, width = setting.image_shape
     width += (factor - 1) * model.grid[1] * model.primary.stride
-    return {
-        "batch": replace(setting, batch_size=factor * setting.batch_size),
-        "input capsules": replace(setting, image_shape=(*others, width)),
-    }
+    return scaled | {"input capsules": replace(setting, image_shape=(*others, width))}
 
 
 def _processor(device: str) -> str:

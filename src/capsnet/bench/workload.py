@@ -10,9 +10,11 @@ from hydra.utils import instantiate
 from torch import Tensor, nn
 
 from capsnet.errors import InputError
-from capsnet.layers.fast.forms import in_use
+from capsnet.layers import Capsules
+from capsnet.layers.fast.forms import in_use, routing_in_use
 from capsnet.losses import CapsuleLoss
-from capsnet.models import CapsNet, Output
+from capsnet.models import CapsNet, MatrixCapsNet, Output
+from capsnet.models.parts import class_output
 
 Job = Callable[[], object]
 
@@ -28,6 +30,7 @@ class Setting:
     device: str
     bf16: bool
     threads: int
+    loss: dict[str, Any] | None = None  # by default the paper's
 
 
 class Workload:
@@ -35,10 +38,14 @@ class Workload:
         self.setting = setting
         torch.manual_seed(0)  # both paths get the same weights and images
         sizes = {"image_shape": setting.image_shape, "num_classes": setting.classes}
-        model = instantiate(setting.model, **sizes, fast=fast, _convert_="all")
-        if not isinstance(model, CapsNet):
-            raise InputError(f"Only a CapsNet has a fast path to time, not {type(model).__name__}.")
-        self.model = model.to(setting.device)
+        self.loss = instantiate(setting.loss) if setting.loss else CapsuleLoss()
+        bare = {} if self.loss.reconstruction_weight else {"decoder": None}
+        model = instantiate(setting.model, **sizes, **bare, fast=fast, _convert_="all")
+        if not isinstance(model, CapsNet | MatrixCapsNet):
+            raise InputError(
+                f"Only a CapsNet or a MatrixCapsNet can be timed, not a {type(model).__name__}."
+            )
+        self.model: Any = model.to(setting.device)
         self.images = torch.rand(setting.batch_size, *setting.image_shape).to(setting.device)
         self.labels = torch.randint(setting.classes, (setting.batch_size, 1)).to(setting.device)
         # A learning rate this low keeps random labels from changing the model between timings.
@@ -49,7 +56,9 @@ class Workload:
     def forms(self) -> dict[str, str]:
         """What each layer runs in a step."""
         with self._precision():
-            return in_use(self.model, self.images)
+            if isinstance(self.model, CapsNet):
+                return in_use(self.model, self.images)
+            return {name: routing_in_use(*stage) for name, stage in [*self._stages().items()][2:-1]}
 
     def step(self) -> None:
         self.optimizer.zero_grad()
@@ -69,34 +78,35 @@ class Workload:
 
     def parts(self) -> dict[str, Job]:
         """A step's pieces: each layer's forward and backward pass, and then the optimiser."""
+        jobs = {name: self._both_passes(*stage) for name, stage in self._stages().items()}
+        return jobs | {"optimiser": self.optimizer.step}
+
+    @torch.no_grad()
+    def _stages(self) -> dict[str, tuple[Any, Any]]:
+        """Each layer and its input. In the last place, None stands for the decoder and the loss."""
         model = self.model
-        with torch.no_grad(), self._precision():
-            features = model.stem(self.images)
-            primary = model.primary(features)
-            capsules = model.classes(primary)
+        layers = {"stem": model.stem, "primary capsules": model.primary}
+        if isinstance(model, CapsNet):
+            layers["routing"] = model.classes
+        else:
+            layers |= {f"routed layer {n}": layer for n, layer in enumerate(model.routed, start=1)}
+        stages, x = {}, self.images
+        with self._precision():
+            for name, layer in layers.items():
+                stages[name], x = (layer, x), layer(x)
+        return stages | {"decoder and loss": (None, x)}
 
-        def head(capsules: Tensor) -> Tensor:
-            return self._loss(Output(capsules.norm(dim=2), capsules))
-
-        return {
-            "stem": self._both_passes(model.stem, self.images),
-            "primary capsules": self._both_passes(model.primary, features.requires_grad_()),
-            "routing": self._both_passes(model.classes, primary.requires_grad_()),
-            "decoder and loss": self._both_passes(model.decoder, capsules.requires_grad_(), head),
-            "optimiser": self.optimizer.step,
-        }
-
-    def _both_passes(
-        self, layer: nn.Module | None, x: Tensor, forward: Callable[..., Tensor] | None = None
-    ) -> Job:
-        run = forward or layer
-        assert run is not None
-        wanted = [t for t in (x, *(layer.parameters() if layer else ())) if t.requires_grad]
+    def _both_passes(self, layer: nn.Module | None, x: Tensor | Capsules) -> Job:
+        inputs = [] if x is self.images else [each.requires_grad_() for each in _tensors(x)]
+        owner = self.model.decoder if layer is None else layer
+        weights = [] if owner is None else [p for p in owner.parameters() if p.requires_grad]
 
         def job() -> object:
             with self._precision():
-                y = run(x)
-            return torch.autograd.grad(y, wanted, y.detach())
+                y = self._loss(class_output(x)) if layer is None else layer(x)
+            outputs = [each for each in _tensors(y) if each.requires_grad]
+            grads = [each.detach() for each in outputs]
+            return torch.autograd.grad(outputs, inputs + weights, grads, allow_unused=True)
 
         return job
 
@@ -104,7 +114,11 @@ class Workload:
         drawn = None
         if self.model.decoder is not None:
             drawn = self.model.decode(output.capsules, self.labels)
-        return CapsuleLoss()(output.scores, self.labels, drawn, self.images[:, None])["loss"]
+        return self.loss(output.scores, self.labels, drawn, self.images[:, None])["loss"]
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.setting.bf16)
+
+
+def _tensors(x: Tensor | Capsules) -> list[Tensor]:
+    return [x] if isinstance(x, Tensor) else list(x)

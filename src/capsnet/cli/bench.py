@@ -38,6 +38,7 @@ def bench(config: DictConfig) -> None:
         device=config.device,
         bf16=config.bf16,
         threads=config.threads or torch.get_num_threads(),
+        loss=cast(dict[str, Any], OmegaConf.to_container(config.loss, resolve=True)),
     )
     with open_atomically(output) as file:  # first, so that a bad path costs no waiting
         print("Measuring. The paper's model takes about two minutes.", file=sys.stderr)
@@ -62,4 +63,6 @@ def _check(config: DictConfig) -> None:
     if not isinstance(config.bf16, bool):
         raise InputError(f"bf16 must be true or false, not {config.bf16!r}.")
     if "fast" not in config.model:
-        raise InputError(f"{config.model._target_} has no fast path to time. Use model=capsnet.")
+        raise InputError(
+            f"{config.model._target_} has no fast path to time. Use model=capsnet or matrix."
+        )

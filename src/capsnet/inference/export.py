@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,6 +32,7 @@ def to_onnx(model: nn.Module, image_shape: Sequence[int], metadata: Mapping[str,
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
+            custom_translation_table={torch.ops.aten.digamma.default: _digamma},
         )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
@@ -66,6 +68,27 @@ def check_onnx(graph: bytes, model: nn.Module, image_shape: Sequence[int]) -> fl
             "so nothing was written. Check the model for random or unstable operations."
         )
     return largest
+
+
+def _digamma(x: Any) -> Any:
+    """ONNX has no ψ, which VB routing takes of numbers from 1 up.
+
+    Six steps of ψ(x) = ψ(x + 1) − 1/x lead to where the asymptotic series is exact in fp32.
+    """
+    from onnxscript import opset18
+
+    op: Any = opset18
+
+    def constant(value: float) -> Any:
+        return op.CastLike(op.Constant(value_float=float(value)), x)
+
+    far = op.Add(x, constant(6))
+    result = op.Log(far)
+    for power, factor in (1, 1 / 2), (2, 1 / 12), (4, -1 / 120):
+        result = op.Sub(result, op.Div(constant(factor), op.Pow(far, constant(power))))
+    for step in range(6):
+        result = op.Sub(result, op.Reciprocal(op.Add(x, constant(step))))
+    return result
 
 
 def _probes(count: int, image_shape: Sequence[int]) -> Tensor:

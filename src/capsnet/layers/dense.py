@@ -56,8 +56,12 @@ class DenseCapsules(RoutedLayer):
         return torch.einsum("bid,idje->bije", u, self.weight)
 
     def forward(self, u: Tensor | Capsules, parents: Tensor | None = None) -> Any:
-        by_length = isinstance(u, Tensor) and parents is None
-        if by_length and self.fast and (form := forms.for_dense(self, u, DenseCapsules)):
+        may_be_fast = self.fast and parents is None
+        if (
+            may_be_fast
+            and isinstance(u, Tensor)
+            and (form := forms.for_dense(self, u, DenseCapsules))
+        ):
             return form(self, u)
         return super().forward(u, parents)
 

@@ -98,8 +98,8 @@ class RoutedLayer(nn.Module):
         require_functions(squash=squash)
         self.fast = fast
         (_, fan_in, outputs, columns), (inputs, in_dim, out_dim) = shape, sizes
-        if weight_std is None and hasattr(routing, "initial_std"):
-            weight_std = routing.initial_std(inputs, outputs, fan_in)  # type: ignore[operator]
+        if weight_std is None and (initial_std := getattr(routing, "initial_std", None)):
+            weight_std = initial_std(inputs, outputs, fan_in)
         elif weight_std is None:
             weight_std = gain * outputs / math.sqrt(inputs * columns)
         require_between(0, weight_std=weight_std)
@@ -114,6 +114,9 @@ class RoutedLayer(nn.Module):
         self, method: Callable[..., Any], inputs: Tensor | Capsules, parents: Tensor | None
     ) -> Any:
         wanted, cut = names(method), self.windows(poses_of(inputs))
+        # A routing that never sees the activations gets them as the length of the votes.
+        sees_activations = "inputs" in names(self.routing)
+        votes = self.votes(poses_of(inputs) if sees_activations else as_vectors(inputs))
         offered: dict[str, Any] = {}
         if self.on_grid:
             offered["softmax"] = partial(softmax, cut)
@@ -123,12 +126,9 @@ class RoutedLayer(nn.Module):
                     f"{type(self.routing).__name__} cannot route concurrently: it takes no "
                     "`parents`. Set concurrent=false, or use inverted attention routing."
                 )
-            offered["parents"] = parents.flatten(0, -3)
+            offered["parents"] = parents.flatten(0, -3).expand_as(votes[:, 0])
         if "inputs" in wanted:
             offered["inputs"] = _each(partial(unfold, cut), self.gridded(inputs))
-        # A routing that never sees the activations gets them as the length of the votes.
-        sees_activations = "inputs" in names(self.routing)
-        votes = self.votes(poses_of(inputs) if sees_activations else as_vectors(inputs))
         return offer(method, votes, **offered)
 
     def _placed(self, output: Either, inputs: Tensor | Capsules) -> Either:

@@ -31,7 +31,8 @@ def children(windows: Windows, device: torch.device) -> Tensor:
         ys, xs = (step * torch.arange(count, device=device) for count in (rows, columns))
         return (ys[:, None] * windows.columns + xs).flatten()
 
-    pixels = places(*windows.positions, windows.stride)[:, None] + places(*[windows.size] * 2, 1)
+    corners = places(*windows.positions, windows.stride)
+    pixels = corners[:, None] + places(windows.size, windows.size, 1)
     types = torch.arange(windows.types, device=device)
     return (pixels[..., None] * windows.types + types).flatten(1)
 

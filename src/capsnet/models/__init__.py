@@ -3,7 +3,8 @@
 from capsnet.models.capsnet import CapsNet
 from capsnet.models.cnn import CNN
 from capsnet.models.efficient_capsnet import EfficientCapsNet
+from capsnet.models.homogeneous import HomogeneousCapsNet
 from capsnet.models.matrix import MatrixCapsNet
 from capsnet.models.output import Output
 
-__all__ = ["CNN", "CapsNet", "EfficientCapsNet", "MatrixCapsNet", "Output"]
+__all__ = ["CNN", "CapsNet", "EfficientCapsNet", "HomogeneousCapsNet", "MatrixCapsNet", "Output"]

@@ -1,9 +1,10 @@
 """The network of Hinton, Sabour and Frosst, "Matrix capsules with EM routing", 2018.
 
-The defaults are the paper's small net. Nothing is padded, as there. The initial weights are our own.
+The defaults are the paper's small net. The initial weights are our own.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -103,16 +104,21 @@ class MatrixCapsNet(nn.Module):
             if each.bias is not None:
                 nn.init.zeros_(each.bias)
 
-        options = {"matrix": matrix, "weight_std": weight_std, "squash": squash, "fast": fast}
+        options: dict[str, Any] = {
+            "matrix": matrix,
+            "weight_std": weight_std,
+            "squash": squash,
+            "fast": fast,
+        }
         widths = [primary_types, *types]
-        layers: list[nn.Module] = [
+        layers: list[Any] = [
             ConvCapsules(below, dim, above, dim, kernel, stride, padding, routing, **options)
             for below, above, stride in zip(widths[:-1], types, strides, strict=True)
         ]
         grid = [max((side - stem_kernel) // stem_stride + 1, 0) for side in (height, width)]
         try:
             for layer in self.primary, *layers:
-                grid = layer.grid(*grid)
+                grid = list(layer.grid(*grid))
         except InputError as error:
             raise InputError(
                 f"A {height}×{width} image is too small for this model's kernels and strides. "

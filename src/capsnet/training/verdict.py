@@ -9,6 +9,7 @@ from torch import Tensor
 
 from capsnet.data import Split
 from capsnet.models.running import infer
+from capsnet.training.callbacks.health import scores_are_apart
 from capsnet.training.experiment import Experiment
 from capsnet.training.metrics import answers_for
 
@@ -93,7 +94,7 @@ def _likely_cause(
     background = getattr(module.model, "background", None)
     if isinstance(background, Tensor) and background.abs().max() > 1:
         return "Pixels run from 0 to 1, so model.background should too. null takes the data's."
-    if "margin" not in module.loss.terms and (scores > 0.99).sum() > 1.5 * len(scores):
+    if not scores_are_apart(module.loss) and (scores > 0.99).sum() > 1.5 * len(scores):
         return "Several class capsules saturate at once, as this loss allows. Use loss=capsule."
     if experiment.diagnosis:
         return experiment.diagnosis

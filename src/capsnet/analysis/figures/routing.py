@@ -35,7 +35,8 @@ def regional_shares(seen: Trace, grid: tuple[int, int]) -> Tensor:
     """
     lengths = seen.input_lengths.unflatten(1, (*grid, -1))[..., None] + 1e-12
     couplings = shares(torch.stack(seen.couplings)).unflatten(2, (*grid, -1))
-    return ((couplings * lengths).sum(dim=-2) / lengths.sum(dim=-2)).movedim(-1, 2)
+    regions = (couplings * lengths).sum(dim=-2) / lengths.sum(dim=-2)
+    return regions.where(regions.any(dim=-1, keepdim=True), torch.nan).movedim(-1, 2)  # if seen
 
 
 def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -> Picture:
@@ -66,11 +67,11 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     mosaic = pad(maps, [0, gap, 0, below], value=torch.nan).transpose(1, 2).flatten(2).flatten(0, 1)
     across, up = cell * mosaic.shape[1], cell * mosaic.shape[0]
 
-    inputs = "the grid of primary capsules" if followed.grid else "the input capsules, row by row"
+    inputs = "the grid of input capsules" if followed.grid else "the input capsules, row by row"
     body = max(up, 2.4)
     picture = Picture(
         "Where the votes go" + ("" if followed.gives_scores else f": {followed.name}"),
-        f"Each map is {inputs}. Under it is the output capsule's length.",
+        f"Each map is {inputs}. Under it is the output's {followed.presence}.",
         across + 4,
         body + 1.35,
     )
@@ -140,7 +141,7 @@ def routing_health(health: Health) -> Picture:
     peaks = health.input_lengths.amax(dim=0).clamp(1e-3, 1).numpy()
     last.hist(peaks, bins=np.logspace(-3.05, 0, 62).tolist(), color=BLUE)
     last.axvline(DEAD, color=ORANGE, ls="--", label=f"Dead: {health.dead_capsules:.1%}")
-    last.set(xscale="log", xlabel="Greatest length over the images", ylabel="Input capsules")
+    last.set(xscale="log", xlabel="Greatest presence over the images", ylabel="Input capsules")
     last.xaxis.set_major_formatter("{x:g}")
     last.xaxis.set_minor_locator(NullLocator())
     last.margins(y=0.15)  # room for the legend

@@ -19,6 +19,7 @@ from capsnet.layers.fast.guard import (
 )
 from capsnet.layers.fast.kernels import gpu, primary, routing, stem
 from capsnet.layers.fast.kernels import mixture as mixture_kernel
+from capsnet.layers.precision import without_autocast
 from capsnet.layers.routing import DynamicRouting, dynamic
 from capsnet.layers.routing.mixture import MixtureRouting
 
@@ -161,11 +162,25 @@ def for_mixture(layer: Any, inputs: Capsules) -> Callable[[Any, Capsules], Capsu
     return mixture.route if agrees(layer, mixture.trial(layer, inputs.poses)) else None
 
 
-COMPILED, TRITON = "a compiled kernel", "a Triton kernel"
-KINDS: dict[Form | None, str] = {
+def kept_by_mixture(layer: Any, poses: Tensor) -> int | None:
+    """The bytes that the fast form keeps for the backward pass, if there is one for this layer."""
+    routing, weight = layer.routing, layer.weight
+    if not (layer.fast and isinstance(routing, MixtureRouting)):
+        return None
+    if not mixture_kernel.library(poses, weight):
+        return None
+    rows, columns = layer.windows(poses).positions
+    inputs, _, outputs, _ = layer.transforms().shape
+    # A coupling for each vote, and about eight tensors of the M-step's.
+    each = inputs + 8 * layer.out_dim
+    return routing.iterations * len(poses) * rows * columns * outputs * each * weight.itemsize
+
+
+COMPILED, TRITON, IN_TORCH = "a compiled kernel", "a Triton kernel", "a fast form in torch"
+KINDS: dict[object, str] = {
     None: "the plain form",
     dense_on_gpu: TRITON,
-    **dict.fromkeys([stem_by_kernel, primary_by_kernel, dense_by_kernel], COMPILED),
+    **dict.fromkeys([stem_by_kernel, primary_by_kernel, dense_by_kernel, mixture.route], COMPILED),
 }
 
 
@@ -175,6 +190,16 @@ def in_use(model: Any, images: Tensor) -> dict[str, str]:
     chosen = {
         "stem": for_stem(model.stem, images, type(model.stem).forward),
         "primary capsules": for_primary(model.primary, features, type(model.primary).maps),
-        "routing": for_dense(model.classes, model.primary(features), type(model.classes)),
     }
-    return {name: KINDS.get(form, "a fast form in torch") for name, form in chosen.items()}
+    words = {name: KINDS.get(form, IN_TORCH) for name, form in chosen.items()}
+    return words | {"routing": routing_in_use(model.classes, model.primary(features))}
+
+
+def routing_in_use(layer: Any, inputs: Tensor | Capsules) -> str:
+    form: object = None
+    if isinstance(layer.routing, MixtureRouting):
+        with without_autocast(layer.weight.device):
+            form = for_mixture(layer, Capsules(*(x.to(layer.weight) for x in Capsules.of(inputs))))
+    elif isinstance(inputs, Tensor) and inputs.ndim == 3:
+        form = for_dense(layer, inputs, type(layer))
+    return KINDS.get(form, IN_TORCH)

@@ -30,15 +30,13 @@ def route(layer: Any, inputs: Capsules) -> Capsules:
         moments = _unpack(_Moments.apply(poses, activations, weight, packed, passes))
         gaussians, logits = routing.m_step(Moments(*moments), iteration)
         if iteration < routing.iterations:
-            packed = _pack(*gaussians)
+            packed = _pack(*map(Tensor.expand_as, gaussians, moments))
     return routing.output(gaussians.mean, logits, iteration)
 
 
-def _pack(scalar: Tensor, *vectors: Tensor) -> Tensor:
+def _pack(*parts: Tensor) -> Tensor:
     """[N,J,1] and twice [N,J,E] -> [N,1+2E,J]. The kernel wants the outputs last."""
-    scalar, *vectors = (x.expand(*vectors[0].shape[:2], -1) for x in (scalar, *vectors))
-    vectors = torch.broadcast_tensors(*vectors)
-    return torch.cat([x.mT for x in (scalar, *vectors)], dim=1)
+    return torch.cat([x.mT for x in parts], dim=1)
 
 
 def _unpack(packed: Tensor) -> list[Tensor]:
@@ -60,11 +58,11 @@ class _Moments(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        *inputs, packed, moments, coupling = ctx.saved_tensors
+        poses, activations, weight, packed, moments, coupling = ctx.saved_tensors
         if not backward_is_safe(grad):
             plain = partial(_plain, ctx.offsets, ctx.windows)
-            return *plain_gradients(plain, (*inputs, packed), grad), None
-        passes = Passes(*inputs, ctx.offsets, ctx.windows)
+            return *plain_gradients(plain, (poses, activations, weight, packed), grad), None
+        passes = Passes(poses, activations, weight, ctx.offsets, ctx.windows)
         return *passes.backward(packed, coupling, moments, grad), None
 
 

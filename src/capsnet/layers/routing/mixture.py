@@ -46,7 +46,8 @@ def squares_about(votes: Tensor, mean: Tensor) -> Tensor:
 
 def agreement(squares: Tensor, gaussians: Gaussians) -> Tensor:
     """[B,I,J], from each (û − the Gaussian's mean)², [B,J,I,E]."""
-    return (gaussians.log_weight - (squares @ gaussians.precision[..., None])[..., 0] / 2).mT
+    precision = gaussians.precision.expand_as(gaussians.mean)  # one may serve all the entries
+    return (gaussians.log_weight - (squares @ precision[..., None])[..., 0] / 2).mT
 
 
 class MixtureRouting(nn.Module):

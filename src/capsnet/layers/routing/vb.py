@@ -1,7 +1,7 @@
 """De Sousa Ribeiro, Leontidis and Kollias, "Capsule routing via variational Bayes", 2020.
 
 This is the M-step, and `mixture.py` has the loop around it. The priors are those of the authors'
-code: a Dirichlet count of 1, a mean of 0 with weight 1, identity scale and E + 1 degrees of freedom.
+code: Dirichlet count 1, mean 0 with weight 1, identity scale, and E + 1 degrees of freedom.
 
 Departures from that code:
 - There is no β_a or β_u. The batch norm cancels them, so they never learn there.
@@ -9,6 +9,7 @@ Departures from that code:
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -51,9 +52,8 @@ class VBRouting(MixtureRouting):
         return Capsules(poses, _normalise(self.logit_norm, logits, last).sigmoid())
 
 
-def _normalise(norm: nn.BatchNorm1d, x: Tensor, last: bool) -> Tensor:
+def _normalise(norm: Any, x: Tensor, last: bool) -> Tensor:
     """The earlier iterations' outputs are only looked at, so they leave the statistics alone."""
-    assert norm.running_mean is not None and norm.running_var is not None
     x = x.to(norm.running_mean.dtype)
     if last:
         return norm(x)

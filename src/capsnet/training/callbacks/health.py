@@ -32,7 +32,7 @@ class HealthCheck(Callback):
         loss = Record.of(trainer).exact.get("val/loss", 0)
         _require_finite(loss, "The validation loss", trainer)
         extremes = pl_module.totals["val"].extremes
-        if extremes and "margin" in pl_module.loss.terms:
+        if extremes and scores_are_apart(pl_module.loss):
             self.diagnosis = diagnose(*extremes)
         if self.diagnosis and trainer.is_global_zero:
             log.warning(self.diagnosis)
@@ -42,6 +42,11 @@ class HealthCheck(Callback):
     ) -> None:
         for name, weight in pl_module.model.named_parameters():
             _require_finite(float(weight.detach().sum()), name, trainer)
+
+
+def scores_are_apart(loss: Any) -> bool:
+    """Whether the loss takes each class's score as it is, and not as a fraction of their sum."""
+    return "margin" in loss.terms or "spread" in loss.terms
 
 
 def diagnose(shortest: float, longest: float) -> str | None:

@@ -14,6 +14,9 @@ from torch import Tensor, nn
 from capsnet.data import ImageDataModule
 from capsnet.data.capacity import gigabytes, host_memory
 from capsnet.errors import InputError
+from capsnet.layers.capsules import poses_of
+from capsnet.layers.fast.forms import kept_by_mixture
+from capsnet.layers.routed import RoutedLayer
 
 
 def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) -> None:
@@ -26,9 +29,11 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
 
     share = math.ceil(min(data.batch_size, images) / trainer.world_size)
     weights = sum(parameter.nbytes for parameter in model.parameters())
-    batch = activation_bytes(model, (share, *shape)) // (2 if "16" in trainer.precision else 1)
-    pixels = images * math.prod(shape)
     device = trainer.strategy.root_device
+    fused = device.type == "cpu" and trainer.precision not in ("bf16-true", "16-true")
+    batch = activation_bytes(model, (share, *shape), fused)
+    batch //= 2 if "16" in trainer.precision else 1
+    pixels = images * math.prod(shape)
     if device.type == "cuda":
         present, where = torch.cuda.get_device_properties(device).total_memory, "the GPU has"
         weights *= 4  # with their gradients and Adam's two averages
@@ -49,14 +54,27 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
         )
 
 
-def activation_bytes(model: nn.Module, batch_shape: Sequence[int]) -> int:
-    """What a model on the meta device keeps for its backward pass, and that pass's workspace."""
-    kept: dict[torch.UntypedStorage, int] = {}  # by storage, so that views count once
+def activation_bytes(model: nn.Module, batch_shape: Sequence[int], fused: bool = False) -> int:
+    """What a model on the meta device keeps for its backward pass, and that pass's workspace.
+
+    With `fused`, a layer that has a kernel for its routing keeps its couplings and not its votes.
+    """
+    kept: dict[object, int] = {}  # by storage, so that views count once
+    before: dict[object, int] = {}
+
+    def replace_by_fused(layer: Any, arguments: Any, output: Any) -> None:
+        if size := kept_by_mixture(layer, poses_of(arguments[0])):
+            kept.clear()
+            kept.update(before | {layer: size})
 
     def keep(tensor: Tensor) -> Tensor:
         kept[tensor.untyped_storage()] = tensor.untyped_storage().nbytes()
         return tensor
 
+    for layer in model.modules() if fused else ():
+        if isinstance(layer, RoutedLayer):
+            layer.register_forward_pre_hook(lambda *_: before.update(kept))
+            layer.register_forward_hook(replace_by_fused)
     # A model that looks at values cannot run without them. What it kept so far is a lower bound.
     with suppress(Exception), torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x):
         model(torch.empty(*batch_shape, device="meta"))
