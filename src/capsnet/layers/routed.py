@@ -80,7 +80,7 @@ class RoutedLayer(nn.Module):
         self,
         shape: tuple[int, int, int, int],
         sizes: tuple[int, int, int],
-        routing: nn.Module | None,
+        routing: Any,
         weight_std: float | None,
         squash: Squash | None,
         fast: bool,
@@ -98,13 +98,19 @@ class RoutedLayer(nn.Module):
         require_functions(squash=squash)
         self.fast = fast
         (_, fan_in, outputs, columns), (inputs, in_dim, out_dim) = shape, sizes
-        if weight_std is None and (initial_std := getattr(routing, "initial_std", None)):
+        is_matrix = fan_in < in_dim
+        near_identity = is_matrix and hasattr(routing, "identity_noise")
+        if weight_std is None and near_identity:
+            weight_std = routing.identity_noise
+        elif weight_std is None and (initial_std := getattr(routing, "initial_std", None)):
             weight_std = initial_std(inputs, outputs, fan_in)
         elif weight_std is None:
             weight_std = gain * outputs / math.sqrt(inputs * columns)
         require_between(0, weight_std=weight_std)
         self.weight = nn.Parameter(torch.empty(shape))
         nn.init.normal_(self.weight, std=weight_std)
+        if near_identity:
+            self.weight.data += torch.eye(fan_in)[:, None]
         self.register_buffer("offsets", None, persistent=False)
         self.routing = _adopt(DynamicRouting() if routing is None else routing, squash)
         if callable(build := getattr(self.routing, "build", None)):

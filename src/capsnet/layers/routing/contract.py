@@ -8,6 +8,10 @@
 `build(in_capsules, out_capsules, out_dim)` may also name:
     in_dim: D.
     scored: Whether the output's activations may be class scores. On a grid they are not.
+
+A routing may also say how its layer's transformations start. A `weight_std` replaces the number:
+    initial_std(in_capsules, out_capsules, fan_in): The standard deviation of their normal values.
+    identity_noise: The same for those of matrix poses, which are then added to the identity.
 """
 
 import inspect

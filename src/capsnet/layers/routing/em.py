@@ -4,8 +4,6 @@ This is the M-step, and `mixture.py` has the loop around it. The paper gives no 
 no values of λ, so those are from its authors' code.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 
@@ -25,6 +23,9 @@ class EMRouting(MixtureRouting):
         beta_a_scale: A factor on β_a, or an optimiser's step would barely move it against λ. From
             the authors' code, which takes 5000.
     """
+
+    # Random matrices would cancel each other in the mean, and the poses fade from layer to layer.
+    identity_noise = 0.1
 
     def __init__(
         self,
@@ -49,7 +50,7 @@ class EMRouting(MixtureRouting):
         self.beta_a = nn.Parameter(torch.zeros(out_capsules, 1))
 
     def initial_std(self, in_capsules: int, out_capsules: int, fan_in: int) -> float:
-        return 1 / math.sqrt(fan_in)
+        return 1.0  # or the votes of squashed inputs would vary less than the floor
 
     def m_step(self, moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
         mass, mean, scatter = moments
