@@ -21,8 +21,6 @@ from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
 class VBRouting(MixtureRouting):
     """EM's mixture with priors, which take the place of its variance floor and its λ."""
 
-    identity_noise = 0.1
-
     def build(self, in_capsules: int, out_capsules: int, out_dim: int) -> None:
         self.pose_norm = nn.BatchNorm1d(out_capsules, affine=False)
         self.logit_norm = nn.BatchNorm1d(out_capsules, affine=False)
