@@ -13,7 +13,7 @@ $(STUDIES)/%/metrics.json: | $(ENV)
 	rm -rf $(@D) && $(BIN)/python src/train.py $(OVERRIDES) $(ARGS) hydra.run.dir=$(@D))
 
 .PHONY: results study-paper study-ablation study-tuning study-multimnist study-affine \
-	study-fashion study-efficient
+	study-fashion study-efficient study-smallnorb study-routings
 
 $(call run,paper,capsnet,experiment=paper)
 study-paper: ## The paper's model on MNIST
@@ -60,6 +60,18 @@ study-fashion: ## Capsules and a CNN on Fashion-MNIST
 $(call run,efficient,efficient_capsnet,experiment=efficient schedule=short_warmup trainer.max_epochs=6)
 study-efficient: ## Efficient-CapsNet on MNIST
 	$(call report,$(STUDIES)/efficient)
+
+$(call run,smallnorb,matrix,experiment=smallnorb data.val_toys=[])
+$(call run,smallnorb,matrix_short,experiment=smallnorb trainer.max_epochs=3)
+$(call run,smallnorb,matrix_validated,experiment=smallnorb)
+$(call run,smallnorb,cnn,experiment=smallnorb data.val_toys=[] model=cnn_small)
+study-smallnorb: ## Matrix capsules and a CNN on smallNORB
+	$(call report,$(STUDIES)/smallnorb)
+
+$(foreach model,capsnet_small matrix,$(foreach routing,dynamic em vb self inverted_attention random,\
+	$(call run,routings,$(model)_$(routing),experiment=demo model=$(model) routing=$(routing))))
+study-routings: ## Every routing algorithm on the bundled digits
+	$(call report,$(STUDIES)/routings)
 
 results: $(ENV) ## Copy the studies' runs and figures into docs/
 	$(call report,$(STUDIES))

@@ -11,6 +11,7 @@ from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import run
 
 ON_SAMPLE = ["data=mnist_sample", "trainer.max_epochs=4"]
+LATER_ROUTINGS = ["em", "vb", "self", "inverted_attention", "random"]
 
 
 @pytest.mark.slow
@@ -23,6 +24,8 @@ ON_SAMPLE = ["data=mnist_sample", "trainer.max_epochs=4"]
         (["experiment=relu_primary", *ON_SAMPLE], 0.85),
         (["model=cnn_small", "data=mnist_sample", "trainer.max_epochs=5"], 0.93),
         (["model=efficient_capsnet", "data=mnist_sample", "trainer.max_epochs=5"], 0.93),
+        *((["experiment=demo", f"routing={name}"], 0.9) for name in LATER_ROUTINGS),
+        (["experiment=demo", "model=matrix"], 0.9),
     ],
     ids=str,
 )

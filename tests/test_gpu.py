@@ -8,11 +8,18 @@ import pytest
 import torch
 
 from capsnet.doctor import checks
-from capsnet.layers import DenseCapsules, squash
+from capsnet.layers import (
+    DenseCapsules,
+    EMRouting,
+    InvertedAttentionRouting,
+    SelfRouting,
+    VBRouting,
+    squash,
+)
 from capsnet.layers.fast import forms
 from capsnet.layers.fast.kernels import gpu
 from capsnet.losses import CapsuleLoss
-from capsnet.models import CapsNet
+from capsnet.models import CapsNet, MatrixCapsNet
 from tests import commands
 from tests.layers import compare
 from tests.layers.compare import error
@@ -65,6 +72,13 @@ def test_cuda_agrees_with_the_cpu(batch):
         actual = results(model, batch, DEVICE)
     assert error(actual[:1], exact[:1]) < 1e-3
     assert error(actual, exact) < 1e-2  # rounding flips a few ReLUs
+
+
+@pytest.mark.parametrize("kind", [EMRouting, VBRouting, SelfRouting, InvertedAttentionRouting])
+def test_a_matrix_model_on_cuda_agrees_with_the_cpu(batch, kind):
+    model = MatrixCapsNet((1, 28, 28), 10, types=(4, 4), routing=kind(), decoder=(16,))
+    exact = results(model, batch, "cpu", torch.float64)
+    assert error(results(model, batch, DEVICE, torch.float64), exact) < 1e-6
 
 
 @pytest.mark.parametrize("autocast", [None, torch.bfloat16, torch.float16], ids=str)

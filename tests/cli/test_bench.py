@@ -27,6 +27,14 @@ def test_bench_writes_its_figures_and_prints_them(tmp_path, compiled):
     assert f"{step['plain']['median'] / step['fast']['median']:.2f}×" in printed
 
 
+def test_bench_times_each_layer_of_a_matrix_model(tmp_path, compiled):
+    settings = ["model=matrix", "model.types=[3,3]", "batch_size=2", "repeats=1", "scaling=null"]
+    commands.run("bench", *settings, "output=bench.json", cwd=tmp_path)
+    results = json.loads((tmp_path / "bench.json").read_text())
+    assert results["forms"] == {f"routed layer {n}": "a compiled kernel" for n in (1, 2, 3)}
+    assert set(results["forms"]) < set(results["parts"])
+
+
 @pytest.mark.parametrize(
     ("override", "named"),
     [

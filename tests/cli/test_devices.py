@@ -65,6 +65,14 @@ def test_two_nodes_without_a_shared_folder(one_device, tmp_path):
     assert not [path for path in (tmp_path / "1").rglob("*") if path.is_file()]
 
 
+@pytest.mark.parametrize("routing", ["em", "self"])  # the latter's class votes get no gradient
+def test_a_matrix_model_trains_the_same_on_two_ranks(tmp_path, routing):
+    options = [*FEW_STEPS, "model=matrix", "model.types=[3,3]", f"routing={routing}"]
+    run("train", *options, "hydra.run.dir=one", cwd=tmp_path)
+    train_on_two_nodes(*options, folders=[tmp_path] * 2)
+    assert_same_as(RunFolder(tmp_path / "one"), tmp_path / "run", processes=2)
+
+
 def test_two_nodes_under_torchrun_make_one_folder(one_device, tmp_path):
     torchrun = [str(Path(sys.executable).with_name("torchrun")), "--nnodes=2", "--nproc-per-node=1"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]

@@ -18,7 +18,7 @@ SHORT = [
     "data=mnist_sample",
     "data.batch_size=8",
     "trainer.accelerator=cpu",
-    "trainer.max_steps=1",
+    "trainer.max_steps=2",  # self-routing starts at zero, so no gradient passes it in the first
     "trainer.limit_val_batches=1",
     "trainer.enable_progress_bar=false",
     "~callbacks.dashboard",
@@ -28,7 +28,7 @@ CHOICES = [
     f"{group}={file.stem}"
     for group in GROUPS
     for file in sorted((CONF / group).glob("*.yaml"))
-    if file.stem != "cifar10"  # its crops are tested on files in that format
+    if file.stem not in ("cifar10", "smallnorb")  # their crops need files in those formats
 ]
 
 
@@ -49,10 +49,11 @@ def images():
 @pytest.mark.parametrize("choice", CHOICES)
 def test_a_preset_takes_a_step(config, choice):
     experiment = Experiment.build(config(choice, *SHORT, *narrowing(config(choice).model)))
-    before = [parameter.clone() for parameter in experiment.module.parameters()]
+    trained = [each for each in experiment.module.parameters() if each.requires_grad]
+    before = [parameter.clone() for parameter in trained]
     experiment.fit()
     assert math.isfinite(experiment.record.results["val/loss"])
-    assert not any(map(torch.equal, before, experiment.module.parameters()))
+    assert not any(map(torch.equal, before, trained))
 
 
 def test_the_default_is_the_papers_model(config):
@@ -119,3 +120,19 @@ def test_detached_routing_treats_the_last_coupling_as_a_constant(module):
     expected = gradient(last_round)
     assert_close(gradient(detached(votes)), expected)
     assert not torch.allclose(gradient(output), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "loss"),
+    [
+        (["model=matrix"], "SpreadLoss"),
+        (["routing=em"], "SpreadLoss"),
+        (["routing=em", "loss=capsule"], "CapsuleLoss"),
+        (["model=matrix", "routing=dynamic"], "CapsuleLoss"),
+        (["experiment=smallnorb", "routing=self"], "CrossEntropyLoss"),
+        (["experiment=smallnorb", "model=cnn_small"], "CrossEntropyLoss"),
+    ],
+    ids=str,
+)
+def test_a_routing_brings_its_loss_unless_one_is_named(config, overrides, loss):
+    assert type(build_module(config(*overrides), SampleDataModule()).loss).__name__ == loss

@@ -104,6 +104,15 @@ def test_a_run_stopped_again_and_again_ends_the_same(fit, options):
     assert_same_run(resumed, whole)
 
 
+@pytest.mark.parametrize("routing", ["em", "vb", "random"])  # a moving margin, statistics, chance
+def test_a_matrix_model_resumes_exactly(fit, routing):
+    options = ["model=matrix", "model.types=[3,3]", f"routing={routing}", "trainer.max_epochs=2"]
+    whole = fit(*options, run="whole")
+    with pytest.raises(signals.StoppedError):
+        fit(*options, after=(3, terminate))
+    assert_same_run(fit(*options, "resume=run"), whole)
+
+
 @pytest.mark.parametrize(
     ("batches", "option"),
     [
