@@ -2,6 +2,8 @@
 # Matrix capsules on smallNORB, tuned on held-out toys. For a final run, add data.val_toys=[].
 # It sets no key of the model, so model=cnn_small is a baseline with the same data and schedule.
 defaults:
+  - _self_
+  - optional smallnorb_for: ${model}
   - override /data: smallnorb
   - override /model: matrix_shallow
   - override /schedule: one_cycle
@@ -12,6 +14,6 @@ data:
   stretch: 0.2
   contrast: 0.4
 optimizer:
-  lr: 5e-3
+  lr: 1.5e-2
 trainer:
   max_epochs: 20

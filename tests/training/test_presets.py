@@ -136,3 +136,13 @@ def test_detached_routing_treats_the_last_coupling_as_a_constant(module):
 )
 def test_a_routing_brings_its_loss_unless_one_is_named(config, overrides, loss):
     assert type(build_module(config(*overrides), SampleDataModule()).loss).__name__ == loss
+
+
+def test_the_smallnorb_baseline_differs_in_its_learning_rate_alone(config):
+    capsules, cnn = (
+        config("experiment=smallnorb"),
+        config("experiment=smallnorb", "model=cnn_small"),
+    )
+    assert (capsules.optimizer.lr, cnn.optimizer.lr) == (0.015, 0.005)
+    assert all(capsules[key] == cnn[key] for key in ("data", "schedule", "trainer"))
+    assert config("experiment=smallnorb", "model=cnn_small", "optimizer.lr=1").optimizer.lr == 1
