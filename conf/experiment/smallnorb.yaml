@@ -2,8 +2,6 @@
 # Matrix capsules on smallNORB, tuned on held-out toys. For a final run, add data.val_toys=[].
 # It sets no key of the model, so model=cnn_small is a baseline with the same data and schedule.
 defaults:
-  - _self_
-  - optional smallnorb_for: ${model}
   - override /data: smallnorb
   - override /model: matrix_shallow
   - override /schedule: one_cycle
