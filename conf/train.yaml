@@ -5,8 +5,8 @@ defaults:
   - loss: capsule  # a routing may choose another, and a model may choose both
   - routing: dynamic
   - squash: null
-  - model: capsnet
   - optimizer: adam
+  - model: capsnet
   - schedule: exponential
   - trainer: default
   - callbacks: default

@@ -1,6 +1,6 @@
 # @package _global_
 # Matrix capsules on smallNORB, tuned on held-out toys. For a final run, add data.val_toys=[].
-# It sets no key of the model, so model=cnn_small is a baseline with the same data and schedule.
+# The learning rate comes with the model, so model=cnn_small is a fair baseline with its own.
 defaults:
   - override /data: smallnorb
   - override /model: matrix_shallow
@@ -11,7 +11,5 @@ data:
   val_toys: [4]
   stretch: 0.2
   contrast: 0.4
-optimizer:
-  lr: 1.5e-2
 trainer:
   max_epochs: 20

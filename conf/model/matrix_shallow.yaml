@@ -11,3 +11,5 @@ model:
   batch_norm: true
   types: [16]
   strides: [1]
+optimizer:
+  lr: 1.5e-2

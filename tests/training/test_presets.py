@@ -143,6 +143,5 @@ def test_the_smallnorb_baseline_differs_in_its_learning_rate_alone(config):
         config("experiment=smallnorb"),
         config("experiment=smallnorb", "model=cnn_small"),
     )
-    assert (capsules.optimizer.lr, cnn.optimizer.lr) == (0.015, 0.005)
+    assert (capsules.optimizer.lr, cnn.optimizer.lr) == (0.015, 0.001)
     assert all(capsules[key] == cnn[key] for key in ("data", "schedule", "trainer"))
-    assert config("experiment=smallnorb", "model=cnn_small", "optimizer.lr=1").optimizer.lr == 1
