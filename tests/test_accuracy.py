@@ -25,7 +25,7 @@ LATER_ROUTINGS = ["em", "vb", "self", "inverted_attention", "random"]
         (["model=cnn_small", "data=mnist_sample", "trainer.max_epochs=5"], 0.93),
         (["model=efficient_capsnet", "data=mnist_sample", "trainer.max_epochs=5"], 0.93),
         *((["experiment=demo", f"routing={name}"], 0.9) for name in LATER_ROUTINGS),
-        (["experiment=demo", "model=matrix"], 0.9),
+        (["experiment=demo", "model=matrix", "routing=em2"], 0.9),
     ],
     ids=str,
 )
