@@ -63,13 +63,13 @@ study-efficient: ## Efficient-CapsNet on MNIST
 
 $(call run,smallnorb,matrix,experiment=smallnorb data.val_toys=[])
 $(call run,smallnorb,matrix_short,experiment=smallnorb trainer.max_epochs=3)
-$(call run,smallnorb,matrix_validated,experiment=smallnorb)
 $(call run,smallnorb,cnn,experiment=smallnorb data.val_toys=[] model=cnn_small)
 study-smallnorb: ## Matrix capsules and a CNN on smallNORB
 	$(call report,$(STUDIES)/smallnorb)
 
-$(foreach model,capsnet_small matrix,$(foreach routing,dynamic em vb self inverted_attention random,\
-	$(call run,routings,$(model)_$(routing),experiment=demo model=$(model) routing=$(routing))))
+routing = $(call run,routings,$1_$2,experiment=demo model=$1 routing=$2)
+$(foreach name,dynamic em vb self inverted_attention random,$(call routing,capsnet_small,$(name)))
+$(foreach name,em em2 vb,$(call routing,matrix,$(name)))
 study-routings: ## Every routing algorithm on the bundled digits
 	$(call report,$(STUDIES)/routings)
 

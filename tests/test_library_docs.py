@@ -7,6 +7,7 @@ from operator import attrgetter
 import torch
 
 import capsnet.losses
+import capsnet.models
 import capsnet.training
 from capsnet import load
 from tests import commands
@@ -37,6 +38,12 @@ def test_stacked_layers_keep_their_signal():
     assert 0.05 < capsules.norm(dim=-1).mean() < 0.95
 
 
+def test_the_spread_loss_reaches_the_primary_poses():
+    names = run_example("Convolutional capsules")
+    assert (names["poses"].shape, names["activations"].shape) == ((4, 5, 16), (4, 5))
+    assert names["primary"].conv.weight.grad.abs().max() > 0
+
+
 def test_fine_tuning_learns_the_new_classes_and_keeps_the_stem():
     names = run_example("Fine-tuning on new classes")
     model, test = names["model"], names["data"].splits.test[:300]
@@ -47,7 +54,7 @@ def test_fine_tuning_learns_the_new_classes_and_keeps_the_stem():
 
 
 def test_no_example_is_left_out():
-    assert PAGE.count("```python") == 3
+    assert PAGE.count("```python") == 4
 
 
 def test_the_reference_names_real_parameters():

@@ -47,8 +47,16 @@ def curve(folder, tag):
 
 def test_the_files_to_edit_exist():
     names = re.findall(r"`(\S+\.py)`", SECTIONS["Edit the maths"])
-    assert len(names) == 8
+    assert len(names) == 12
     assert all((commands.ROOT / "src/capsnet" / name).exists() for name in names)
+
+
+def test_routing_with_activations(follow, tmp_path, monkeypatch):
+    folder = follow("Routing with activations", "model.types=[3,3]", "trainer.limit_val_batches=1")
+    monkeypatch.syspath_prepend(tmp_path / "src")
+    layers = load(folder.path, trust_code=True).routed
+    assert {type(layer.routing).__name__ for layer in layers} == {"SphericalRouting"}
+    assert curve(folder, "train/spread")
 
 
 def test_a_routing_algorithm(follow, tmp_path, monkeypatch):
