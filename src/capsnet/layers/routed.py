@@ -99,9 +99,9 @@ class RoutedLayer(nn.Module):
         self.fast = fast
         (_, fan_in, outputs, columns), (inputs, in_dim, out_dim) = shape, sizes
         is_matrix = fan_in < in_dim
-        near_identity = is_matrix and hasattr(routing, "identity_noise")
-        if weight_std is None and near_identity:
-            weight_std = routing.identity_noise
+        identity_noise = getattr(routing, "identity_noise", None) if is_matrix else None
+        if weight_std is None and identity_noise is not None:
+            weight_std = identity_noise
         elif weight_std is None and (initial_std := getattr(routing, "initial_std", None)):
             weight_std = initial_std(inputs, outputs, fan_in)
         elif weight_std is None:
@@ -109,7 +109,7 @@ class RoutedLayer(nn.Module):
         require_between(0, weight_std=weight_std)
         self.weight = nn.Parameter(torch.empty(shape))
         nn.init.normal_(self.weight, std=weight_std)
-        if near_identity:
+        if identity_noise is not None:
             self.weight.data += torch.eye(fan_in)[:, None]
         self.register_buffer("offsets", None, persistent=False)
         self.routing = _adopt(DynamicRouting() if routing is None else routing, squash)
