@@ -14,6 +14,17 @@ ON_SAMPLE = ["data=mnist_sample", "trainer.max_epochs=4"]
 LATER_ROUTINGS = ["em", "vb", "self", "inverted_attention", "random"]
 
 
+@pytest.fixture
+def accuracy_of(tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+
+    def train(*overrides):
+        run("train", *overrides, "hydra.run.dir=run", cwd=tmp_path, fresh=True)
+        return RunFolder(tmp_path / "run").read_metrics()["test/accuracy"]
+
+    return train
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "least"),
@@ -24,15 +35,19 @@ LATER_ROUTINGS = ["em", "vb", "self", "inverted_attention", "random"]
         (["experiment=relu_primary", *ON_SAMPLE], 0.85),
         (["model=cnn_small", "data=mnist_sample", "trainer.max_epochs=5"], 0.93),
         (["model=efficient_capsnet", "data=mnist_sample", "trainer.max_epochs=5"], 0.93),
-        *((["experiment=demo", f"routing={name}"], 0.9) for name in LATER_ROUTINGS),
-        (["experiment=demo", "model=matrix", "routing=em2"], 0.9),
     ],
     ids=str,
 )
-def test_a_preset_reaches_its_accuracy(tmp_path, monkeypatch, overrides, least):
-    monkeypatch.delenv("OMP_NUM_THREADS")
-    run("train", *overrides, "hydra.run.dir=run", cwd=tmp_path, fresh=True)
-    assert RunFolder(tmp_path / "run").read_metrics()["test/accuracy"] >= least
+def test_a_preset_reaches_its_accuracy(accuracy_of, overrides, least):
+    assert accuracy_of(*overrides) >= least
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "routing"), [*(("capsnet_small", name) for name in LATER_ROUTINGS), ("matrix", "em2")]
+)
+def test_a_later_routing_learns_the_sample(accuracy_of, model, routing):
+    assert accuracy_of("experiment=demo", f"model={model}", f"routing={routing}") >= 0.9
 
 
 def write_two_digit_numbers(root):
