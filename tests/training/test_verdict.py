@@ -38,6 +38,12 @@ def test_a_model_that_learnt_gets_no_warning(config):
     assert not outcome(config, "trainer.limit_train_batches=20")
 
 
+def test_without_validation_images_the_training_accuracy_is_judged(config, monkeypatch):
+    splits = SampleDataModule().splits
+    monkeypatch.setattr(SampleDataModule, "read", lambda _: replace(splits, val=splits.val[:0]))
+    assert "Its training accuracy is" in outcome(config, "model.class_std=0")
+
+
 def test_a_few_validation_batches_of_one_class_hide_nothing(config, monkeypatch):
     splits = SampleDataModule().splits
     splits = replace(splits, val=splits.val[splits.val.labels.argsort()])

@@ -45,9 +45,8 @@ def warnings_of_outcome(experiment: Experiment, metrics: Mapping[str, float]) ->
     if rates and not any(rates):
         return ["The model is untrained: its learning rate was 0. Raise optimizer.lr."]
     splits = experiment.data.splits
-    split, scores = splits.val, None
-    if not len(split):
-        return []
+    name, split = ("validation", splits.val) if len(splits.val) else ("training", splits.train)
+    scores = None
     # The first few batches, if the run validated on no more, may all be of one class.
     accuracy = metrics.get("val/accuracy")
     if accuracy is None or metrics.get("val/count", math.inf) < len(split):
@@ -60,7 +59,7 @@ def warnings_of_outcome(experiment: Experiment, metrics: Mapping[str, float]) ->
     scores = _scores(experiment, _some(split)) if scores is None else scores
     first, *others = scores.argmax(dim=1).unique().tolist()
     return [
-        f"The model has learnt little or nothing. Its validation accuracy is {accuracy:.1%}, and "
+        f"The model has learnt little or nothing. Its {name} accuracy is {accuracy:.1%}, and "
         f"always answering the commonest class gives {guess:.1%}. "
         + ("" if others else f"It answers {splits.class_names[first]!r} every time. ")
         + _likely_cause(experiment, metrics, scores, guess)
