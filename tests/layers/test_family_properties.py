@@ -196,6 +196,21 @@ def test_a_subclass_whose_steps_take_no_softmax_still_runs():
     assert layer(torch.randn(2, 3, 3, 2, 4)).shape == (2, 2, 2, 3, 6)
 
 
+@pytest.mark.parametrize("kind", [DynamicRouting, *KINDS])
+def test_an_override_that_passes_its_arguments_on_changes_nothing(kind):
+    class Wrapped(kind):
+        def build(self, *arguments, **named):
+            getattr(super(), "build", lambda *_: None)(*arguments, **named)
+
+        def forward(self, *arguments, **named):
+            return super().forward(*arguments, **named)
+
+    base, wrapped = (shaken(ConvCapsules(2, 4, 3, 4, 2, routing=k())) for k in (kind, Wrapped))
+    wrapped.load_state_dict(base.state_dict())
+    inputs = capsules(2, 3, 3, 2, 4)
+    assert_close(wrapped(inputs), base(inputs))
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
@@ -215,6 +230,7 @@ def test_a_subclass_whose_steps_take_no_softmax_still_runs():
         ),
         (lambda: CapsuleStack(DenseCapsules(3, 2, 2, 2), concurrent=True), "DynamicRouting cannot"),
         (lambda: DenseCapsules(3, 2, 2, 2, EMRouting(), squash=squash), "no `squash`"),
+        (lambda: DenseCapsules(3, 2, 2, 2, VBRouting())(torch.ones(1, 3, 2)), "2 images"),
         (lambda: EMRouting(variance_floor=0), "variance_floor"),
     ],
 )

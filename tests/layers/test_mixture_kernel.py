@@ -1,6 +1,8 @@
 """The fast form of EM and VB routing: its sizes, its memory, and edits to what it stands for."""
 
 import copy
+import inspect
+import textwrap
 
 import pytest
 import torch
@@ -134,3 +136,23 @@ def test_an_edit_to_what_the_kernel_does_takes_effect(edit, monkeypatch, caplog)
     assert_close(fast(inputs), plain(inputs))
     assert not torch.allclose(fast(inputs).poses, before.poses)
     assert "runs its plain form" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [EMRouting, VBRouting])
+@pytest.mark.parametrize("name", ["matrices", "classes"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "agreement(squares, gaussians) / getattr(self, 'temperature', 1)",
+        "agreement(squares, gaussians) * (1 if self.training else 0.1)",
+        "agreement(squares, gaussians._replace(precision=gaussians.precision.clamp(max=1000)))",
+    ],
+)
+def test_an_e_step_that_is_edited_in_place_runs(step, name, kind, monkeypatch):
+    source = textwrap.dedent(inspect.getsource(mixture.MixtureRouting.steps))
+    edited = {}
+    exec(source.replace("agreement(squares, gaussians)", step), vars(mixture), edited)
+    monkeypatch.setattr(mixture.MixtureRouting, "steps", edited["steps"])
+    fast, _, inputs = pair(name, kind)
+    fast.eval().routing.temperature = 100
+    assert forms.routing_in_use(fast, inputs) == "the plain form"

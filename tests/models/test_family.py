@@ -96,5 +96,5 @@ def test_bf16_and_blank_images_give_no_nan(config, model, routing, precision):
         loss.backward()
         optimizer.step()
         # Several devices need a gradient for every weight that wants one.
-        assert all(p.grad.isfinite().all() for p in module.parameters() if p.requires_grad)
+        assert all(p.grad.isfinite().all() for p in module.parameters())
     assert module.eval()(0 * images.to(dtype)).scores.isfinite().all()

@@ -84,8 +84,8 @@ def explain(error: BaseException) -> str:
         return f"{error.filename}: {error.strerror}. Check the path, its rights and the disk."
     if unknown := UNKNOWN_SETTING.match(str(error)):
         return (
-            f"{unknown[1]} has no setting {unknown[2]}. "
-            "Leave out the override that adds it, which may be an experiment=, routing= or squash=."
+            f"{unknown[1]} has no setting {unknown[2]}. Check its spelling, or leave out the "
+            "override that adds it, which may be an experiment=, routing= or squash=."
         )
     return str(error)
 

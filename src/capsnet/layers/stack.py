@@ -15,19 +15,20 @@ class CapsuleStack(nn.Sequential):
     Args:
         concurrent: The schedule of Tsai and others, 2020. The first iteration is one pass up the
             stack. In each later one, every layer reads its inputs and its own outputs from the
-            iteration before. By default it is used if every routing takes `parents`.
+            iteration before. By default it is used if every routing is able to.
     """
 
     def __init__(self, *layers: Any, concurrent: bool | None = None) -> None:
         super().__init__(*layers)
-        able = ["parents" in names(getattr(layer, "routing", layer)) for layer in self]
+        routings = [getattr(layer, "routing", layer) for layer in self]
+        able = ["parents" in names(each) and hasattr(each, "iterations") for each in routings]
         self.concurrent = all(able) if concurrent is None else concurrent
         require_flags(concurrent=self.concurrent)
         if self.concurrent and not all(able):
-            layer = self[able.index(False)]
             raise InputError(
-                f"{type(getattr(layer, 'routing', layer)).__name__} cannot route concurrently: it "
-                "takes no `parents`. Leave concurrent out, or use inverted attention routing."
+                f"{type(routings[able.index(False)]).__name__} cannot route concurrently: that "
+                "needs a `parents` parameter and an `iterations` attribute. Leave concurrent out, "
+                "or use inverted attention routing."
             )
 
     def forward(self, input: Tensor | Capsules) -> Any:

@@ -15,8 +15,8 @@ def transform_shape(in_dim: int, out_dim: int, matrix: bool) -> tuple[int, int]:
     side = math.isqrt(in_dim)
     if not side**2 == in_dim == out_dim:
         raise InputError(
-            f"Matrix poses need in_dim and out_dim to be one square number, such as 16 for 4×4, "
-            f"not {in_dim} and {out_dim}. For other sizes, use vector poses: matrix=False."
+            f"Matrix poses need the same square number as their dim in and out, such as 16 for "
+            f"4×4, not {in_dim} and {out_dim}. For other sizes, use vector poses: matrix=False."
         )
     return side, side
 

@@ -18,7 +18,6 @@ from capsnet.models.parts import (
     Background,
     class_output,
     declare_input,
-    freeze_idle_votes,
     require_decoder,
     take_in,
 )
@@ -110,7 +109,6 @@ class CapsNet(nn.Module):
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
         )
-        freeze_idle_votes(self.classes, self.decoder)
 
         for conv, std, gain in (self.stem.conv, stem_std, 2), (self.primary.conv, primary_std, 1):
             he_std = (gain / conv.weight[0].numel()) ** 0.5  # keeps the signal's variance

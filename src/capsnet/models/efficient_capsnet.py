@@ -15,7 +15,6 @@ from capsnet.models.parts import (
     Background,
     class_output,
     declare_input,
-    freeze_idle_votes,
     require_decoder,
     take_in,
 )
@@ -79,7 +78,6 @@ class EfficientCapsNet(nn.Module):
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
         )
-        freeze_idle_votes(self.classes, self.decoder)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""

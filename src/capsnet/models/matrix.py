@@ -25,7 +25,6 @@ from capsnet.models.parts import (
     Background,
     class_output,
     declare_input,
-    freeze_idle_votes,
     require_decoder,
     take_in,
 )
@@ -42,7 +41,8 @@ class MatrixCapsNet(nn.Module):
         matrix: False makes each pose a vector.
         shared, coordinates: As for `ClassCapsules`.
         batch_norm: Normalise the stem and the primary capsules, in place of their biases.
-        routing: Each routed layer gets a copy. By default it is EM, with Gritzman's scaling.
+        routing: For the first routed layer, and copied for the others. By default it is EM, with
+            Gritzman's scaling.
         concurrent: As for `CapsuleStack`.
         squash: The non-linearity, for a routing that has one.
         decoder: The widths of the decoder's hidden layers, or None for no decoder.
@@ -80,7 +80,10 @@ class MatrixCapsNet(nn.Module):
     ) -> None:
         super().__init__()
         require_counts(num_classes=num_classes, stem_channels=stem_channels)
-        require_counts(stem_kernel=stem_kernel, stem_stride=stem_stride)
+        require_counts(stem_kernel=stem_kernel, stem_stride=stem_stride, kernel=kernel)
+        require_counts(primary_kernel=primary_kernel, primary_stride=primary_stride)
+        require_counts(primary_types=primary_types)
+        require_counts(2 if coordinates else 1, dim=dim)
         require_widths(types=types, strides=strides)
         require_flags(batch_norm=batch_norm)
         if len(types) != len(strides):
@@ -128,7 +131,6 @@ class MatrixCapsNet(nn.Module):
         classes = ClassCapsules(grid, widths[-1], dim, num_classes, dim, routing, **options)
         self.routed = CapsuleStack(*layers, classes, concurrent=concurrent)
         self.decoder = None if decoder is None else Decoder(num_classes, dim, image_shape, decoder)
-        freeze_idle_votes(classes, self.decoder)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""

@@ -9,7 +9,6 @@ from torch import Tensor
 from capsnet.errors import InputError
 from capsnet.layers import Capsules, Decoder
 from capsnet.layers.precision import full_precision
-from capsnet.layers.routed import RoutedLayer
 from capsnet.models.output import Output
 
 Background = float | Sequence[float] | None  # one value, or one for each channel
@@ -36,12 +35,6 @@ def class_output(capsules: Tensor | Capsules) -> Output:
     """A class's score is its capsule's activation, or else its length."""
     poses, activations = Capsules.of(capsules)
     return Output(scores=full_precision(activations), capsules=poses)
-
-
-def freeze_idle_votes(classes: RoutedLayer, decoder: Decoder | None) -> None:
-    """Training on several devices fails if a weight that wants a gradient never gets one."""
-    if decoder is None and not getattr(classes.routing, "scores_need_votes", True):
-        classes.weight.requires_grad_(False)
 
 
 def require_decoder(decoder: Decoder | None) -> Decoder:

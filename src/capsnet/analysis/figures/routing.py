@@ -121,7 +121,7 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
 def routing_health(health: Health) -> Picture:
     """Whether the couplings move, whether that changes the answers, and who takes part."""
     note = f"On {len(health.input_lengths):,} images."
-    if health.changed_answers is not None:
+    if health.changed_answers is not None and len(health.accuracy) > 1:
         note += f" Routing changes the answer for {health.changed_answers:.1%} of them."
     title = "Routing health" + ("" if health.accuracy else f": {health.name}")
     bars = {"Distance from uniform": health.distance_from_uniform, "Accuracy": health.accuracy}

@@ -15,7 +15,7 @@ from capsnet.layers.fast.agreement import Trial
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
 from capsnet.layers.fast.kernels.mixture import Passes
 from capsnet.layers.routing import mixture
-from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
+from capsnet.layers.routing.mixture import Gaussians, Moments
 from capsnet.layers.votes import cast_votes
 from capsnet.layers.windows import Windows, softmax, unfold
 
@@ -92,20 +92,27 @@ def trial(layer: Any, poses: Tensor) -> Trial:
     return Trial(_probe_plain, _probe_fast, sample, layer.weight, layer.weight.shape)
 
 
-class _Probe(MixtureRouting):
+def _probe_m_step(moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
     """Both forms call the real M-step, which may keep state and may amplify rounding. So they are
-    compared around this one, which does neither and uses each of the moments.
+    compared around this one, which does neither. Its precisions follow each sample's scale, so that
+    a clamp on them shows.
     """
+    mass, mean, scatter = moments
+    size = mean.square().mean(dim=2, keepdim=True) + 1e-6
+    variance = iteration * size + 4 * scatter / (mass + 0.1) + mean.square()
+    log_weight = mass.log1p() + variance.log().mean(dim=2, keepdim=True).sin()
+    return Gaussians(log_weight, mean * 0.9, 1 / variance), log_weight[..., 0]
 
-    def m_step(self, moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
-        mass, mean, scatter = moments
-        variance = iteration + 4 * scatter / (mass + 0.1) + mean.square()
-        log_weight = mass.log1p() + variance.log().mean(dim=2, keepdim=True).sin()
-        return Gaussians(log_weight, mean * 0.9, 1 / variance), log_weight[..., 0]
+
+def _probe_output(poses: Tensor, logits: Tensor, iteration: int) -> Capsules:
+    return Capsules(poses, logits.sigmoid())
 
 
 def _probe(twin: Any, x: Tensor, fast: bool) -> Tensor:
-    twin.routing = _Probe(twin.routing.iterations)
+    # The routing keeps its own settings and mode, which an edited E-step may read.
+    twin.routing.m_step, twin.routing.output = _probe_m_step, _probe_output
+    if twin.offsets is not None:  # or they would set the scale of the small samples' votes
+        twin.offsets = twin.offsets.sign() * 1e-3
     inputs = Capsules(x[..., :-1], x[..., -1].sigmoid())
     poses, activations = route(twin, inputs) if fast else twin._route(twin.routing, inputs, None)
     return torch.cat([poses, activations[..., None]], dim=2).unflatten(0, (len(x), -1))

@@ -1,11 +1,14 @@
 """What a layer offers its routing besides the votes. A method gets what its parameters name.
 
+One that takes `**kwargs` also gets what the method that it overrides names.
+
 `forward` and `steps` may name:
     inputs: The `Capsules` that cast the votes: poses [B,I,D] and activations [B,I].
     softmax: From agreements [B,I,J] to couplings. A convolutional layer's runs across positions.
     parents: Output poses [B,J,E]. If they are given, make one iteration, starting from them.
+        The routing's `iterations` says how often a `CapsuleStack` asks for that.
 
-`build(in_capsules, out_capsules, out_dim)` may also name:
+A layer calls `build(in_capsules, out_capsules, out_dim)` once, when it is made. That may also name:
     in_dim: D.
     scored: Whether the output's activations may be class scores. On a grid they are not.
 
@@ -15,7 +18,7 @@ A routing may also say how its layer's transformations start. A `weight_std` rep
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch import Tensor, nn
@@ -32,7 +35,22 @@ def over_outputs(agreement: Tensor) -> Tensor:
 def names(method: Callable[..., Any], skipped: int = 1) -> list[str]:
     """The parameters of a method or a module, after those that are given by position."""
     function = method.forward if isinstance(method, nn.Module) else method
-    return list(inspect.signature(function).parameters)[skipped:]
+    found: list[str] = []
+    for each in _with_overridden(function):
+        parameters = inspect.signature(each).parameters.values()
+        named = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        found += [name for name in named[skipped:] if name not in found]
+        if all(p.kind != p.VAR_KEYWORD for p in parameters):
+            break
+    return found
+
+
+def _with_overridden(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """A method, and then those of its name in the classes that its object derives from."""
+    yield function
+    if inspect.ismethod(function):
+        owner, name = function.__self__, function.__name__
+        yield from (vars(k)[name].__get__(owner) for k in type(owner).__mro__ if name in vars(k))
 
 
 def offer(method: Callable[..., Any], *arguments: Any, **offered: Any) -> Any:

@@ -23,8 +23,6 @@ class SelfRouting(nn.Module):
     As in the paper, the softmax is over the output types at one position.
     """
 
-    scores_need_votes = False
-
     def build(self, in_capsules: int, out_capsules: int, out_dim: int, in_dim: int) -> None:
         self.weight = nn.Parameter(torch.zeros(in_capsules, in_dim, out_capsules))
         self.bias = nn.Parameter(torch.zeros(in_capsules, out_capsules))
@@ -44,4 +42,6 @@ class SelfRouting(nn.Module):
         weights = coupling * present
         mass = weights.sum(dim=1)  # [B,J]
         poses = (weights[..., None] * votes).sum(dim=1) / (mass[..., None] + GUARD)
-        yield coupling, Capsules(poses, mass / (present.sum(dim=1) + GUARD))
+        activations = mass / (present.sum(dim=1) + GUARD)
+        # Several devices fail if a weight gets no gradient, as the last votes would not.
+        yield coupling, Capsules(poses, activations + 0 * poses[..., 0])

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from capsnet.errors import InputError
 from capsnet.layers.capsules import Capsules
 from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
 
@@ -47,6 +48,11 @@ class VBRouting(MixtureRouting):
         return Gaussians(log_weight, mean, nu / scale), (-log_mixing.exp() * entropy)[..., 0]
 
     def output(self, poses: Tensor, logits: Tensor, iteration: int) -> Capsules:
+        if self.training and len(logits) == 1:
+            raise InputError(
+                "VB routing normalises over the batch, so it needs at least 2 images on each "
+                "device. Raise data.batch_size."
+            )
         last = iteration == self.iterations
         poses = _normalise(self.pose_norm, poses, last)
         return Capsules(poses, _normalise(self.logit_norm, logits, last).sigmoid())
