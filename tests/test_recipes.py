@@ -116,4 +116,4 @@ def test_a_script(tmp_path, monkeypatch):
 
 
 def test_no_recipe_is_left_out():
-    assert len(SECTIONS) == 8
+    assert len(SECTIONS) == 9

@@ -42,7 +42,7 @@ def assert_same_as(one_device, path, processes):
     # Adam's first moments are a running mean of the gradients.
     states = [Checkpoint.read(f.last).contents["optimizer_states"][0] for f in (folder, one_device)]
     for ours, theirs in zip(*(state["state"].values() for state in states), strict=True):
-        assert (ours["exp_avg"] - theirs["exp_avg"]).norm() < 1e-3 * theirs["exp_avg"].norm()
+        assert (ours["exp_avg"] - theirs["exp_avg"]).norm() <= 1e-3 * theirs["exp_avg"].norm()
 
 
 def test_three_devices_without_srun_share_the_cores(one_device, tmp_path, monkeypatch):
@@ -65,7 +65,7 @@ def test_two_nodes_without_a_shared_folder(one_device, tmp_path):
     assert not [path for path in (tmp_path / "1").rglob("*") if path.is_file()]
 
 
-@pytest.mark.parametrize("routing", ["em", "self"])  # the latter's class votes get no gradient
+@pytest.mark.parametrize("routing", ["em", "self"])  # the latter's class votes do not learn
 def test_a_matrix_model_trains_the_same_on_two_ranks(tmp_path, routing):
     options = [*FEW_STEPS, "model=matrix", "model.types=[3,3]", f"routing={routing}"]
     run("train", *options, "hydra.run.dir=one", cwd=tmp_path)

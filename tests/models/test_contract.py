@@ -12,10 +12,12 @@ from capsnet.models import Output
 
 MODELS = sorted(file.stem for file in (CONF / "model").glob("*.yaml"))
 ROUTINGS = sorted({file.stem for file in (CONF / "routing").glob("*.yaml")} - {"shared"})
+# Without padding there would be fewer votes than classes, and EM's scores would round to 1.
+NARROW_MATRIX = ["model=matrix", "model.types=[3,3]", "model.padding=1"]
 CHOICES = [
     *([f"model={name}"] for name in MODELS),
     *(["model=capsnet_small", f"routing={name}"] for name in ROUTINGS),
-    *(["model=matrix", "model.types=[3,3]", f"routing={name}"] for name in ROUTINGS),
+    *([*NARROW_MATRIX, f"routing={name}"] for name in ROUTINGS),
     *(["model=efficient_capsnet", f"routing={name}"] for name in ROUTINGS),
 ]
 SHAPE = (3, 19, 22)
