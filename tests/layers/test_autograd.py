@@ -5,6 +5,7 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
+from capsnet.layers import PrimaryCapsules
 from tests.layers.compare import (
     ALL,
     IN_TORCH,
@@ -108,14 +109,26 @@ def test_function_transforms(use):
     check(use)
 
 
-def test_editing_weights_before_backward_is_an_error():
-    for layer in 1, 2:
-        model = network()
-        value = loss(model(images()))
-        with torch.no_grad():
-            next(model[layer].parameters()).mul_(2)
+def edited_before_backward(layer, x):
+    value = loss(layer(x.requires_grad_()))
+    with torch.no_grad():
+        next(layer.parameters()).mul_(2)
+    return torch.autograd.grad(value, [x, *layer.parameters()])
+
+
+def test_editing_weights_before_backward_is_an_error(went_fast):
+    # 32 channels fill whole blocks on every processor, so the kernel holds the weights themselves.
+    for layer, shape in (PrimaryCapsules(32, types=4), (32, 20, 20)), (network()[2], (72, 8)):
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-            value.backward()
+            edited_before_backward(layer, torch.rand(8, *shape))
+    assert went_fast == {"primary", "dense"}
+
+
+def test_editing_weights_before_backward_leaves_a_padded_copy_alone(went_fast):
+    layer, x = PrimaryCapsules(17, types=3), torch.rand(8, 17, 20, 20)
+    _, *expected = results(layer, x)
+    assert error(edited_before_backward(layer, x), expected) == 0
+    assert went_fast == {"primary"}
 
 
 @with_and_without_kernels
