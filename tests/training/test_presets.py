@@ -49,12 +49,12 @@ def images():
 @pytest.mark.parametrize("choice", CHOICES)
 def test_a_preset_takes_a_step(config, choice):
     experiment = Experiment.build(config(choice, *SHORT, *narrowing(config(choice).model)))
-    weights = dict(experiment.module.model.named_parameters())
+    weights = dict(experiment.module.named_parameters())
     before = {name: each.clone() for name, each in weights.items()}
     experiment.fit()
     assert math.isfinite(experiment.record.results["val/loss"])
     unmoved = [name for name, each in weights.items() if each.equal(before[name])]
-    assert unmoved == (["classes.weight"] if choice == "routing=self" else [])
+    assert unmoved == (["model.classes.weight"] if choice == "routing=self" else [])
 
 
 def test_the_default_is_the_papers_model(config):
