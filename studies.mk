@@ -62,6 +62,7 @@ study-efficient: ## Efficient-CapsNet on MNIST
 	$(call report,$(STUDIES)/efficient)
 
 $(call run,smallnorb,matrix,experiment=smallnorb data.val_toys=[])
+$(call run,smallnorb,matrix_held_out,experiment=smallnorb)
 $(call run,smallnorb,matrix_short,experiment=smallnorb trainer.max_epochs=3)
 $(call run,smallnorb,cnn,experiment=smallnorb data.val_toys=[] model=cnn_small)
 study-smallnorb: ## Matrix capsules and a CNN on smallNORB
