@@ -30,6 +30,7 @@ OWN_TARGETS = [
     *(f"capsnet.models.{name}" for name in ("CapsNet", "CNN", "EfficientCapsNet", "Output")),
     *(f"capsnet.layers.{name}" for name in ("Stem", "PrimaryCapsules", "DenseCapsules", "Decoder")),
     *(f"capsnet.models.{name}" for name in ("MatrixCapsNet", "HomogeneousCapsNet")),
+    *(f"capsnet.models.{name}" for name in ("BackboneCapsNet", "BackboneLinear")),
     *(f"capsnet.layers.{name}Routing" for name in ("Dynamic", "Attention", "EM", "VB", "Self")),
     *(f"capsnet.layers.{name}Routing" for name in ("InvertedAttention", "Random")),
     *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),

@@ -1,5 +1,6 @@
-"""Whole networks. They need only torch."""
+"""Whole networks. They need only torch, and timm once a backbone is built."""
 
+from capsnet.models.backbone import BackboneCapsNet, BackboneLinear
 from capsnet.models.capsnet import CapsNet
 from capsnet.models.cnn import CNN
 from capsnet.models.efficient_capsnet import EfficientCapsNet
@@ -7,4 +8,13 @@ from capsnet.models.homogeneous import HomogeneousCapsNet
 from capsnet.models.matrix import MatrixCapsNet
 from capsnet.models.output import Output
 
-__all__ = ["CNN", "CapsNet", "EfficientCapsNet", "HomogeneousCapsNet", "MatrixCapsNet", "Output"]
+__all__ = [
+    "CNN",
+    "BackboneCapsNet",
+    "BackboneLinear",
+    "CapsNet",
+    "EfficientCapsNet",
+    "HomogeneousCapsNet",
+    "MatrixCapsNet",
+    "Output",
+]

@@ -1,0 +1,112 @@
+"""Capsules on the features of a pretrained network, and a linear head to compare them with."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from capsnet.errors import require_between, require_counts
+from capsnet.layers import ClassCapsules, Decoder, PrimaryCapsules
+from capsnet.layers.precision import full_precision
+from capsnet.layers.squash import Squash
+from capsnet.models.output import Output
+from capsnet.models.parts import class_output, declare_input, require_decoder, take_in
+from capsnet.models.timm_features import TimmFeatures
+
+
+class BackboneCapsNet(nn.Module):
+    """A timm backbone, primary capsules at each of its positions, and one capsule for each class.
+
+    The backbone starts with random weights: `model.backbone.load_pretrained()` fetches timm's.
+    All positions share their transformations, so a part need not be learnt anew in each place.
+
+    Args:
+        backbone: The name of a timm architecture.
+        dropout: Of the backbone's features.
+        routing: The class capsules' routing module; by default dynamic routing, three iterations.
+        squash: The non-linearity of both capsule layers, in place of the paper's.
+        decoder: The widths of the decoder's hidden layers, or None for no decoder.
+        fast: Take faster routes to the same result. The state dict is the same either way.
+    """
+
+    def __init__(
+        self,
+        image_shape: Sequence[int] = (3, 160, 160),
+        num_classes: int = 10,
+        *,
+        backbone: str = "resnet18",
+        dropout: float = 0.0,
+        primary_types: int = 8,
+        primary_dim: int = 16,
+        class_dim: int = 16,
+        routing: nn.Module | None = None,
+        squash: Squash | None = None,
+        decoder: Sequence[int] | None = None,
+        fast: bool = True,
+    ) -> None:
+        super().__init__()
+        require_counts(num_classes=num_classes)
+        declare_input(self, image_shape, background=None)
+        self.backbone = TimmFeatures(backbone, image_shape)
+        self.neck = _neck(channels := self.backbone.channels, dropout)
+        self.grid = self.backbone.grid
+        self.primary = PrimaryCapsules(
+            channels, primary_types, primary_dim, kernel_size=1, stride=1, squash=squash, fast=False
+        )
+        self.classes = ClassCapsules(
+            self.grid,
+            primary_types,
+            primary_dim,
+            num_classes,
+            class_dim,
+            routing,
+            coordinates=0,
+            squash=squash,
+            fast=fast,
+        )
+        self.decoder = (
+            None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
+        )
+
+    def forward(self, images: Tensor) -> Output:
+        """Classify images [B,C,H,W] with values in 0..1."""
+        features = self.neck(self.backbone(take_in(self, images)))  # [B,512,5,5] by default
+        primary = self.primary(features).unflatten(1, (*self.grid, -1))  # [B,5,5,types,D]
+        return class_output(self.classes(primary))
+
+    def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
+        """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
+        return require_decoder(self.decoder)(capsules, labels)
+
+
+class BackboneLinear(nn.Module):
+    """`BackboneCapsNet` with the usual head: a mean over the positions, and a linear layer.
+
+    Its scores are probabilities. It has no decoder, and each capsule is just that one score.
+    """
+
+    def __init__(
+        self,
+        image_shape: Sequence[int] = (3, 160, 160),
+        num_classes: int = 10,
+        *,
+        backbone: str = "resnet18",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        require_counts(num_classes=num_classes)
+        declare_input(self, image_shape, background=None)
+        self.backbone = TimmFeatures(backbone, image_shape)
+        self.neck = _neck(self.backbone.channels, dropout)
+        self.head = nn.Linear(self.backbone.channels, num_classes)
+
+    def forward(self, images: Tensor) -> Output:
+        """Classify images [B,C,H,W] with values in 0..1."""
+        features = self.neck(self.backbone(take_in(self, images)))
+        scores = full_precision(self.head(features.mean(dim=(2, 3)))).softmax(dim=1)
+        return Output(scores=scores, capsules=scores[..., None])
+
+
+def _neck(channels: int, dropout: float) -> nn.Module:
+    """Backbones differ widely in the scale of their features, and the squash depends on it."""
+    require_between(0, 1, dropout=dropout)
+    return nn.Sequential(nn.BatchNorm2d(channels, affine=False), nn.Dropout(dropout))

@@ -1,0 +1,124 @@
+"""Any architecture of timm as a map from images to a grid of features."""
+
+import math
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from capsnet.errors import InputError
+
+
+class TimmFeatures(nn.Module):
+    """Images [B,C,H,W] in 0..1 -> features [B,channels,rows,columns], with random weights.
+
+    Building one needs no network. `load_pretrained` fetches the weights.
+
+    Args:
+        name: An architecture such as `resnet18`, or one with a tag such as `resnet18.a1_in1k`.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, image_shape: Sequence[int]) -> None:
+        super().__init__()
+        self.name, self.image_shape = name, tuple(image_shape)
+        colours, height, width = image_shape
+        settings = _settings_of(name)
+        # Grey is spread over the three channels that the weights were trained on.
+        self.options: dict[str, Any] = {"in_chans": 3 if colours == 1 else colours}
+        if settings.fixed_input_size:
+            self.options["img_size"] = (height, width)
+        for key in "mean", "std":  # stored, since a later timm may choose other weights
+            values = torch.tensor(getattr(settings, key)).float()
+            values = values if colours in (1, 3) else values.mean()
+            self.register_buffer(key, values.view(-1, 1, 1))
+        try:
+            self.net = self._create()
+            with torch.no_grad():
+                probe = self.eval()(torch.zeros(1, *image_shape))
+        except (AssertionError, RuntimeError, ValueError) as error:
+            raise InputError(
+                f"{name} cannot take {height}×{width} images ({error}). It was made for "
+                f"data.image_size={settings.input_size[-1]}."
+            ) from error
+        self.channels, self.grid = probe.shape[1], (probe.shape[2], probe.shape[3])
+        self.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = (images - self.mean) / self.std
+        features = self.net.forward_features(images.contiguous(memory_format=torch.channels_last))
+        if features.ndim == 3:  # a transformer's tokens [B,N,channels]
+            tokens = features[:, getattr(self.net, "num_prefix_tokens", 0) :]
+            return tokens.mT.unflatten(2, self._token_grid(tokens.shape[1]))
+        if features.ndim == 2:
+            return features[..., None, None]
+        channels_last = getattr(self.net, "output_fmt", None) == "NHWC"
+        return features.permute(0, 3, 1, 2) if channels_last else features
+
+    def load_pretrained(self, file: str | Path | None = None) -> None:
+        """Take the weights that timm names for this architecture, or those in a file."""
+        source = {}
+        if file is not None:
+            if not (path := Path(file).expanduser()).is_file():
+                raise InputError(f"There is no file {path}. Name a .safetensors or .pth file.")
+            source = {"pretrained_cfg_overlay": {"file": str(path)}}
+        try:
+            with torch.random.fork_rng(devices=[]):
+                trained = self._create(pretrained=True, **source)
+        except Exception as error:  # from the hub, the network, or a file that does not fit
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"Cannot load {self.name}'s weights from {file or 'the Hugging Face Hub'}: {cause}"
+                "\nName a file of them with finetune.pretrained=FILE, or start from random "
+                "weights with finetune.pretrained=false."
+            ) from error
+        self.net.load_state_dict(trained.state_dict())
+
+    def stages(self) -> list[list[nn.Parameter]]:
+        """The parameters from the input up, as timm groups them: a ResNet's stem, then 4 stages."""
+        from timm.models import group_parameters
+
+        matcher = self.net.group_matcher(coarse=True)
+        return list(group_parameters(self.net, matcher, return_values=True).values())
+
+    def extra_repr(self) -> str:
+        return self.name
+
+    def _create(self, **source: Any) -> Any:
+        from timm import create_model
+
+        return create_model(self.name, num_classes=0, **self.options, **source)
+
+    def _token_grid(self, count: int) -> tuple[int, int]:
+        """The rows and columns of `count` tokens that are nearest to the image's proportions."""
+        _, height, width = self.image_shape
+        ideal = math.sqrt(count * height / width)
+        rows = min((n for n in range(1, count + 1) if count % n == 0), key=lambda n: abs(n - ideal))
+        return rows, count // rows
+
+
+def _settings_of(name: str) -> Any:
+    """timm's record of an architecture's input. Given an address or a path, it would fetch that."""
+    if not find_spec("timm"):
+        raise InputError('A backbone needs timm. In the project folder: pip install ".[timm]"')
+    import timm
+    from timm.models import PretrainedCfg, get_pretrained_cfg
+
+    if not (isinstance(name, str) and re.fullmatch(r"[\w.-]+", name) and timm.is_model(name)):
+        close = get_close_matches(str(name).rpartition("/")[2], timm.list_models(), n=3)
+        raise InputError(
+            f"backbone={name} is no architecture of timm. Give a plain name such as "
+            f"{', '.join(close) or 'resnet18'}, and no address or path."
+        )
+    try:
+        return get_pretrained_cfg(name) or PretrainedCfg()
+    except RuntimeError as error:
+        tagged = timm.list_pretrained(f"{name.partition('.')[0]}.*")
+        raise InputError(f"timm has no weights {name}. It has: {', '.join(tagged)}.") from error
