@@ -1,6 +1,8 @@
 # The keys that every data set has.
 batch_size: 128  # the whole batch, shared by the devices
 seed: ${seed}
+balance: 0  # 1 draws all classes equally often, and 0.5 by the root of their sizes
+min_epoch_size: 0  # an epoch goes through fewer images than this several times
 
 # Each training image gets its own random amount of each, in either direction.
 shift: 2  # pixels
@@ -11,5 +13,10 @@ squeeze: 0  # pixels of width
 erase: 0  # the side of a black square
 brightness: 0  # added to pixels that run from 0 to 1
 contrast: 0  # about the image's mean: 0.2 is up to 20%
+saturation: 0  # of colour images: 0.2 is up to 20%
+hue: 0  # as a fraction of the colour circle, up to 0.5
+flip: false  # left to right, for half the images
+flip_vertical: false
+fill: 0  # the colour of what moves into the frame, from 0 to 1: 1 or [0.5,0.4,0.3]
 keep_in_frame: false  # shift no further than the image's black margin
 normal: false  # draw the amounts from a normal distribution, not a uniform one

@@ -12,6 +12,9 @@ channels: null  # 1 or 3. null follows the images
 # The fraction of each class to hold out, if that split is missing.
 val_fraction: 0.1
 test_fraction: 0.15
+groups: null  # kept in one split, as a patient is: a column of the label file, or a name pattern
+folds: null  # for cross-validation: 5, with -m data.fold=0,1,2,3,4
+fold: 0
 
 # Needed only where the files are ambiguous, and a message then says so.
 pixel_range: null  # black and white: [0,4095] or [-1,1]

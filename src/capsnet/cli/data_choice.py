@@ -32,7 +32,7 @@ def choose_data(
     if stored.get("path") and not Path(str(stored["path"])).exists():
         raise InputError(
             f"The model's data was at {stored['path']}, which is gone. "
-            "Say where it is now with data=folder, table or affnist, and data.path=PATH."
+            "Say where it is now with data=folder, photos, table or affnist, and data.path=PATH."
         )
     if config.trust_code:
         return instantiate(stored, _convert_="all")
@@ -72,6 +72,9 @@ def choose_images(
     selected = select(data, config.split, description, Preparation.of(description))
     for reason in selected.skipped:
         print(f"Skipped: {reason}", file=sys.stderr)
-    parts = [(to_bytes(batch.images), batch.labels.squeeze(1)) for batch in selected.batches]
+    rows, parts, start = sample(len(selected.seen), config.max_images), [], 0
+    for images, labels, _ in selected.batches:  # the whole split may not fit in memory
+        chosen = torch.isin(torch.arange(start, start := start + len(labels)), rows)
+        parts.append((to_bytes(images[chosen]), labels[chosen].squeeze(1)))
     images, labels = map(torch.cat, zip(*parts, strict=True))
-    return Split(images, labels)[sample(len(labels), config.max_images)], len(selected.skipped)
+    return Split(images, labels), len(selected.skipped)

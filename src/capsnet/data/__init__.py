@@ -1,4 +1,4 @@
-"""Data sets held in memory, and the LightningDataModule that serves them."""
+"""Data sets, and the LightningDataModule that serves them."""
 
 from capsnet.data.batches import Batch
 from capsnet.data.datamodule import ImageDataModule
@@ -19,6 +19,7 @@ from capsnet.data.sets.vision import (
 )
 from capsnet.data.splits import Split, Splits
 from capsnet.data.user.folder import FolderDataModule
+from capsnet.data.user.photos import PhotoDataModule
 from capsnet.data.user.table import TableDataModule
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "KMNISTDataModule",
     "MNISTDataModule",
     "MultiMNISTDataModule",
+    "PhotoDataModule",
     "PlacedMNISTDataModule",
     "SVHNDataModule",
     "SampleDataModule",

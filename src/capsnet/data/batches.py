@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.data.sampling import Sampling
 from capsnet.data.splits import Split
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError
@@ -80,9 +81,9 @@ class EvaluationBatches:
         return math.ceil(len(self.split) / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
-        for start in range(0, len(self.split), self.batch_size):
-            share = self.split[start + self.rank : start + self.batch_size : self.ranks]
-            yield Batch.of_split(share)
+        starts = range(0, len(self.split), self.batch_size)
+        shares = [slice(n + self.rank, n + self.batch_size, self.ranks) for n in starts]
+        yield from map(Batch.of_split, self.split.take(shares))
 
 
 @dataclass
@@ -99,21 +100,29 @@ class TrainingBatches:
     position: Callable[[], tuple[int, int]]
     rank: int = 0
     ranks: int = 1
+    sampling: Sampling = field(default_factory=Sampling)
 
     def __len__(self) -> int:
-        return len(self.split) // self.batch_size
+        return self.sampling.epoch_size(len(self.split)) // self.batch_size
 
     def __iter__(self) -> Iterator[Batch]:
         # A generator, so this runs at the first batch, when Lightning has restored its progress.
+        for rows, draws in self.plan():
+            yield self.make(rows, draws)
+
+    def plan(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """This rank's rows and random numbers, for each batch that is left of the epoch."""
         epoch, done = self.position()
         random = np.random.default_rng([self.seed, epoch])
-        count, device = len(self.split), self.split.images.device
-        order = torch.from_numpy(random.permutation(count)).to(device)
-        draws = torch.from_numpy(random.random((count, self.draws), np.float32)).to(device)
+        device = self.split.images.device
+        order = torch.from_numpy(self.sampling.order(self.split.labels, random)).to(device)
+        draws = torch.from_numpy(random.random((len(order), self.draws), np.float32)).to(device)
+        if not self.sampling.repeats(len(self.split)):  # they go by image, so that old runs repeat
+            draws = draws[order]
         for step in range(done, len(self)):
             start = step * self.batch_size
-            rows = order[start + self.rank : start + self.batch_size : self.ranks]
-            yield self.make(rows, draws[rows])
+            share = slice(start + self.rank, start + self.batch_size, self.ranks)
+            yield order[share], draws[share]
 
     @property
     def draws(self) -> int:

@@ -8,6 +8,7 @@ import torch
 from lightning import LightningDataModule
 
 from capsnet.data.batches import EvaluationBatches, TrainingBatches
+from capsnet.data.sampling import Sampling
 from capsnet.data.splits import Outline, Split, Splits
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError, require_counts
@@ -15,22 +16,32 @@ from capsnet.lightning_internals import batches_done
 
 
 class ImageDataModule(LightningDataModule):
-    """Serves images that sit in memory as uint8. A data set is a subclass with a `read` method.
+    """Serves uint8 images. A data set is a subclass with a `read` method.
 
     Args:
         batch_size: The whole batch, which the devices share.
         seed: Decides the order and the augmentation, but not the splits.
+        balance, min_epoch_size: As for `Sampling`.
         augmentation: The fields of `Augmentation`, for training images.
     """
 
     training_batches = TrainingBatches
 
-    def __init__(self, *, batch_size: int = 128, seed: int = 0, **augmentation: Any) -> None:
+    def __init__(
+        self,
+        *,
+        batch_size: int = 128,
+        seed: int = 0,
+        balance: bool | float = 0,
+        min_epoch_size: int = 0,
+        **augmentation: Any,
+    ) -> None:
         super().__init__()
         require_counts(batch_size=batch_size)
         require_counts(0, seed=seed)
         self.batch_size, self.seed = batch_size, seed
         self.augmentation = Augmentation(**augmentation, trim=0)  # it would change the shape
+        self.sampling = Sampling(balance, min_epoch_size)
         self._epochs = count()
 
     def read(self) -> Splits:
@@ -46,9 +57,13 @@ class ImageDataModule(LightningDataModule):
         images = len(splits.train) + len(splits.val) + len(splits.test)
         return Outline(splits.image_shape, len(splits.class_names), images)
 
+    @property
+    def epoch_size(self) -> int:
+        return self.sampling.epoch_size(len(self.splits.train))
+
     def check_training(self, devices: int) -> None:
         """Refuse settings that `devices` devices cannot train with."""
-        size, available = self.batch_size, len(self.splits.train)
+        size, available = self.batch_size, self.epoch_size
         if size % devices:
             raise InputError(
                 f"{devices} devices cannot share data.batch_size={size} evenly. "
@@ -63,14 +78,17 @@ class ImageDataModule(LightningDataModule):
         for key in "squeeze", "erase":
             if (pixels := getattr(self.augmentation, key)) >= min(self.splits.image_shape[1:]):
                 raise InputError(f"data.{key}={pixels} leaves nothing of an image. Lower it.")
+        self.augmentation.require_channels(self.splits.image_shape[0])
 
     def train_dataloader(self) -> TrainingBatches:
         device, rank, ranks = self._placement()
         self.check_training(ranks)
         split = (self.splits.source or self.splits.train).to(device)
-        return self.training_batches(
+        batches = self.training_batches(
             split, self.batch_size, self.augmentation, self.seed, self._position, rank, ranks
         )
+        batches.sampling = self.sampling
+        return batches
 
     def val_dataloader(self) -> EvaluationBatches:
         return self._evaluation(self.splits.val)

@@ -1,6 +1,8 @@
-"""A data set in memory, and dividing it by class."""
+"""A data set's images and labels, and dividing them by class."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,9 +14,32 @@ from capsnet.errors import InputError
 from capsnet.labels import require_label_form, require_label_range
 
 
+class LazyImages(ABC):
+    """As much of a tensor as a `Split` needs. Indexing it gives a real one."""
+
+    dtype, ndim = torch.uint8, 4
+
+    @property
+    @abstractmethod
+    def shape(self) -> torch.Size: ...
+
+    @abstractmethod
+    def take(self, selections: Sequence[Tensor | slice]) -> Iterator[Tensor]:
+        """Each selection of rows in turn, which may be read ahead."""
+
+    @abstractmethod
+    def fingerprints(self) -> Tensor: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Tensor | slice) -> Tensor:
+        return next(self.take([rows]))
+
+
 @dataclass(frozen=True)
 class Split:
-    images: Tensor  # uint8 [N,C,H,W]
+    images: Tensor  # uint8 [N,C,H,W], or `LazyImages`
     labels: Tensor  # int64 [N], or [N,K] if an image shows K objects
     parts: Tensor | None = None  # those objects apart, uint8 [N,K,C,H,W]
 
@@ -23,6 +48,12 @@ class Split:
 
     def __getitem__(self, rows: Tensor | slice) -> "Split":
         return Split(*(each[rows] for each in vars(self).values() if each is not None))
+
+    def take(self, selections: Sequence[Tensor | slice]) -> Iterator["Split"]:
+        """`self[rows]` for each selection in turn."""
+        if not isinstance(self.images, LazyImages):
+            return (self[rows] for rows in selections)
+        return map(Split, self.images.take(selections), (self.labels[rows] for rows in selections))
 
     def to(self, device: torch.device) -> "Split":
         return Split(*(each.to(device) for each in vars(self).values() if each is not None))
@@ -49,9 +80,15 @@ class Split:
 
     def fingerprints(self) -> Tensor:
         """A 64-bit hash of each image, by which a model's training images can be recognised."""
+        if isinstance(self.images, LazyImages):
+            return self.images.fingerprints()
         images = self.images.contiguous().numpy()
-        digests = b"".join(hashlib.blake2b(image, digest_size=8).digest() for image in images)
-        return torch.tensor(np.frombuffer(digests, dtype="<i8"))
+        return torch.tensor([fingerprint(image) for image in images], dtype=torch.int64)
+
+
+def fingerprint(image: np.ndarray) -> int:
+    digest = hashlib.blake2b(image.data, digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
 class Turn(NamedTuple):
@@ -67,6 +104,7 @@ class Outline(NamedTuple):
     image_shape: tuple[int, ...]
     classes: int
     images: int
+    on_device: bool = True  # whether all of them are held there
 
 
 @dataclass(frozen=True)
@@ -85,7 +123,7 @@ class Splits:
     def __post_init__(self) -> None:
         for name in "train", "val", "test":
             images, labels = getattr(self, name).images, getattr(self, name).labels
-            if not (isinstance(images, Tensor) and isinstance(labels, Tensor)):
+            if not (isinstance(images, Tensor | LazyImages) and isinstance(labels, Tensor)):
                 raise InputError(f"The {name} split must hold tensors. Use torch.as_tensor.")
             if images.dtype != torch.uint8 or images.ndim != 4:
                 raise InputError(

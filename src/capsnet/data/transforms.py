@@ -1,13 +1,17 @@
 """Augmentation, a batch at a time and on the batch's device."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
+from torchvision.transforms.v2.functional import adjust_hue, rgb_to_grayscale
 
-from capsnet.errors import require_between, require_counts, require_flags
+from capsnet.errors import InputError, require_between, require_counts, require_flags
+
+Colour = float | Sequence[float]  # in 0..1: one value, or one for each channel
 
 
 def shift(images: Tensor, offsets: Tensor, limit: int, extend_edges: bool = False) -> Tensor:
@@ -52,6 +56,24 @@ def relight(images: Tensor, brightness: Tensor, contrast: Tensor) -> Tensor:
     mean = images.mean(dim=(1, 2, 3), keepdim=True)
     scaled = mean + (images - mean) * contrast.view(-1, 1, 1, 1)
     return (scaled + brightness.view(-1, 1, 1, 1)).clamp(0, 1)
+
+
+def recolour(images: Tensor, saturation: Tensor, hue: Tensor | None) -> Tensor:
+    """Scale each RGB image's saturation by its own factor [B], and turn its hue by a fraction."""
+    grey = rgb_to_grayscale(images)
+    images = (grey + (images - grey) * saturation.view(-1, 1, 1, 1)).clamp(0, 1)
+    return images if hue is None else torch.stack(list(map(adjust_hue, images, hue.tolist())))
+
+
+def colour_of(fill: Colour, channels: int) -> list[float]:
+    values = list(fill) if isinstance(fill, list | tuple) else [fill] * channels
+    for value in values:
+        require_between(0, 1, fill=value)
+    if len(values) != channels:
+        raise InputError(
+            f"data.fill={fill} does not suit {channels}-channel images. Give one number."
+        )
+    return values  # type: ignore[return-value]
 
 
 def trim(images: Tensor, pixels: int) -> Tensor:
@@ -99,24 +121,69 @@ class Augmentation:
     brightness: float = 0.0  # added to pixels that run from 0 to 1
     contrast: float = 0.0  # about the image's mean, as a fraction
     extend_edges: bool = False  # fill what moves into the frame with the nearest pixel, not black
+    fill: Colour = 0  # or with this colour
+    flip: bool = False  # left to right, for half the images
+    flip_vertical: bool = False
+    saturation: float = 0.0  # as a fraction
+    hue: float = 0.0  # as a fraction of the colour circle
 
     def __post_init__(self) -> None:
         require_counts(0, shift=self.shift, squeeze=self.squeeze, erase=self.erase)
         require_between(0, 180, rotate=self.rotate)
         require_between(0, 0.9, stretch=self.stretch, shear=self.shear)
         require_between(0, 1, brightness=self.brightness, contrast=self.contrast)
+        require_between(0, 1, saturation=self.saturation)
+        require_between(0, 0.5, hue=self.hue)
         require_flags(keep_in_frame=self.keep_in_frame, normal=self.normal)
+        require_flags(flip=self.flip, flip_vertical=self.flip_vertical)
+
+    def require_channels(self, channels: int) -> None:
+        if any(colour_of(self.fill, channels)) and self.extend_edges:
+            raise InputError("These images are filled with their edges. Leave data.fill at 0.")
+        if (self.saturation or self.hue) and channels != 3:
+            raise InputError("data.saturation and data.hue need colour images. Set both to 0.")
 
     @property
     def draws(self) -> int:
         """How many random numbers an image takes. What is off takes none, so old runs repeat."""
-        return (9 if self.squeeze or self.erase else 6) + 2 * bool(self.brightness or self.contrast)
+        moves = 9 if self.squeeze or self.erase else 6
+        return moves + 2 * bool(self.brightness or self.contrast) + 4 * self._flips_or_recolours
+
+    @property
+    def _flips_or_recolours(self) -> bool:
+        return bool(self.flip or self.flip_vertical or self.saturation or self.hue)
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
         """Augment images [B,C,H,W] as decided by draws [B,draws], which are uniform in [0, 1)."""
         amounts = draws
         if self.normal:  # by erfinv, since MPS has no ndtri
             amounts = (0.5 + math.sqrt(2) * (2 * draws - 1).erfinv() / 6).clamp(0, 0.9999)
+        if self._flips_or_recolours:
+            images = self._flip_and_recolour(images, amounts[:, -4:])
+            amounts = amounts[:, :-4]
+        if self.fill:  # moving fills with zeros
+            colour = images.new_tensor(colour_of(self.fill, images.shape[1])).view(-1, 1, 1)
+            images = (self._move(images - colour, amounts) + colour).clamp(0, 1)
+        else:
+            images = self._move(images, amounts)
+        if self.brightness or self.contrast:
+            lighter, harder = (2 * amounts[:, -2:] - 1).unbind(dim=1)
+            images = relight(images, self.brightness * lighter, 1 + self.contrast * harder)
+        if self.erase:
+            images = erase(images, draws[:, 7:9], self.erase)
+        return trim(images, self.trim)
+
+    def _flip_and_recolour(self, images: Tensor, amounts: Tensor) -> Tensor:
+        across, down, richer, turn = (2 * amounts - 1).unbind(dim=1)
+        for wanted, axis, draw in (self.flip, 3, across), (self.flip_vertical, 2, down):
+            if wanted:
+                images = images.where(draw.view(-1, 1, 1, 1) < 0, images.flip(axis))
+        if self.saturation or self.hue:
+            hue = self.hue * turn if self.hue else None
+            images = recolour(images, 1 + self.saturation * richer, hue)
+        return images
+
+    def _move(self, images: Tensor, amounts: Tensor) -> Tensor:
         if self.rotate or self.stretch or self.shear or self.squeeze:
             angle, x, y, slant, *extra = (2 * amounts[:, 2:] - 1).unbind(dim=1)
             scale_x, scale_y = 1 + self.stretch * x, 1 + self.stretch * y
@@ -129,10 +196,4 @@ class Augmentation:
         if self.keep_in_frame:
             back, forth = (margin.clamp(max=self.shift) for margin in free_margins(images))
         offsets = (amounts[:, :2] * (back + forth + 1)).long() - back
-        images = shift(images, offsets, self.shift, self.extend_edges)
-        if self.brightness or self.contrast:
-            lighter, harder = (2 * amounts[:, -2:] - 1).unbind(dim=1)
-            images = relight(images, self.brightness * lighter, 1 + self.contrast * harder)
-        if self.erase:
-            images = erase(images, draws[:, 7:9], self.erase)
-        return trim(images, self.trim)
+        return shift(images, offsets, self.shift, self.extend_edges)

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from capsnet.checkpoint import Description
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
 from capsnet.data.batches import EvaluationBatches, as_batch
-from capsnet.data.capacity import require_memory
-from capsnet.data.user.examples import Examples, complete, listed
+from capsnet.data.user.examples import Examples, listed
 from capsnet.data.user.own import OwnDataModule
+from capsnet.data.user.photo_files import Decoded, PhotoFiles, default_workers, fits_in_memory
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
 
@@ -43,7 +44,7 @@ def select(
     # A subclass that changes the images or the batches is scored on what it makes of them.
     if not isinstance(data, OwnDataModule) or _overrides(data, OwnDataModule, *SERVING):
         return _published(data, "test" if split == "auto" else split, description)
-    if split != "auto" or "test" in data.found:
+    if split != "auto" or "test" in data.found or data.folds:
         return _own(data, "test" if split == "auto" else split, description, preparation)
     # With no test split in the files, only a model that trained on them needs one held out.
     everything = _own(data, "all", description, preparation)
@@ -95,11 +96,11 @@ def _own(
     elif split != "train" and split in data.found:
         parts = [data.found[split]]
     else:  # made just as training makes it
-        parts = [complete(data.found, data.fractions)[split]]
+        parts = [data.divided()[split]]
     labels = _class_indices([name for part in parts for name in part.labels], description)
     skipped: dict[int, str] = {}
     if prepares_pictures(data):
-        images, skipped = _read_pictures(parts, preparation)
+        images, skipped = _read_pictures(data, parts, preparation)
     else:
         images = torch.cat(data.load(parts))
         channels, height, width = description.image_shape
@@ -107,28 +108,26 @@ def _own(
         _require_shape(images.shape[1:], description, f"To scale them, add {keys}.")
     if len(skipped) == len(labels):
         raise InputError(f"No picture in {data.path} can be scored. {skipped[0]}")
-    usable = Split(images, labels)
-    if skipped:
-        usable = usable[torch.tensor([row not in skipped for row in range(len(labels))])]
+    usable = Split(images, labels[[row not in skipped for row in range(len(labels))]])
     seen = torch.isin(usable.fingerprints(), description.fingerprints)
     return Labelled(split, EvaluationBatches(usable, data.batch_size), seen, [*skipped.values()])
 
 
 def _read_pictures(
-    parts: Sequence[Examples], preparation: Preparation
+    data: OwnDataModule, parts: Sequence[Examples], preparation: Preparation
 ) -> tuple[Tensor, dict[int, str]]:
-    """Every picture as uint8 [N,C,H,W], and what is wrong with the rows that could not be read."""
+    """The pictures that can be read, and what is wrong with each of the other rows."""
     preparation.require_pictures()
     paths = [path for part in parts for path in part.images]
-    size = len(paths) * int(np.prod(preparation.image_shape))
-    require_memory(size, f"Holding {len(paths):,} images", "Score fewer at a time.")
-    images, skipped = torch.empty(len(paths), *preparation.image_shape, dtype=torch.uint8), {}
-    for row, path in enumerate(tqdm(paths, "Reading pictures", leave=False, disable=None)):
-        try:
-            _, images[row] = preparation.read(path)
-        except InputError as error:
-            skipped[row] = str(error)
-    return images, skipped
+    stream, workers = getattr(data, "stream", None), getattr(data, "num_workers", None)
+    files = PhotoFiles(paths, partial(_decoded, preparation), preparation.image_shape)
+    stream = not fits_in_memory(files.shape.numel()) if stream is None else stream
+    files.workers = stream * default_workers() if workers is None else workers
+    return cast(Tensor, files), files.check(hold=not stream, workers=files.workers)
+
+
+def _decoded(preparation: Preparation, path: Path) -> Decoded:
+    return Decoded(preparation.read(path)[1])
 
 
 def _class_indices(names: Sequence[str], description: Description) -> Tensor:

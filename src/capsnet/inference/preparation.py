@@ -10,8 +10,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from capsnet.checkpoint import Description
+from capsnet.data.transforms import Colour
 from capsnet.data.user.depth import DIM, require_pixel_range
 from capsnet.data.user.examples import warn
+from capsnet.data.user.framing import Framing, require_fit
 from capsnet.data.user.pictures import fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.inference.handwriting import prepare_digit
@@ -38,11 +40,15 @@ class Preparation:
     trim: int = 0  # pixels that are cut off each side after resizing
     objects: int = 1  # in each picture
     pixel_range: Sequence[float] | None = None  # black and white, beyond 8 bits
+    fit: str | None = None  # for photos, as in `Framing`
+    fill: Colour = 0
 
     def __post_init__(self) -> None:
         if self.method != STEREO:
             _require_method(self.method)
         require_pixel_range(self.pixel_range)
+        if self.fit is not None:
+            require_fit(self.fit)
 
     def require_pictures(self) -> None:
         """Refuse a model that no picture file can feed: once, and not for each file."""
@@ -57,26 +63,33 @@ class Preparation:
     def of(cls, description: Description, method: str | None = None) -> "Preparation":
         """The preparation that a model was trained for, unless `method` names another."""
         stored = description.preparation
-        sizes = {key: stored[key] for key in ("margin", "trim", "objects") if key in stored}
+        kept = {k: stored[k] for k in ("margin", "trim", "objects", "fit", "fill") if k in stored}
         if method is not None:
             _require_method(method)
         method = stored["method"] if method is None else method
         pixel_range = description.pixel_range if method == "resize" else None
-        return cls(method, description.image_shape, **sizes, pixel_range=pixel_range)
+        return cls(method, description.image_shape, **kept, pixel_range=pixel_range)
 
     def read(self, path: str | Path) -> tuple[Image.Image, Tensor]:
         """The picture in a file, and the uint8 [C,H,W] that a model sees of it."""
-        picture = open_picture(path, self.pixel_range)
         if self.method == "resize":
-            image = self._framed(picture, -self.trim)
+            picture, image = self._resized(path)
             if 0 < image.max() <= DIM:
                 _warn_once(NEARLY_BLACK)
             return picture, image
+        picture = open_picture(path, self.pixel_range)
         if self.margin and self._is_framed(picture):
             return picture, self._framed(picture, 0)
         if (digit := prepare_digit(picture)) is None:
             raise InputError(f"{path} looks blank. Show one digit, clearly apart from its paper.")
         return picture, self._framed(Image.fromarray(digit), self.margin)
+
+    def _resized(self, path: str | Path) -> tuple[Image.Image, Tensor]:
+        if self.fit is None:
+            picture = open_picture(path, self.pixel_range)
+            return picture, self._framed(picture, -self.trim)
+        framing = Framing(self.image_shape, self.fit, self.fill, self.pixel_range)
+        return (picture := framing.open(path)), framing.view(picture)
 
     def _framed(self, picture: Image.Image, border: int) -> Tensor:
         """The picture at the model's size, within a black border. A negative border crops."""

@@ -25,12 +25,14 @@ class Examples:
     source: Path
     images: np.ndarray  # paths [N], or uint8 [N,H,W,C]
     labels: np.ndarray  # class names [N]
+    groups: np.ndarray | None = None  # names [N] of what has to stay in one split
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        return Examples(self.source, self.images[rows], self.labels[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Examples(self.source, self.images[rows], self.labels[rows], groups)
 
 
 def words(name: str) -> list[str]:

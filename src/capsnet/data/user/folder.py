@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from tqdm import tqdm
 from capsnet.data.user.class_folders import has_class_folders, read_class_folders
 from capsnet.data.user.depth import DIM, WHITE
 from capsnet.data.user.examples import Examples, listed, warn
+from capsnet.data.user.grouping import groups_in_names, require_apart
 from capsnet.data.user.listed_pictures import csv_files_in, holds_predictions, read_listed
 from capsnet.data.user.own import DEFAULT_SIZE, OwnDataModule, as_texts, default_size
 from capsnet.data.user.picture_index import PictureIndex
@@ -24,6 +26,8 @@ class FolderDataModule(OwnDataModule):
     Args:
         label_file: That CSV file, or a list with one for each split. By default it is looked for
             in `path`, unless the pictures are in class folders.
+        groups: What has to stay in one split, such as a patient: a column of that file, or a
+            regular expression for the file's name.
     """
 
     def __init__(
@@ -31,14 +35,25 @@ class FolderDataModule(OwnDataModule):
         path: str | Path | None = None,
         *,
         label_file: str | Path | Sequence[str] | None = None,
+        groups: str | None = None,
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
         self.label_files = [self._locate(name) for name in as_texts(label_file)]
+        self.groups = None if groups is None else str(groups)
         self._asked_for_range = self.pixel_range is not None
         self._inferred_range: Sequence[float] | None = None
 
     def find(self) -> dict[str, Examples]:
+        found = self._labelled()
+        for split, part in found.items():
+            if self.groups is not None and part.groups is None:
+                groups = groups_in_names([*part.images], self.path, self.groups)
+                found[split] = replace(part, groups=groups)
+        require_apart(found)
+        return found
+
+    def _labelled(self) -> dict[str, Examples]:
         if not self.path.is_dir():
             raise InputError(
                 f"{self.path} is not a folder. For a CSV or .npz of pixels, use data=table. For a "
@@ -111,7 +126,8 @@ class FolderDataModule(OwnDataModule):
         return [file for file in files if not holds_predictions(file)]
 
     def _read_listed(self, files: list[Path]) -> tuple[dict[str, Examples], list[Path]]:
-        return read_listed(PictureIndex(self.path), files, self.label_column, self.keep_classes)
+        index = PictureIndex(self.path)
+        return read_listed(index, files, self.label_column, self.keep_classes, self.groups)
 
     def _mention_other_labels(self, found: dict[str, Examples]) -> None:
         """Folders such as part_1 look like classes, until a CSV file cuts across them."""
@@ -144,10 +160,14 @@ class FolderDataModule(OwnDataModule):
             if WHITE in picture.info:
                 whites[path] = picture.info[WHITE]
             image.copy_(fit_picture(picture, image.shape))
-        if failures:
-            more = [f"{len(failures) - 10:,} more cannot be read."] if failures[10:] else []
-            raise InputError("\n".join(sorted(failures)[:10] + more))
+        require_readable(failures)
         return images, whites
+
+
+def require_readable(failures: Sequence[str]) -> None:
+    if failures:
+        more = [f"{len(failures) - 10:,} more cannot be read."] if failures[10:] else []
+        raise InputError("\n".join(sorted(failures)[:10] + more))
 
 
 def _labels(found: dict[str, Examples]) -> dict[Path, str]:

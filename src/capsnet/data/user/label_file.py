@@ -55,8 +55,11 @@ class LabelFile:
         rivals = [c for c in named if c < len(names) and len(named[c]) >= len(named[most]) / 2]
         return cls(path, split, names, rows, _picture_column(path, names, rows, rivals))
 
-    def label_column(self, wanted: str | None) -> int:
-        others = self._others()
+    def named(self, name: str | None) -> int | None:
+        return self.names.index(name.lower()) if name and name.lower() in self.names else None
+
+    def label_column(self, wanted: str | None, groups: str | None = None) -> int:
+        others = [column for column in self._others() if column != self.named(groups)]
         if wanted is not None and wanted.lower() in self.names:
             return self.names.index(wanted.lower())
         if wanted in ("first", "last") and others:

@@ -14,6 +14,7 @@ from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.splits import Outline, Split, Splits
 from capsnet.data.user.depth import require_pixel_range
 from capsnet.data.user.examples import Examples, class_names, complete, warn
+from capsnet.data.user.grouping import divide
 from capsnet.errors import InputError, require_between, require_counts
 
 DEFAULT_SIZE = (32, 32)
@@ -31,6 +32,7 @@ class OwnDataModule(ImageDataModule):
         pixel_range: The values of black and white, in a table or in pictures of more than 8 bits.
         label_column: In a CSV file, the label's name, or `first` or `last`.
         keep_classes: Labels and folders that are classes, although they look like none.
+        folds, fold: For cross-validation: the number of folds, and the one that is held out.
     """
 
     def __init__(
@@ -44,6 +46,8 @@ class OwnDataModule(ImageDataModule):
         pixel_range: Sequence[float] | None = None,
         label_column: str | None = None,
         keep_classes: Sequence[str] = (),
+        folds: int | None = None,
+        fold: int = 0,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -56,6 +60,8 @@ class OwnDataModule(ImageDataModule):
             raise InputError(f"data.channels must be 1 or 3, not {channels!r}.")
         require_between(0.001, 0.45, val_fraction=val_fraction, test_fraction=test_fraction)
         require_pixel_range(pixel_range)
+        _require_fold(folds, fold)
+        self.folds, self.fold = folds, fold
         self.image_size = None if image_size is None else _height_and_width(image_size)
         self.channels = channels
         self.fractions = {"test": test_fraction, "val": val_fraction}
@@ -87,9 +93,14 @@ class OwnDataModule(ImageDataModule):
     def found(self) -> dict[str, Examples]:
         return self.find()
 
+    def divided(self) -> dict[str, Examples]:
+        """The examples of all three splits."""
+        if self.folds or self.found["train"].groups is not None:
+            return divide(self.found, self.fractions, self.folds, self.fold)
+        return complete(self.found, self.fractions)
+
     def read(self) -> Splits:
-        names = class_names(self.found)
-        splits = complete(self.found, self.fractions)
+        names, splits = class_names(self.found), self.divided()
         del self.found  # a table's pixels need not be held twice
         parts = [splits[split] for split in ("train", "val", "test")]
         index = {name: number for number, name in enumerate(names)}
@@ -97,12 +108,16 @@ class OwnDataModule(ImageDataModule):
             Split(images, torch.tensor([index[name] for name in part.labels]))
             for images, part in zip(self.load(parts), parts, strict=True)
         )
+        return Splits(train, val, test, names, self.preparation())
+
+    def preparation(self) -> dict[str, Any]:
+        """How a picture file becomes an image like those that have been loaded."""
         preparation: dict[str, Any] = {"method": "resize"}
         if pixel_range := self.trained_range():
             preparation["pixel_range"] = list(pixel_range)
         if not self.named_axes:
             preparation["named_axes"] = False
-        return Splits(train, val, test, names, preparation)
+        return preparation
 
     def outline(self) -> Outline:
         if self.image_size is None or "splits" in vars(self):
@@ -112,7 +127,7 @@ class OwnDataModule(ImageDataModule):
         return Outline(shape, len(class_names(self.found)), sum(map(len, self.found.values())))
 
     def check_training(self, devices: int) -> None:
-        if self.batch_size > (available := len(self.splits.train)):
+        if self.batch_size > (available := self.epoch_size):
             self.batch_size = 2 ** int(math.log2(available))  # which devices can share evenly
             warn(f"There are {available} training images, so a batch holds {self.batch_size}.")
         super().check_training(devices)
@@ -122,7 +137,7 @@ class OwnDataModule(ImageDataModule):
         require_memory(
             count * math.prod(shape),
             f"Holding {count:,} images of {'×'.join(map(str, shape))}",
-            "Lower data.image_size, set data.channels=1, or use fewer images.",
+            "Lower data.image_size, or use data=photos, which reads picture files from disk.",
         )
         return [torch.empty(len(part), *shape, dtype=torch.uint8) for part in parts]
 
@@ -139,6 +154,16 @@ def as_texts(value: object) -> list[str]:
 def default_size(*sizes: tuple[int, int]) -> tuple[int, int]:
     keep = len(set(sizes)) == 1 and all(side in KEPT_SIDES for side in sizes[0])
     return sizes[0] if keep else DEFAULT_SIZE
+
+
+def _require_fold(folds: int | None, fold: int) -> None:
+    require_counts(0, fold=fold)
+    if folds is None and fold:
+        raise InputError(f"data.fold={fold} needs the number of folds, as in data.folds=5.")
+    if folds is not None:
+        require_counts(2, folds=folds)
+        if fold >= folds:
+            raise InputError(f"data.fold runs from 0 to {folds - 1}, so it cannot be {fold}.")
 
 
 def _height_and_width(size: int | Sequence[int]) -> tuple[int, int]:

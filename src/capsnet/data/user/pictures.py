@@ -60,11 +60,14 @@ def pictures_in(folder: str | Path) -> Iterator[Path]:
     return walk(Path(folder), frozenset())
 
 
-def open_picture(path: str | Path, pixel_range: Sequence[float] | None = None) -> Image.Image:
+def open_picture(
+    path: str | Path, pixel_range: Sequence[float] | None = None, at_least: int | None = None
+) -> Image.Image:
     """The picture as a viewer shows it: upright, and in mode L, LA, RGB or RGBA.
 
     `pixel_range` gives black and white for a picture of more than 8 bits. By default it is the
-    smallest usual bit depth that holds the picture's values, or 0 to 1 for floats.
+    smallest usual bit depth that holds the picture's values, or 0 to 1 for floats. With
+    `at_least`, a JPEG is decoded at down to an eighth of its size, while its sides stay that long.
     """
     known = Image.registered_extensions().values()
     too_large = f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
@@ -76,6 +79,8 @@ def open_picture(path: str | Path, pixel_range: Sequence[float] | None = None) -
         ):
             if picture.width * picture.height > MAX_PIXELS:  # only the header has been read
                 raise Image.DecompressionBombError
+            if at_least:
+                picture.draft(None, (at_least, at_least))
             ImageOps.exif_transpose(picture, in_place=True)
             if is_deep(picture):
                 return to_eight_bits(picture, pixel_range)
@@ -99,12 +104,12 @@ def fit_picture(picture: Image.Image, image_shape: Sequence[int]) -> Tensor:
     channels, height, width = image_shape
     if channels not in (1, 3):
         raise InputError(f"A picture gives 1 or 3 channels, and this model takes {channels}.")
-    small = _opaque(picture).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+    small = opaque(picture).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
     pixels = np.array(small.convert("L" if channels == 1 else "RGB"))
     return torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1).contiguous()
 
 
-def _opaque(picture: Image.Image) -> Image.Image:
+def opaque(picture: Image.Image) -> Image.Image:
     """Lay a transparent picture on white, or on black if nothing of it would show on white."""
     if not picture.mode.endswith("A"):
         return picture

@@ -28,12 +28,18 @@ class TableDataModule(OwnDataModule):
         path: str | Path | None = None,
         *,
         shape: Sequence[int] | None = None,
-        label_file: None = None,  # the config shares this key with data=folder
+        label_file: None = None,  # the config shares these keys with data=folder
+        groups: None = None,
         **options: Any,
     ) -> None:
         super().__init__(path, **options)
         if label_file is not None:
             raise InputError("data.label_file is for data=folder. A table holds its own labels.")
+        if groups is not None:
+            raise InputError(
+                "data.groups is for picture files. Divide the table by group yourself, into "
+                "train.csv, val.csv and test.csv."
+            )
         match shape:
             case None:
                 pass

@@ -7,6 +7,7 @@ from lightning import Callback
 from torch import Tensor
 
 from capsnet.data import Splits
+from capsnet.data.splits import LazyImages
 
 
 class Labels(Callback):
@@ -14,7 +15,9 @@ class Labels(Callback):
 
     def __init__(self, splits: Splits) -> None:
         self.training = _digest(splits.train.labels, splits.val.labels)
-        self.test = _digest(splits.test.labels, splits.test.images)
+        test = splits.test
+        lazy = isinstance(test.images, LazyImages)
+        self.test = _digest(test.labels, test.fingerprints() if lazy else test.images)
 
     def state_dict(self) -> dict[str, Any]:
         return {"training": self.training, "test": self.test}

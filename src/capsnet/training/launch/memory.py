@@ -20,7 +20,7 @@ from capsnet.layers.routed import RoutedLayer
 
 
 def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) -> None:
-    shape, classes, images = data.outline()
+    shape, classes, images, on_device = data.outline()
     options: dict[str, Any] = {"image_shape": shape, "num_classes": classes}
     if not config.loss.get("reconstruction_weight") and "decoder" in config.model:
         options["decoder"] = None
@@ -33,7 +33,7 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
     fused = device.type == "cpu" and trainer.precision not in ("bf16-true", "16-true")
     batch = activation_bytes(model, (share, *shape), fused)
     batch //= 2 if "16" in trainer.precision else 1
-    pixels = images * math.prod(shape)
+    pixels = on_device * images * math.prod(shape)
     if device.type == "cuda":
         present, where = torch.cuda.get_device_properties(device).total_memory, "the GPU has"
         weights *= 4  # with their gradients and Adam's two averages
@@ -50,7 +50,7 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
             f"memory, and {where} {gigabytes(present)}: {gigabytes(weights)} for the weights and "
             f"the optimiser, {gigabytes(batch)} for a batch and {gigabytes(pixels)} for the data. "
             f"Lower {size}data.batch_size or the model's size (model=capsnet_small, or a larger "
-            "model.primary_stride)."
+            "model.primary_stride). For photos, use experiment=photos."
         )
 
 
