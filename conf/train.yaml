@@ -17,6 +17,8 @@ defaults:
 seed: 0
 resume: null  # a run folder to continue, with its own config
 ckpt_path: null  # a last.ckpt to continue in a new folder, with this config
+init_from: null  # a run folder, a checkpoint or shipped: a new run starts from the weights that fit
+finetune: null  # a model with a backbone fills this in
 test: true  # false leaves the test set unseen, as while tuning
 compile: false  # true, or a mode of torch.compile such as reduce-overhead
 tf32: null  # on NVIDIA GPUs, true is faster and false is exact. null leaves it to torch

@@ -26,13 +26,20 @@ TINY = [
     "trainer.enable_progress_bar=false",
     "callbacks.dashboard.enabled=false",
 ]
+# timm's smallest ResNet, with random weights.
+OFFLINE_BACKBONE = [
+    "model.backbone=test_resnet",
+    "finetune.pretrained=false",
+    "finetune.frozen_stages=0",
+]
 
 
 def narrowing(model):
     """Overrides that leave any model's config its layers, and make each of them narrow."""
     sizes = {"stem_channels": 8, "primary_types": 2, "decoder": [8], "hidden": [8]}
     sizes |= {key: [3] * len(model[key]) for key in ("channels", "types") if model.get(key)}
-    return [f"model.{key}={size}" for key, size in sizes.items() if model.get(key)]
+    narrow = [f"model.{key}={size}" for key, size in sizes.items() if model.get(key)]
+    return narrow + OFFLINE_BACKBONE * ("backbone" in model)
 
 
 def command(name, *arguments):

@@ -20,7 +20,7 @@ from tests import commands
 
 # Tests run side by side, and so do the processes that they start.
 os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_OFFLINE"] = "1"
 for name in [name for name in os.environ if name.startswith(("CAPSNET_", "SLURM_"))]:
     del os.environ[name]
 os.environ["CAPSNET_CACHE_DIR"] = str(commands.ROOT / ".pytest_cache")

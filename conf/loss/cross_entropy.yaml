@@ -1,2 +1,3 @@
 _target_: capsnet.losses.CrossEntropyLoss
 reconstruction_weight: 0
+class_weights: null  # balanced, or a list with a number for each class

@@ -1,5 +1,7 @@
 """The margin, reconstruction, spread and cross-entropy losses, computed in at least fp32."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -23,8 +25,12 @@ def margin_loss(
     upper: float = 0.9,
     lower: float = 0.1,
     absent_weight: float = 0.5,
+    weights: Tensor | float = 1,
 ) -> Tensor:
-    """Equation 4, summed over classes and averaged over the batch. Both tensors are [B,J]."""
+    """Equation 4, summed over classes and averaged over the batch. Both tensors are [B,J].
+
+    `weights` [B] multiply the images' losses.
+    """
     if lengths.shape != present.shape:
         raise InputError(
             f"present must mark each class with 0 or 1 in the shape of lengths, "
@@ -34,7 +40,7 @@ def margin_loss(
     present = present.to(lengths.dtype)
     too_short = present * (upper - lengths).relu().square()
     too_long = (1 - present) * (lengths - lower).relu().square()
-    return (too_short + absent_weight * too_long).sum(dim=1).mean()
+    return (weights * (too_short + absent_weight * too_long).sum(dim=1)).mean()
 
 
 def reconstruction_loss(reconstructions: Tensor, targets: Tensor) -> Tensor:
@@ -45,7 +51,9 @@ def reconstruction_loss(reconstructions: Tensor, targets: Tensor) -> Tensor:
     return error / len(targets)
 
 
-def spread_loss(activations: Tensor, labels: Tensor, margin: float) -> Tensor:
+def spread_loss(
+    activations: Tensor, labels: Tensor, margin: float, weights: Tensor | float = 1
+) -> Tensor:
     """Hinton, Sabour and Frosst, 2018, equation 3, for activations [B,J] and labels [B,K].
 
     Each true class should lead each absent one by the margin. The loss is averaged over the batch.
@@ -54,11 +62,42 @@ def spread_loss(activations: Tensor, labels: Tensor, margin: float) -> Tensor:
     activations = full_precision(activations)
     absent = torch.ones_like(activations).scatter_(1, labels, 0)
     leads = activations.gather(1, labels)[..., None] - activations[:, None]  # [B,K,J]
-    return (absent[:, None] * (margin - leads).relu().square()).sum(dim=(1, 2)).mean()
+    return (weights * (absent[:, None] * (margin - leads).relu().square()).sum(dim=(1, 2))).mean()
+
+
+class ClassWeights(nn.Module):
+    """From labels [B,K] to the factor [B] on each image's loss: its classes' mean weight.
+
+    The loss is not divided by the batch's weights, so it is the same on any number of devices.
+    """
+
+    def __init__(self, weights: Sequence[float] | None) -> None:
+        super().__init__()
+        if isinstance(weights, str):
+            raise InputError(f"class_weights needs a number for each class, not {weights!r}.")
+        values = None if weights is None else torch.tensor([float(each) for each in weights])
+        if values is not None and not (
+            values.isfinite().all() and values.min() >= 0 < values.max()
+        ):
+            raise InputError(
+                f"class_weights must be 0 or more, and not all 0: {list(weights or ())}."
+            )
+        self.values: Tensor | None
+        self.register_buffer("values", values, persistent=False)
+
+    def forward(self, labels: Tensor, classes: int) -> Tensor | float:
+        if self.values is None:
+            return 1
+        if len(self.values) != classes:
+            raise InputError(f"class_weights has {len(self.values)} numbers for {classes} classes.")
+        return full_precision(self.values)[labels].mean(dim=1)
 
 
 class CapsuleLoss(nn.Module):
-    """margin + reconstruction_weight · reconstruction, with each term reported apart."""
+    """margin + reconstruction_weight · reconstruction, with each term reported apart.
+
+    `class_weights` multiply an image's margin loss by the number of its class.
+    """
 
     def __init__(
         self,
@@ -66,8 +105,10 @@ class CapsuleLoss(nn.Module):
         upper: float = 0.9,
         lower: float = 0.1,
         absent_weight: float = 0.5,
+        class_weights: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
+        self.class_weights = ClassWeights(class_weights)
         require_between(0, reconstruction_weight=reconstruction_weight, absent_weight=absent_weight)
         require_between(0, 1, upper=upper, lower=lower)
         self.reconstruction_weight = reconstruction_weight
@@ -80,7 +121,8 @@ class CapsuleLoss(nn.Module):
         """Return `terms`: the loss and its unweighted parts. `labels` is [B,K]."""
         require_label_form(labels, scores.shape[1])
         present = torch.zeros_like(scores).scatter_(1, labels, 1)
-        margin = margin_loss(scores, present, *self.margins)
+        weights = self.class_weights(labels, scores.shape[1])
+        margin = margin_loss(scores, present, *self.margins, weights)
         return _terms("margin", margin, self.reconstruction_weight, reconstructions, targets)
 
 
@@ -93,9 +135,14 @@ class SpreadLoss(nn.Module):
     """
 
     def __init__(
-        self, reconstruction_weight: float = 0, start: float = 0.2, end: float = 0.9
+        self,
+        reconstruction_weight: float = 0,
+        start: float = 0.2,
+        end: float = 0.9,
+        class_weights: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
+        self.class_weights = ClassWeights(class_weights)
         require_between(0, reconstruction_weight=reconstruction_weight)
         require_between(0, 1, start=start, end=end)
         self.reconstruction_weight, self.start, self.end = reconstruction_weight, start, end
@@ -110,7 +157,9 @@ class SpreadLoss(nn.Module):
         self, scores: Tensor, labels: Tensor, reconstructions: Tensor | None, targets: Tensor
     ) -> dict[str, Tensor]:
         """Return `terms`, as `CapsuleLoss` does."""
-        spread = spread_loss(scores, labels, self.margin)
+        require_label_form(labels, scores.shape[1])
+        weights = self.class_weights(labels, scores.shape[1])
+        spread = spread_loss(scores, labels, self.margin, weights)
         return _terms("spread", spread, self.reconstruction_weight, reconstructions, targets)
 
 
@@ -126,8 +175,11 @@ def _terms(
 class CrossEntropyLoss(nn.Module):
     """The CNN's loss, on the scores divided by their sum. An image's K labels weigh alike."""
 
-    def __init__(self, reconstruction_weight: float = 0) -> None:
+    def __init__(
+        self, reconstruction_weight: float = 0, class_weights: Sequence[float] | None = None
+    ) -> None:
         super().__init__()
+        self.class_weights = ClassWeights(class_weights)
         if reconstruction_weight != 0:
             raise InputError("Cross-entropy decodes nothing. Set loss.reconstruction_weight=0.")
         self.reconstruction_weight = 0
@@ -140,4 +192,5 @@ class CrossEntropyLoss(nn.Module):
         require_label_form(labels, scores.shape[1])
         # Capsule lengths do not sum to 1, and left as they are would all grow together.
         chances = nn.functional.normalize(full_precision(scores), p=1, dim=1).gather(1, labels)
-        return {"loss": -chances.clamp(min=1e-30).log().mean()}
+        weights = self.class_weights(labels, scores.shape[1])
+        return {"loss": -(weights * chances.clamp(min=1e-30).log().mean(dim=1)).mean()}

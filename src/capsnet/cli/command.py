@@ -24,7 +24,7 @@ from capsnet.cli.quoting import command_line, override
 from capsnet.errors import InputError
 
 PATH_KEYS = {"input", "output", "ckpt_path", "resume", "data.path", "paths.data_dir"}
-PATH_KEYS |= {"hydra.run.dir", "hydra.sweep.dir"}
+PATH_KEYS |= {"init_from", "hydra.run.dir", "hydra.sweep.dir"}
 
 UNKNOWN_SETTING = re.compile(r"(\w+)\.__init__\(\) got an unexpected keyword argument ('\w+')")
 
@@ -124,5 +124,5 @@ def read_overrides() -> list[Override]:
     sys.argv[1:] = [*flags, "--", *lines] if flags and lines else [*flags, *lines]
     keys = {each.key_or_group for each in overrides}
     if "data.path" in keys and not keys & {"data", "experiment", "resume"} and not flags:
-        fail("data.path needs data=folder, data=table or data=affnist.")
+        fail("data.path needs experiment=photos, data=folder, data=table or data=affnist.")
     return overrides

@@ -13,7 +13,7 @@ from lightning import Callback
 from lightning.pytorch import callbacks as lightning
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.seed import isolate_rng
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import ImageDataModule
@@ -21,11 +21,13 @@ from capsnet.errors import InputError
 from capsnet.models.running import can_decode
 from capsnet.training.callbacks.defaults import lacking
 from capsnet.training.callbacks.final_validation import FinalValidation
+from capsnet.training.callbacks.finetune import Finetune
 from capsnet.training.callbacks.health import HealthCheck
 from capsnet.training.callbacks.monitors import mode_for
 from capsnet.training.callbacks.progress import EpochLines, ProgressBar
 from capsnet.training.callbacks.record import Record
 from capsnet.training.callbacks.stop_signals import StopSignals
+from capsnet.training.class_weights import class_weights
 from capsnet.training.contracts import require_loss
 from capsnet.training.module import CapsuleModule
 
@@ -42,7 +44,7 @@ def build_data(config: DictConfig) -> ImageDataModule:
 
 
 def build_module(config: DictConfig, data: ImageDataModule, on_mps: bool = False) -> CapsuleModule:
-    require_loss(loss := instantiate(config.loss))
+    require_loss(loss := _build_loss(config, class_weights(config.loss, data)))
     description = _describe(config, data, decoder=bool(loss.reconstruction_weight))
     model = description.build()
     if config.compile not in (True, False, *COMPILE_MODES):
@@ -99,7 +101,20 @@ def build_callbacks(config: DictConfig) -> list[Callback]:
         callbacks.append(ProgressBar())
     callbacks.insert(list(chosen).index("last"), FinalValidation())
     ours = [Record(after_fit=True), HealthCheck(), EpochLines()]
-    return [StopSignals(), *callbacks, *lacking(ours, callbacks)]
+    return [*_finetuning(config), StopSignals(), *callbacks, *lacking(ours, callbacks)]
+
+
+def _finetuning(config: DictConfig) -> list[Callback]:
+    if config.get("finetune") is None:
+        return []
+    if not isinstance(config.finetune, DictConfig) or "_target_" not in config.finetune:
+        raise InputError(
+            "finetune comes with model=backbone. Set its keys, as finetune.frozen=true."
+        )
+    settings = config.finetune.copy()
+    with open_dict(settings):
+        settings.pop("pretrained", None)  # which is read before there is a trainer
+    return [_build("finetune", settings, Finetune)]
 
 
 def build_loggers(config: DictConfig, start: Checkpoint | None) -> list[Logger]:
@@ -122,10 +137,17 @@ def _mode(callback: object, config: DictConfig) -> dict[str, str]:
     return {"mode": mode_for(str(callback.monitor), callback.get("mode"), _loss_terms(config))}
 
 
+def _build_loss(config: DictConfig, weights: list[float] | None = None) -> Any:
+    """A loss is asked about class weights only if there are any, since a user's may lack them."""
+    settings = cast(dict[str, Any], OmegaConf.to_container(config.loss, resolve=True))
+    settings.pop("class_weights", None)
+    return instantiate(settings, **({} if weights is None else {"class_weights": weights}))
+
+
 def _loss_terms(config: DictConfig) -> Iterator[str]:
     """Only if asked for, since a loss may be slow to build, or draw random numbers."""
     with isolate_rng(include_cuda=False):
-        loss = instantiate(config.loss)
+        loss = _build_loss(config)
     yield from getattr(loss, "terms", ())
 
 

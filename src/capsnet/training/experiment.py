@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from capsnet.data.user.own import OwnDataModule
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.training import resuming
 from capsnet.training.build import build_callbacks, build_data, build_loggers, build_module
-from capsnet.training.callbacks import BestCheckpoint, missing_callbacks
+from capsnet.training.callbacks import BestCheckpoint, Finetune, missing_callbacks
 from capsnet.training.callbacks.compatibility import require_supported
 from capsnet.training.callbacks.exact_resume import ExactResume, passed_threshold
 from capsnet.training.callbacks.health import HealthCheck
@@ -27,6 +27,7 @@ from capsnet.training.callbacks.monitors import (
     require_no_watcher,
 )
 from capsnet.training.callbacks.record import Record
+from capsnet.training.initial_weights import Origin, initialize
 from capsnet.training.launch.devices import build_trainer
 from capsnet.training.launch.memory import require_room
 from capsnet.training.launch.run_folder import RunFolder
@@ -46,6 +47,7 @@ class Experiment:
     carried: Checkpoint | None = None  # or from this one, once `carry_over` has put it there
     ended: str | None = None  # why a resume will train no further
     same_test: bool = True  # as the resumed run began with
+    origin: Origin = field(default_factory=Origin)  # of a new run's weights
 
     @classmethod
     def build(cls, config: DictConfig, held: ExitStack | None = None) -> "Experiment":
@@ -74,7 +76,7 @@ class Experiment:
             data.follow(before.class_names, before.pixel_range, before.named_axes)
         require_room(config, data, trainer)
         data.check_training(trainer.world_size)
-        _require_validation(config.trainer, len(data.splits.train) // data.batch_size)
+        _require_validation(config.trainer, data.epoch_size // data.batch_size)
         if not len(data.splits.val):
             require_no_watcher(each for each in callbacks if not isinstance(each, BestCheckpoint))
             trainer.limit_val_batches = 0
@@ -83,14 +85,19 @@ class Experiment:
         _require_in_folder(config.callbacks, folder)
         require_monitored_terms(callbacks, module.loss.terms)
         # Now, since a subclass's `configure_callbacks` may not ask for them.
-        trainer.callbacks[:0] = missing_callbacks(module, trainer)
+        # After `Finetune`, whose parameter groups they are to find.
+        first = int(isinstance(trainer.callbacks[0], Finetune))
+        if first:
+            trainer.callbacks[0].kept(module.model)
+        trainer.callbacks[first:first] = missing_callbacks(module, trainer)
         trainer.callbacks.append(labels := Labels(data.splits))
         if start is None:
-            return cls(folder, trainer, data, module, resuming=False)
+            origin = initialize(module.model, config, data.splits)
+            return cls(folder, trainer, data, module, resuming=False, origin=origin)
         assert module.description is not None
         resuming.require_resumable(start, module.model, module.description, labels, same_folder)
         changed = resuming.changed_optimizer_settings(start, module.description)
-        trainer.callbacks.insert(0, ExactResume(changed))
+        trainer.callbacks.insert(first, ExactResume(changed))
         if not same_folder:
             return cls(folder, trainer, data, module, resuming=False, carried=start)
         if trainer.is_global_zero and folder.best.exists():

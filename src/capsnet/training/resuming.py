@@ -67,6 +67,10 @@ def require_resumable(
             if key not in FIXED:
                 fix = f"To choose anew, repeat its command with ckpt_path={start.path}."
             raise InputError(f"A resume cannot change {key} from {old} to {new}. {fix}")
+    if configs[1].get("init_from", "None") not in ("None", configs[0].get("init_from")):
+        raise InputError("init_from= starts a new run, and cannot join resume= or ckpt_path=.")
+    if _epoch_floor(before) != _epoch_floor(now):
+        raise InputError(f"A resume cannot change data.min_epoch_size. {fix}")
     done = _done(start)
     for key, reached in (done | {"max_epochs": start.contents["epoch"] + 1}).items():
         old, new = before.config["trainer"].get(key), now.config["trainer"].get(key)
@@ -74,6 +78,10 @@ def require_resumable(
             continue
         if (new != old and new < reached) or (not same_folder and new <= done[key]):
             raise InputError(f"trainer.{key}={new}, but the run has reached {reached}. Raise it.")
+
+
+def _epoch_floor(description: Description) -> int:
+    return description.config["data"].get("min_epoch_size", 0)  # older configs lack the key
 
 
 def why_ended(start: Checkpoint, trainer: Any) -> str | None:

@@ -131,6 +131,8 @@ def _begin(experiment: Experiment, config: DictConfig) -> None:
     parameters = sum(parameter.numel() for parameter in model.parameters())
     log.info(f"Data:  {experiment.data.splits}")
     log.info(f"Model: {type(model).__name__} with {parameters:,} parameters")
+    for line in experiment.origin.lines:
+        log.info(line)
     verb = "Resuming" if experiment.resuming or experiment.carried else "Training"
     log.info(
         f"{verb} on {trainer.world_size} × "

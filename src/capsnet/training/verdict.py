@@ -33,7 +33,7 @@ def warnings_of_data(experiment: Experiment, test: bool) -> list[str]:
     ]
     if test and not experiment.same_test:
         warnings.append("The test images or their labels have changed since this run began.")
-    return warnings
+    return warnings + experiment.origin.warnings
 
 
 def warnings_of_outcome(experiment: Experiment, metrics: Mapping[str, float]) -> list[str]:

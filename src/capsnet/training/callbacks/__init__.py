@@ -3,6 +3,13 @@
 from capsnet.training.callbacks.best import BestCheckpoint
 from capsnet.training.callbacks.compatibility import parameters_to_optimize
 from capsnet.training.callbacks.defaults import missing_callbacks
+from capsnet.training.callbacks.finetune import Finetune
 from capsnet.training.callbacks.last import LastCheckpoint
 
-__all__ = ["BestCheckpoint", "LastCheckpoint", "missing_callbacks", "parameters_to_optimize"]
+__all__ = [
+    "BestCheckpoint",
+    "Finetune",
+    "LastCheckpoint",
+    "missing_callbacks",
+    "parameters_to_optimize",
+]

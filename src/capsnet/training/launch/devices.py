@@ -1,6 +1,7 @@
 """Building a Trainer whose processes agree with how the job was launched."""
 
 import os
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from omegaconf import DictConfig
 
 from capsnet.devices import require_usable
 from capsnet.errors import InputError
+from capsnet.training.callbacks import Finetune
 from capsnet.training.checkpoint_io import AtomicCheckpointIO
 from capsnet.training.launch import slurm
 
@@ -34,14 +36,19 @@ def build_trainer(config: DictConfig, loggers: list[Logger], callbacks: list[Cal
         if key in settings:
             raise InputError(f"trainer.{key} is not read. Use {fix}.")
     has_bar = any(isinstance(each, ProgressBar) for each in callbacks)
+    make = partial(
+        make,
+        logger=loggers or False,
+        plugins=_plugins(settings.get("plugins") or []),
+        enable_progress_bar=has_bar,
+        overfit_batches=settings.get("overfit_batches") or 0.0,
+    )
     try:
-        trainer = make(
-            logger=loggers or False,
-            callbacks=callbacks,
-            plugins=_plugins(settings.get("plugins") or []),
-            enable_progress_bar=has_bar,
-            overfit_batches=settings.get("overfit_batches") or 0.0,
-        )
+        trainer = make(callbacks=list(callbacks))
+        # A backbone may be frozen for a time, and may keep layers that only its own head used.
+        finetunes = any(isinstance(each, Finetune) for each in callbacks)
+        if finetunes and trainer.world_size > 1 and config.strategy in ("auto", "ddp"):
+            trainer = make(callbacks=callbacks, strategy="ddp_find_unused_parameters_true")
     except (TypeError, ValueError, MisconfigurationException) as error:
         raise InputError(f"A trainer setting is wrong: {error}") from error
     _require_launched(trainer)

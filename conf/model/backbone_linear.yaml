@@ -1,0 +1,18 @@
+# @package _global_
+# model=backbone with a linear head in place of the capsules.
+defaults:
+  - _self_
+  - override /routing: null
+  - override /loss: cross_entropy
+
+model:
+  _target_: capsnet.models.BackboneLinear
+  backbone: resnet18  # any architecture of timm
+  dropout: 0.0
+finetune:
+  _target_: capsnet.training.callbacks.Finetune
+  pretrained: true  # false, or a file of weights
+  frozen: false  # true trains the head alone
+  frozen_epochs: 0  # or for so many epochs
+  frozen_stages: 3  # never trained, from the input up. A ResNet has a stem and four stages
+  lr_factor: 0.1  # the backbone's learning rate, as a fraction of optimizer.lr

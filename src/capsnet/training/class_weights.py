@@ -1,0 +1,38 @@
+"""From `loss.class_weights` to a number for each class."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from omegaconf import DictConfig
+
+from capsnet.data import ImageDataModule
+from capsnet.data.user.examples import listed
+from capsnet.errors import InputError, require_between
+
+
+def class_weights(loss: DictConfig, data: ImageDataModule) -> list[float] | None:
+    """`balanced` makes all classes count alike, also if `data.balance` has gone part of the way."""
+    given, names = loss.get("class_weights"), data.splits.class_names
+    if given is None:
+        return None
+    if given == "balanced":
+        counts = data.splits.train.labels.flatten().bincount(minlength=len(names))
+        drawn = counts[counts > 0].double() ** (1 - data.sampling.balance)
+        weights = torch.ones(len(names), dtype=torch.float64)
+        return weights.masked_scatter(counts > 0, drawn.mean() / drawn).tolist()
+    if isinstance(given, Mapping):
+        named = {str(name): weight for name, weight in given.items()}
+        if unknown := named.keys() - set(names):
+            raise InputError(
+                f"loss.class_weights names {listed(sorted(unknown))}, and the classes are "
+                f"{listed(names, 12)}. Spell them alike."
+            )
+        given = [named.get(name, 1) for name in names]
+    if isinstance(given, str) or not isinstance(given, Sequence) or len(given) != len(names):
+        raise InputError(
+            f"loss.class_weights must be balanced, or a list with a number for each of the "
+            f"{len(names)} classes ({listed(names, 12)}), not {given}."
+        )
+    for weight in given:
+        require_between(0, class_weight=weight)
+    return list(given)
