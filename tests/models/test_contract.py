@@ -19,6 +19,7 @@ CHOICES = [
     *(["model=capsnet_small", f"routing={name}"] for name in ROUTINGS),
     *([*NARROW_MATRIX, f"routing={name}"] for name in ROUTINGS),
     *(["model=efficient_capsnet", f"routing={name}"] for name in ROUTINGS),
+    *(["model=backbone", "model.backbone=test_resnet", f"routing={name}"] for name in ROUTINGS),
 ]
 SHAPE = (3, 19, 22)
 
@@ -44,6 +45,9 @@ def count(build):
 @pytest.mark.parametrize("choice", CHOICES, ids=" ".join)
 def test_the_contract(build, choice):
     model, images = build(*choice, shape=SHAPE, classes=7), torch.rand(4, *SHAPE)
+    for name, weight in model.named_parameters():
+        if name.startswith("backbone.") and not weight.any():  # timm starts each block switched off
+            torch.nn.init.normal_(weight, std=0.1)
     output = model(images)
     assert isinstance(output, Output)
     assert output.scores.shape == (4, 7)

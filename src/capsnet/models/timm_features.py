@@ -72,6 +72,8 @@ class TimmFeatures(nn.Module):
         try:
             with torch.random.fork_rng(devices=[]):
                 trained = self._create(pretrained=True, **source)
+            if file is not None:
+                self._require_loaded(trained)
         except Exception as error:  # from the hub, the network, or a file that does not fit
             cause = str(error).strip().partition("\n")[0]
             raise InputError(
@@ -95,6 +97,14 @@ class TimmFeatures(nn.Module):
         from timm import create_model
 
         return create_model(self.name, num_classes=0, **self.options, **source)
+
+    def _require_loaded(self, trained: nn.Module) -> None:
+        """timm passes over what a file lacks, which then equals a new draw from the same seed."""
+        with torch.random.fork_rng(devices=[]):
+            fresh = dict(self._create().named_parameters())
+        for name, weight in trained.named_parameters():
+            if weight.ndim > 1 and weight.std() > 0 and weight.equal(fresh[name]):
+                raise InputError(f"It holds no {name}.")
 
     def _token_grid(self, count: int) -> tuple[int, int]:
         """The rows and columns of `count` tokens that are nearest to the image's proportions."""

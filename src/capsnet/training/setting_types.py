@@ -13,6 +13,7 @@ from capsnet.errors import InputError
 # A user's own annotations are often loose, and nothing has ever held them to those.
 CHECKED = ("capsnet.", "lightning.", "torch.optim.")
 FILLED_IN = ("mode", "overfit_batches")  # their null becomes a value before Lightning sees it
+CONVERTED = ("class_weights",)  # and these become numbers, with checks of their own
 WORDS: dict[Any, str] = {bool: "true or false", int: "a whole number", float: "a number"}
 WORDS |= {str: "text", Sequence: "a list", Mapping: "a dictionary", types.NoneType: "null"}
 
@@ -25,7 +26,8 @@ def require_types(config: DictConfig, path: str = "") -> None:
         if isinstance(value, DictConfig) and ("_target_" in value or key not in parameters):
             require_types(value, f"{path}{key}.")
             continue
-        allowed = _kinds(parameters[key].annotation) if key in parameters else set()
+        known = key in parameters and key not in CONVERTED
+        allowed = _kinds(parameters[key].annotation) if known else set()
         if not allowed or (value is None and (parameters[key].default is None or key in FILLED_IN)):
             continue
         if (meant := _as_meant(value, allowed)) is not value:

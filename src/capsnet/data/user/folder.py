@@ -13,6 +13,7 @@ from capsnet.data.user.class_folders import has_class_folders, read_class_folder
 from capsnet.data.user.depth import DIM, WHITE
 from capsnet.data.user.examples import Examples, listed, warn
 from capsnet.data.user.grouping import groups_in_names, require_apart
+from capsnet.data.user.label_file import LabelFile
 from capsnet.data.user.listed_pictures import csv_files_in, holds_predictions, read_listed
 from capsnet.data.user.own import DEFAULT_SIZE, OwnDataModule, as_texts, default_size
 from capsnet.data.user.picture_index import PictureIndex
@@ -121,9 +122,15 @@ class FolderDataModule(OwnDataModule):
     def _unasked_label_files(self) -> list[Path]:
         folders = [self.path, *filter(Path.is_dir, visible_in(self.path))]
         files = [file for folder in folders for file in csv_files_in(folder)]
-        if not files or has_class_folders(self.path, self.keep_classes):
-            return []
+        if files and has_class_folders(self.path, self.keep_classes):
+            files = [file for file in files if self._has_groups(file)]
         return [file for file in files if not holds_predictions(file)]
+
+    def _has_groups(self, file: Path) -> bool:
+        with suppress(InputError):  # it was not asked for, and may be about anything
+            table = self.groups and LabelFile.read(file, PictureIndex(self.path))
+            return bool(table and table.named(self.groups) is not None)
+        return False
 
     def _read_listed(self, files: list[Path]) -> tuple[dict[str, Examples], list[Path]]:
         index = PictureIndex(self.path)

@@ -21,7 +21,8 @@ ROUTINE = re.compile(
 
 
 def quieten_lightning() -> None:
-    for name in "lightning.pytorch", "lightning.fabric":
+    # The last three would narrate each request for a backbone's weights.
+    for name in "lightning.pytorch", "lightning.fabric", "timm", "httpx", "httpx2":
         logging.getLogger(name).setLevel(logging.WARNING)
     # What a callback or a profiler was asked to print stays.
     for name in "callbacks", "profilers", "utilities.rank_zero":

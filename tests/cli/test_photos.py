@@ -1,0 +1,79 @@
+"""`experiment=photos` as a user runs it."""
+
+import csv
+import os
+import signal
+import time
+
+import psutil
+import pytest
+from torch.testing import assert_close
+
+from capsnet.checkpoint import Checkpoint
+from capsnet.data import PhotoDataModule
+from capsnet.training.launch.run_folder import RunFolder
+from tests.commands import OFFLINE_BACKBONE, run, start, survivors, train_on_two_nodes
+from tests.data.photos import write_photos
+
+SHORT = ["experiment=photos", *OFFLINE_BACKBONE, "data.image_size=[32,40]", "data.batch_size=8"]
+SHORT += ["data.path=photos", "data.min_epoch_size=64", "trainer.accelerator=cpu"]
+SHORT += ["trainer.max_epochs=3", "finetune.frozen_epochs=1", "callbacks.dashboard.enabled=false"]
+STREAMED = ["data.stream=true", "data.num_workers=2"]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    write_photos(folder / "photos", (30, 20, 10))
+    run("train", *SHORT, "hydra.run.dir=run", cwd=folder)
+    return folder
+
+
+def test_a_signal_to_every_process_stops_a_run_that_then_ends_as_if_left_alone(trained):
+    process = start("train", *SHORT, *STREAMED, "hydra.run.dir=stopped", cwd=trained, fresh=True)
+    folder = RunFolder(trained / "stopped")
+    while not (
+        folder.last.exists() and len(workers := psutil.Process(process.pid).children()) == 2
+    ):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.005)
+    os.killpg(process.pid, signal.SIGTERM)
+    output = "".join(process.communicate())
+    assert process.returncode == 128 + signal.SIGTERM, output
+    assert not survivors(workers)
+    assert Checkpoint.read(folder.last).contents["global_step"] < 24
+
+    run("train", "resume=stopped", cwd=trained)
+    alone = Checkpoint.read(RunFolder(trained / "run").last).weights
+    assert_close(Checkpoint.read(folder.last).weights, alone, rtol=0, atol=0)
+
+
+def test_two_devices_thaw_a_backbone_together(trained):
+    # A ConvNeXt has no batch norm to differ by device, and a last layer that the features skip.
+    keys = [*SHORT, "model.backbone=test_convnext", "trainer.max_epochs=2", "optimizer.eps=1"]
+    train_on_two_nodes(*keys, *STREAMED, "hydra.run.dir=two", folders=[trained] * 2)
+    run("train", *keys, "finetune.frozen_epochs=2", "hydra.run.dir=frozen", cwd=trained)
+    two, frozen = (Checkpoint.read(RunFolder(trained / n).last).weights for n in ("two", "frozen"))
+    assert not two["backbone.net.stem.0.weight"].equal(frozen["backbone.net.stem.0.weight"])
+
+
+def test_predict_and_evaluate_see_what_the_test_saw(trained):
+    data = PhotoDataModule(trained / "photos", image_size=[32, 40])
+    files = data.divided()["test"].images
+    run(
+        "predict",
+        f"input=[{','.join(map(str, files))}]",
+        "ckpt_path=run",
+        "output=a.csv",
+        cwd=trained,
+    )
+    with (trained / "a.csv").open() as file:
+        answers = list(csv.DictReader(file))
+    checkpoint, test = Checkpoint.read(trained / "run"), data.splits.test[:]
+    best, labels = checkpoint.model()(test.images / 255).scores.max(dim=1)
+    assert [float(row["score"]) for row in answers] == pytest.approx(best.tolist(), abs=2e-6)
+
+    run("evaluate", "ckpt_path=run", "hydra.run.dir=scored", cwd=trained)
+    for name in "run", "scored":
+        metrics = RunFolder(trained / name).read_metrics()
+        assert metrics["test/accuracy"] == int((labels == test.labels).sum()) / len(files)
