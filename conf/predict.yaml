@@ -30,7 +30,7 @@ hydra:
       trust_code=   true lets the checkpoint's model run code from outside capsnet
       preparation=  handwriting or resize; by default the checkpoint's
       batch_size=   pictures at a time; by default 64
-      output=       a .csv or .json file; by default the answers are printed
+      output=       a .csv or .json file, with every class's score; by default the answers are printed
       sheet=        a .png, .jpg or .pdf of each input, what the model saw, and its answer
       sheet_size=   how many pictures the sheet shows; by default the first 40
 

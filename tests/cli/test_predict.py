@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 
 from capsnet import load
 from capsnet.cli.predict import predict
+from capsnet.data.user.listed_pictures import holds_predictions
 from capsnet.errors import InputError
 from capsnet.inference import contact_sheet, prediction
 from capsnet.inference.preparation import Preparation
@@ -112,7 +113,8 @@ def test_another_model_gets_its_own_preparation_and_its_names_stay_text():
     model = load(untrained(Path("m.ckpt"), names))
     pixels = np.random.default_rng(0).integers(256, size=(20, 24, 3), dtype=np.uint8)
     Image.fromarray(pixels).save("=$\\a{$.png")
-    scores, indices = model(torch.tensor(pixels).permute(2, 0, 1)[None] / 255).scores[0].topk(2)
+    every = model(torch.tensor(pixels).permute(2, 0, 1)[None] / 255).scores[0]
+    scores, indices = every.topk(2)
 
     run(input="*.png", ckpt_path="m.ckpt", output="out.json")
     (record,) = json.loads(Path("out.json").read_bytes())
@@ -121,10 +123,14 @@ def test_another_model_gets_its_own_preparation_and_its_names_stay_text():
         *(names[indices[0]], pytest.approx(scores[0].item(), abs=1e-5)),
         *(names[indices[1]], pytest.approx(scores[1].item(), abs=1e-5)),
         True,  # untrained, and so unsure
+        *(record[f"score:{name}"] for name in names),
     ]
+    assert [record[f"score:{name}"] for name in names] == pytest.approx(every.tolist(), abs=1e-5)
     run(input="*.png", ckpt_path="m.ckpt", output="out.csv", sheet="sheet.pdf")
     (row,) = rows()
     assert list(row)[:3] == ["path", "label", "score"]
+    assert list(row)[5:] == ["unsure", "score:=1+1", "score:$\\bad{$", "score:@猫"]
+    assert holds_predictions(Path("out.csv"))
     assert row["path"] == "'=$\\a{$.png"
     assert {row["label"], row["runner_up"]} < {"'=1+1", "$\\bad{$", "'@猫"}
 

@@ -57,7 +57,7 @@ def predict(config: DictConfig) -> None:
             raise InputError("No picture could be classified, so nothing was written.")
 
     if output:
-        write_answers(predictions(), output, preparation.objects)
+        write_answers(predictions(), output, class_names, preparation.objects)
         print(f"Wrote the answers for {len(paths) - skipped:,} of {len(paths):,} to {output}.")
     else:
         print_answers(predictions(), label_width=max(map(len, class_names)))

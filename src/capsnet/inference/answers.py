@@ -1,7 +1,7 @@
 """Predictions as printed lines, CSV or JSON, each written as it comes."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -12,9 +12,11 @@ from capsnet.inference.prediction import Prediction
 from capsnet.spreadsheet import write_csv
 
 
-def columns(objects: int) -> list[str]:
+def columns(objects: int, class_names: Sequence[str]) -> list[str]:
     further = [f"{name}_{n}" for n in range(2, objects + 1) for name in ("label", "score")]
-    return ["path", "label", "score", *further, "runner_up", "runner_up_score", "unsure"]
+    # The prefix keeps a class's name from being another column's, or a spreadsheet's formula.
+    scores = [f"score:{name}" for name in class_names]
+    return ["path", "label", "score", *further, "runner_up", "runner_up_score", "unsure", *scores]
 
 
 def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
@@ -23,9 +25,11 @@ def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
         tqdm.write("  ".join([*answers, prediction.path]))  # above the bar
 
 
-def write_answers(predictions: Iterable[Prediction], path: Path, objects: int = 1) -> None:
+def write_answers(
+    predictions: Iterable[Prediction], path: Path, class_names: Sequence[str], objects: int = 1
+) -> None:
     """Write JSON if `path` ends in .json, and otherwise CSV."""
-    header = columns(objects)
+    header = columns(objects, class_names)
     rows = map(_row, predictions)
     if path.suffix.lower() != ".json":
         write_csv(path, chain([header], rows))
@@ -34,10 +38,11 @@ def write_answers(predictions: Iterable[Prediction], path: Path, objects: int = 
         file.write(b"[")
         for index, row in enumerate(rows):
             record = json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False)
-            file.write(f"{',' if index else ''}\n  {record}".encode())
+            file.write(f"{',' if index else ''}\n  {record}".encode(errors="backslashreplace"))
         file.write(b"\n]\n")
 
 
 def _row(prediction: Prediction) -> tuple[object, ...]:
     pairs = ((label, round(score, 6)) for label, score in prediction.ranking)
-    return prediction.path, *chain.from_iterable(pairs), prediction.is_unsure
+    scores = (round(score, 6) for score in prediction.scores)
+    return prediction.path, *chain.from_iterable(pairs), prediction.is_unsure, *scores

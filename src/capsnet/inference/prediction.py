@@ -28,6 +28,7 @@ class Prediction:
     capsules: Tensor  # [J,E]
     ranking: list[tuple[str, float]]  # the answers and the runner-up, with their scores
     indices: list[int]  # of the answers: one for each object that the model looks for
+    scores: list[float]  # of every class
 
     @property
     def is_unsure(self) -> bool:
@@ -74,11 +75,13 @@ def classify(
     prepared = _prepare(paths, preparation, skip)
     while batch := list(islice(prepared, batch_size)):
         output = infer(model, [torch.stack([image for *_, image in batch]) / 255])
-        scores, indices = (each.tolist() for each in output.scores.topk(preparation.objects + 1))
+        # Stable, so that of classes that tie the first wins, as in training's accuracy.
+        order = output.scores.argsort(dim=1, descending=True, stable=True)
+        scores, best = output.scores.tolist(), order[:, : preparation.objects + 1].tolist()
         for row, (path, thumbnail, image) in enumerate(batch):
-            ranking = [(class_names[j], s) for j, s in zip(indices[row], scores[row], strict=True)]
+            ranking = [(class_names[j], scores[row][j]) for j in best[row]]
             yield Prediction(
-                path, thumbnail, image, output.capsules[row], ranking, indices[row][:-1]
+                path, thumbnail, image, output.capsules[row], ranking, best[row][:-1], scores[row]
             )
 
 
