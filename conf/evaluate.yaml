@@ -18,7 +18,8 @@ hydra:
   help:
     app_name: capsnet-evaluate
     template: |
-      Score a checkpoint: accuracy with its interval, metrics by class, and the confusion matrix.
+      Score a checkpoint: accuracy with its interval, macro-F1, balanced accuracy, AUROC, metrics by
+      class, and the confusion matrix.
 
         capsnet-evaluate ckpt_path=outputs/RUN data=mnist_sample
         capsnet-evaluate data=folder data.path=scans

@@ -57,7 +57,7 @@ def test_names_stay_text_and_an_absent_class_has_no_recall(tmp_path):
     result = Evaluation(["007", "=1e3"], 3, 3, torch.tensor([[3, 0], [0, 0]]))
     write_csv(tmp_path / "both.csv", result.class_table() + result.confusion_table())
     lines = (tmp_path / "both.csv").read_bytes().splitlines()
-    assert lines[1:3] == [b"007,3,1.0,1.0,1.0", b"'=1e3,0,,,"]
+    assert lines[1:3] == [b"007,3,1.0,1.0,1.0,", b"'=1e3,0,,,,"]
     assert lines[3] == b"true \\ answer,007,'=1e3"
     printed = str(Evaluation(["007", "1e3"], 3, 3, result.confusion))
     assert printed.count("007") == printed.count("1e3") == 3

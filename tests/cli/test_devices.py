@@ -38,6 +38,8 @@ def assert_same_as(one_device, path, processes):
     assert (metrics["val/count"], metrics["test/count"]) == (500, 1000)
     right = capsnet.load(path)(test.images / 255).scores.argmax(dim=1) == test.labels
     assert metrics["test/accuracy"] == int(right.sum()) / 1000
+    for name in "val/macro_f1", "test/macro_f1", "test/balanced_accuracy", "test/auroc":
+        assert metrics[name] == pytest.approx(one_device.read_metrics()[name], abs=2e-3)
     assert metrics["train/loss"] == pytest.approx(one_device.read_metrics()["train/loss"], rel=1e-4)
     # Adam's first moments are a running mean of the gradients.
     states = [Checkpoint.read(f.last).contents["optimizer_states"][0] for f in (folder, one_device)]

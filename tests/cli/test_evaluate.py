@@ -49,8 +49,13 @@ def scans(folder, sample, labels=(3, 7), each=4):
 def test_the_command_repeats_a_runs_own_test(tiny_run, tmp_path):
     result = commands.run("evaluate", f"ckpt_path={tiny_run}", cwd=tmp_path)
     (folder,) = (tmp_path / "outputs").iterdir()
-    for key in "test/accuracy", "test/count":
+    for key in "test/accuracy", "test/count", "test/macro_f1", "test/balanced_accuracy":
         assert metrics(folder)[key] == metrics(tiny_run)[key]
+    auroc = metrics(folder)["test/auroc"]
+    assert auroc == pytest.approx(metrics(tiny_run)["test/auroc"], abs=1e-4)
+    assert f"AUROC {auroc:.2%}" in result.stdout
+    tables = [np.genfromtxt(f / "classes.csv", delimiter=",") for f in (folder, tiny_run)]
+    np.testing.assert_allclose(*tables, atol=1e-4)
     low, accuracy, high = (metrics(folder)[f"test/accuracy{end}"] for end in ("_low", "", "_high"))
     assert low < accuracy < high
     assert "the test split of Sample" in result.stdout

@@ -5,6 +5,7 @@ import csv
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import f1_score
 
 import capsnet
 from capsnet.data import MultiMNISTDataModule
@@ -40,6 +41,10 @@ def test_training_and_evaluation_agree_with_a_plain_count(trained, pairs, tmp_pa
         metrics = RunFolder(folder).read_metrics()
         assert metrics["test/accuracy"] == pytest.approx(found.count(2) / len(found))
         assert metrics["test/object_accuracy"] == pytest.approx(sum(found) / len(found) / 2)
+        present, answered = (torch.eye(10)[each].sum(dim=1) for each in (pairs.labels, answers))
+        f1 = f1_score(present, answered, average="macro")
+        assert metrics["test/macro_f1"] == pytest.approx(f1)
+        assert "test/auroc" not in metrics
 
 
 def test_the_figures_pull_the_digits_apart(trained, tmp_path):

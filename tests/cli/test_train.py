@@ -18,6 +18,13 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def test_a_resume_without_a_test_leaves_no_table_of_the_earlier_weights(tiny_run, tmp_path):
+    folder = RunFolder(shutil.copytree(tiny_run, tmp_path / "run"))
+    printed = run("train", "resume=run", "trainer.max_epochs=2", "test=false", cwd=tmp_path)
+    assert not folder.classes.exists()
+    assert f"AUROC {folder.read_metrics()['val/auroc']:.2%}" in printed.stdout
+
+
 def test_a_run_writes_its_folder_and_says_where(tmp_path):
     printed = run(
         "train", *TINY, "trainer.enable_progress_bar=true", "seed=7", cwd=tmp_path, fresh=True
@@ -29,6 +36,8 @@ def test_a_run_writes_its_folder_and_says_where(tmp_path):
         metrics["val/margin"] + 0.0005 * metrics["val/reconstruction"]
     )
     assert f"{metrics['test/accuracy']:.2%} on 1,000 images" in printed.stdout
+    assert f"macro-F1 {metrics['test/macro_f1']:.2%}, balanced accuracy" in printed.stdout
+    assert folder.classes.read_text().startswith("class,count,recall,precision,f1,auroc\n0,100,")
     assert f"tensorboard --logdir {folder.path}" in printed.stdout
     assert "8/8" not in printed.stdout  # no terminal, so no bar
     assert f"Epoch 0, step 8: validation accuracy {metrics['val/accuracy']:.2%}" in printed.stdout

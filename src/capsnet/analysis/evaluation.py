@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from scipy.stats import binomtest
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 
 from capsnet.data import Batch
 from capsnet.models.running import infer
+from capsnet.training.class_metrics import ClassMetrics, auroc_by_class
+from capsnet.training.metric_names import describe_class_means
 from capsnet.training.metrics import answers_for
 
 MOST_PRINTED = 20  # classes in a confusion matrix that still fits a terminal
@@ -21,6 +24,7 @@ class Evaluation:
     count: int
     correct: int  # images whose K highest scores are their K labels
     confusion: Tensor  # [J,J]: objects, by true class and by answer
+    scored: tuple[Tensor, Tensor] | None = None  # scores [B,J] and labels [B], if K is 1
 
     @property
     def accuracy(self) -> float:
@@ -38,6 +42,14 @@ class Evaluation:
         low, high = binomtest(self.correct, self.count).proportion_ci(method="wilson")
         return float(low), float(high)
 
+    @cached_property
+    def by_class(self) -> ClassMetrics:
+        sums = self.confusion.diag(), self.confusion.sum(dim=1), self.confusion.sum(dim=0)
+        hits, present, answered = (each.tolist() for each in sums)
+        if self.scored is None:
+            return ClassMetrics(hits, present, answered, [None] * len(hits))
+        return ClassMetrics(hits, present, answered, auroc_by_class(*self.scored))
+
     def metrics(self) -> dict[str, float]:
         low, high = self.interval
         each = {} if self.object_accuracy is None else {"object_accuracy": self.object_accuracy}
@@ -46,17 +58,12 @@ class Evaluation:
             "accuracy_low": low,
             "accuracy_high": high,
             "count": self.count,
+            **self.by_class.means(),
         }
 
     def class_table(self) -> list[list]:
         """A header, and a row for each class. A fraction of nothing is None."""
-        sums = self.confusion.diag(), self.confusion.sum(dim=1), self.confusion.sum(dim=0)
-        rows: list[list] = [["class", "count", "recall", "precision", "f1"]]
-        for name, *counts in zip(self.class_names, *(each.tolist() for each in sums), strict=True):
-            hits, present, answered = counts
-            shares = (hits, present), (hits, answered), (2 * hits, present + answered)
-            rows.append([name, present, *(a / b if b else None for a, b in shares)])
-        return rows
+        return self.by_class.table(self.class_names)
 
     def confusion_table(self) -> list[list]:
         rows = zip(self.class_names, self.confusion.tolist(), strict=True)
@@ -78,6 +85,7 @@ class Evaluation:
         )
         if self.object_accuracy is not None:
             accuracy += f"\nCounting each object on its own: {self.object_accuracy:.2%}"
+        accuracy += f"\nMean over the classes: {describe_class_means(self.by_class.means())}"
         return "\n\n".join([*parts, accuracy])
 
 
@@ -85,9 +93,15 @@ def score(model: nn.Module, batches: Iterable[Batch], class_names: Sequence[str]
     """Run a model in eval mode over every batch, on the device that holds the model."""
     count = correct = 0
     confusion = torch.zeros(len(class_names), len(class_names), dtype=torch.int64)
+    all_scores, all_labels = [], []
     for images, labels, _ in batches:
-        answers = answers_for(infer(model, [images]).scores, labels)
+        scores = infer(model, [images]).scores
+        if labels.shape[1] == 1:  # as in `ClassTotals`
+            all_scores.append(scores)
+            all_labels.append(labels[:, 0])
+        answers = answers_for(scores, labels)
         confusion.index_put_((labels, answers), torch.tensor(1), accumulate=True)
         count += len(labels)
         correct += int((answers == labels).all(dim=1).sum())
-    return Evaluation(class_names, count, correct, confusion)
+    scored = (torch.cat(all_scores), torch.cat(all_labels)) if all_scores else None
+    return Evaluation(class_names, count, correct, confusion, scored)

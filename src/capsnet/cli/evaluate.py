@@ -56,7 +56,7 @@ def evaluate(config: DictConfig) -> None:
     stage = "test" if data.split == "all" else data.split
     metrics = evaluation.metrics() | {"overlap": seen, "skipped": len(data.skipped)}
     folder.write_metrics({f"{stage}/{name}": value for name, value in metrics.items()})
-    write_csv(folder.path / "classes.csv", evaluation.class_table())
+    write_csv(folder.classes, evaluation.class_table())
     write_csv(folder.path / "confusion.csv", evaluation.confusion_table())
     whole = "\n".join([report, *warnings, ""])
     write_atomically(folder.path / "report.txt", whole.encode(errors="backslashreplace"))

@@ -18,16 +18,20 @@ from omegaconf import DictConfig, OmegaConf
 from capsnet.cli.command import fail
 from capsnet.cli.quoting import command_line, override
 from capsnet.errors import InputError
+from capsnet.files import write_atomically
 from capsnet.training.launch import signals
 from capsnet.training.launch.run_folder import RunFolder
+from capsnet.training.metric_names import CLASS_MEANS
 
 log = logging.getLogger(__name__)
 
 PROGRAM = [sys.executable, "-m", "capsnet.cli.train"]
+COMPARED = "compared.txt"  # in a search's folder: the one metric for all its trials
+NAMES = {f"val/{name}": words for name, words in ({"accuracy": "accuracy"} | CLASS_MEANS).items()}
 
 
 def run_job(config: DictConfig) -> float | None:
-    """Run one job and return its validation accuracy, or None if it fails.
+    """Run one job and return the validation metric that is compared, or None if it fails.
 
     Hydra's Optuna sweeper counts None as a failed trial, whereas NaN ends its search.
 
@@ -53,10 +57,11 @@ def run_job(config: DictConfig) -> float | None:
 
     code, error = _wait_for(command)
     if code == 0:
-        accuracy = folder.read_metrics().get("val/accuracy")
-        if accuracy is None and "n_trials" in hydra.sweeper:
-            fail("A search compares validation accuracies, and this run has none. Hold out images.")
-        return accuracy
+        metric = _compared(Path(hydra.sweep.dir))
+        value = folder.read_metrics().get(metric)
+        if value is None and "n_trials" in hydra.sweeper:
+            fail(f"A search compares {metric}, and this run has none. Hold out images.")
+        return value
     with suppress(InputError), folder.locked():  # another run's folder stays as it is
         if not folder.config.exists():  # refused before it started, but the report should show it
             folder.save_config(config, hydra, overrides)
@@ -67,6 +72,11 @@ def run_job(config: DictConfig) -> float | None:
     if hydra.job.num + 1 == hydra.sweeper.get("n_trials") and not _finished(folder.path.parent):
         fail("Every trial failed, for the reasons above.")  # Optuna would end in a traceback
     return None
+
+
+def _compared(sweep: Path) -> str:
+    """Not from the job's own config, since a search may vary the monitor too."""
+    return (sweep / COMPARED).read_text() if (sweep / COMPARED).exists() else "val/accuracy"
 
 
 def _wait_for(command: Sequence[str]) -> tuple[int, str | None]:
@@ -119,6 +129,10 @@ class SweepOutcome(Callback):
         folder = Path(str(config.hydra.sweep.dir))
         if RunFolder.below(folder):
             fail(f"{folder} already holds runs. Choose another hydra.sweep.dir.")
+        if "n_trials" in config.hydra.sweeper:
+            monitor = OmegaConf.select(config, "callbacks.best.monitor")
+            metric = monitor if monitor in NAMES else "val/accuracy"
+            write_atomically(folder / COMPARED, metric.encode())
         signals.listen(forward=_stop_workers)
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
@@ -128,7 +142,7 @@ class SweepOutcome(Callback):
             best = OmegaConf.to_container(OmegaConf.load(search))
             assert isinstance(best, dict)
             overrides = [f"{key}={value}" for key, value in best["best_params"].items()]
-            print(f"Best validation accuracy: {best['best_value']:.2%}")
+            print(f"Best validation {NAMES[_compared(folder)]}: {best['best_value']:.2%}")
             print(f"Best overrides: {command_line(*overrides)}")
         report = command_line("capsnet-report", override("input", folder))
         print(f"Tabulate the sweep with: {report}")

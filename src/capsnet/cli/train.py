@@ -22,6 +22,7 @@ from capsnet.training.launch.process import keep_freed_memory, quick_imports
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
 from capsnet.training.launch.run_folder import RunFolder
 from capsnet.training.launch.streams import outlive_readers
+from capsnet.training.metric_names import describe_class_means
 
 log = logging.getLogger(__name__)
 
@@ -109,11 +110,15 @@ def _summarise(folder: RunFolder, metrics: Mapping[str, float]) -> None:
     lines = [f"\nTraining time:        {metrics['train/seconds']:.1f} s"]
     if "val/accuracy" in metrics:
         lines.append(f"Validation accuracy:  {metrics['val/accuracy']:.2%}")
+    if "test/accuracy" not in metrics and (means := describe_class_means(metrics, "val/")):
+        lines.append(f"  mean over classes:  {means}")
     if "test/accuracy" in metrics:
         count = f" on {metrics['test/count']:,} images" if "test/count" in metrics else ""
         lines.append(f"Test accuracy:        {metrics['test/accuracy']:.2%}{count}")
     if "test/object_accuracy" in metrics:
         lines.append(f"  counting objects:   {metrics['test/object_accuracy']:.2%}")
+    if means := describe_class_means(metrics, "test/"):
+        lines.append(f"  mean over classes:  {means}")
     lines.append(f"Run folder:           {folder.path}")
     if folder.tensorboard.exists():
         # By its path, since `make` runs us from an environment that is not activated.

@@ -13,7 +13,7 @@ from capsnet.data.batches import as_batch, images_of
 from capsnet.models import Output
 from capsnet.training import contracts
 from capsnet.training.callbacks import missing_callbacks, parameters_to_optimize
-from capsnet.training.metrics import Totals, answers_for
+from capsnet.training.metrics import answers_for, totals_by_stage
 
 
 class CapsuleModule(LightningModule):
@@ -43,7 +43,7 @@ class CapsuleModule(LightningModule):
         contracts.require_factories(optimizer, schedule)
         self.make_optimizer, self.lr, self.schedule = optimizer, lr, schedule
         self.description, self.seed = description, seed
-        self.totals = {stage: Totals(self.loss.terms) for stage in ("train", "val", "test")}
+        self.totals = totals_by_stage(self.loss.terms)
         self.all_totals = nn.ModuleList(self.totals.values())  # so that they move with the module
 
     def forward(self, images: Tensor) -> Output:

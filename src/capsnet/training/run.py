@@ -1,6 +1,7 @@
 """One training run, from its config to its metrics, with a record of how it went."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from torch.optim import Optimizer
 from capsnet.devices import allow_tf32, keep_to_cpu_quota
 from capsnet.errors import DivergedError, InputError
 from capsnet.lightning_internals import skip_destroy_at_exit
+from capsnet.spreadsheet import write_csv
 from capsnet.training.callbacks.stop_signals import StopSignals
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
@@ -49,6 +51,7 @@ def _carry_out(experiment: Experiment, config: DictConfig) -> dict[str, float]:
             metrics = experiment.test_best(config.test)
         if trainer.is_global_zero:
             warnings = recorder.warnings + warnings_of_outcome(experiment, metrics)
+            _write_class_table(experiment, metrics)
             folder.write_metrics(metrics)
             folder.update_record(status="finished", warnings=warnings)
     except Exception as error:
@@ -60,6 +63,16 @@ def _carry_out(experiment: Experiment, config: DictConfig) -> dict[str, float]:
         raise
     leave_together(trainer)
     return metrics
+
+
+def _write_class_table(experiment: Experiment, metrics: Mapping[str, float]) -> None:
+    folder = experiment.folder
+    # A subclass may keep plain `Totals`, and several test loaders have no one table.
+    by_class = getattr(experiment.module.totals["test"], "by_class", None)
+    if by_class and "test/macro_f1" in metrics:
+        write_csv(folder.classes, by_class.table(experiment.data.splits.class_names))
+    elif folder.classes.exists() and "test/macro_f1" in folder.read_metrics():
+        folder.classes.unlink()  # of the weights from before a resume
 
 
 def _require_effect(experiment: Experiment, config: DictConfig) -> None:

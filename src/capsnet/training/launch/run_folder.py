@@ -33,6 +33,7 @@ class RunFolder:
         self.figures = self.path / "figures"
         self.log = self.path / "train.log"
         self.metrics = self.path / "metrics.json"
+        self.classes = self.path / "classes.csv"
         self.record = self.path / "run.json"
 
     @classmethod

@@ -1,0 +1,11 @@
+"""The metrics that weigh every class alike, as commands print them. It loads without torch."""
+
+from collections.abc import Mapping
+
+CLASS_MEANS = {"macro_f1": "macro-F1", "balanced_accuracy": "balanced accuracy", "auroc": "AUROC"}
+
+
+def describe_class_means(metrics: Mapping[str, float], prefix: str = "") -> str:
+    """Those that `metrics` has, on one line."""
+    found = [(words, metrics.get(prefix + name)) for name, words in CLASS_MEANS.items()]
+    return ", ".join(f"{words} {value:.2%}" for words, value in found if value is not None)
