@@ -54,7 +54,7 @@ test-gpu: $(DEV) ## Test on CUDA; skips without a GPU
 test-browser: $(DEV) ## Test TensorBoard's tabs in Chromium
 	$(BIN)/pytest -m browser $(ARGS)
 
-notebooks: $(DEV) ## Execute the notebooks
+notebooks: $(DEV) ## Execute the notebooks, one of which downloads ResNet-18
 	$(BIN)/pytest -m notebooks tests/test_notebooks.py $(ARGS)
 
 lint: $(DEV) ## Check style, types and the direction of imports

@@ -25,6 +25,7 @@ def test_it_is_stored_without_output(path):
 def test_it_runs_from_any_folder_and_draws(path, tmp_path, tmp_path_factory, monkeypatch):
     scratch = tmp_path_factory.mktemp("scratch")
     monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.delenv("HF_HUB_OFFLINE")  # the third fetches a backbone
     notebook = nbformat.read(path, as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell(INTERACTIONS.get(path.stem, "")))
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()

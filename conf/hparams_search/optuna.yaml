@@ -1,5 +1,5 @@
 # @package _global_
-# Needs the optuna extra. Searches on validation accuracy, or on the metric of callbacks.best.monitor, and leaves the test set unseen.
+# Needs the optuna extra. Searches on a validation metric, and leaves the test set unseen.
 defaults:
   - override /hydra/sweeper: optuna
 

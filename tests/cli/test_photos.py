@@ -2,17 +2,19 @@
 
 import csv
 import os
+import re
 import signal
 import time
 
 import psutil
 import pytest
+from PIL import Image
 from torch.testing import assert_close
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import PhotoDataModule
 from capsnet.training.launch.run_folder import RunFolder
-from tests.commands import OFFLINE_BACKBONE, run, start, survivors, train_on_two_nodes
+from tests.commands import OFFLINE_BACKBONE, ROOT, run, start, survivors, train_on_two_nodes
 from tests.data.photos import write_photos
 
 SHORT = ["experiment=photos", *OFFLINE_BACKBONE, "data.image_size=[32,40]", "data.batch_size=8"]
@@ -77,3 +79,20 @@ def test_predict_and_evaluate_see_what_the_test_saw(trained):
     for name in "run", "scored":
         metrics = RunFolder(trained / name).read_metrics()
         assert metrics["test/accuracy"] == int((labels == test.labels).sum()) / len(files)
+
+
+def test_the_manuals_onnx_script_gives_predicts_scores(trained, monkeypatch):
+    monkeypatch.chdir(trained)
+    noise = Image.effect_noise((900, 500), 60).convert("RGB")
+    (exif := Image.Exif())[274] = 6  # on its side
+    noise.save("large.jpg", exif=exif)
+    run("export", "ckpt_path=run", "output=flowers.onnx", cwd=trained)
+    files = "input=[large.jpg,photos/red/000.jpg]"
+    run("predict", "ckpt_path=run", files, "output=b.csv", cwd=trained)
+
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/photos.md").read_text(), re.DOTALL)
+    exec(code, script := {})
+    with (trained / "b.csv").open() as file:
+        for row in csv.DictReader(file):
+            expected = {name: float(row[f"score:{name}"]) for name in ("red", "green", "blue")}
+            assert script["classify"](row["path"]) == pytest.approx(expected, abs=1e-5)
