@@ -7,6 +7,7 @@ ckpt_path: null
 trust_code: false
 device: auto
 output: figures
+format: png
 split: val
 example_class: null
 max_images: 5000
@@ -20,7 +21,7 @@ hydra:
   help:
     app_name: capsnet-figures
     template: |
-      Draw a model's figures as PNG files.
+      Draw a model's figures.
 
         capsnet-figures
         capsnet-figures ckpt_path=outputs/RUN output=pictures example_class=7
@@ -28,6 +29,7 @@ hydra:
       ckpt_path=      a checkpoint or a run folder; by default the shipped MNIST model
       trust_code=     true lets the checkpoint run code from outside capsnet
       output=         the folder to write to; by default figures
+      format=         png, pdf, svg or a list like [png,pdf]; by default png
       device=         cpu, cuda, cuda:N or mps; by default cuda if there is one
       data=           any data set that capsnet-train takes, with the same keys; by default the one
                       that the model was trained on, or mnist_sample for the shipped model

@@ -7,6 +7,7 @@ ckpt_path: null
 trust_code: false
 device: auto
 output: figures
+format: png
 split: val
 max_images: 1000
 seed: 0  # every data set has this key, though scoring draws nothing at random
@@ -27,6 +28,7 @@ hydra:
       ckpt_path=   a checkpoint, a run folder or a list of them; by default the shipped MNIST model
       trust_code=  true lets the checkpoints run code from outside capsnet
       output=      the folder for robustness.png and robustness.csv; by default figures
+      format=      png, pdf, svg or a list like [png,pdf]; by default png
       device=      cpu, cuda, cuda:N or mps; by default cuda if there is one
       data=        any data set that capsnet-train takes, with the same keys; by default the one
                    that the first model was trained on, or mnist_sample for the shipped model

@@ -170,5 +170,5 @@ def test_no_batch_is_larger_than_the_runs(train, drawn, monkeypatch):
     sizes, forward = set(), CapsNet.forward
     monkeypatch.setattr(CapsNet, "forward", lambda *call: sizes.add(len(call[1])) or forward(*call))
     train("data.batch_size=8", "trainer.limit_val_batches=1")
-    assert drawn.seen
+    assert drawn.seen[-1].origin == "Validation split: a random 64 of 500 images"
     assert max(sizes) == 8

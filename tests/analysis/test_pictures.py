@@ -1,6 +1,7 @@
 import io
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from capsnet.analysis.figures.routing import regional_shares
 from capsnet.analysis.figures.separation import COLOURS, in_two_colours
 from capsnet.analysis.observations import observe, sample
 from capsnet.analysis.routing import Trace, routing_health
+from capsnet.analysis.source import Source
 from capsnet.layers import DynamicRouting
 from tests.analysis.examples import EVERY_FIGURE, MeanRouting, NoCapsules, noise, small_capsnet
 
@@ -113,6 +115,44 @@ def test_a_sample_spans_a_split_that_is_sorted_by_class():
     assert sample(5, 100).tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        (None, ""),
+        (Source("train"), "Training split: 12 images"),
+        (Source("all", 12), "All splits: 12 images"),
+        (Source("val", 5000), "Validation split: a random 12 of 5,000 images"),
+    ],
+)
+def test_a_sample_does_not_pass_for_its_split(source, line):
+    seen = observe(small_capsnet(), noise(), "abc", source=source)
+    assert figures.confusion_matrix(seen).texts[2].get_text() == line
+
+
+def test_routing_health_owns_up_to_its_own_sample():
+    health = routing_health(small_capsnet(), noise(), max_images=5, source=Source("test"))
+    assert figures.routing_health(health).texts[2].get_text().endswith("a random 5 of 12 images")
+
+
+@pytest.mark.parametrize(("side", "interpolation"), [(28, "nearest"), (64, "hanning")])
+def test_only_photos_are_smoothed(side, interpolation):
+    (axes,) = figures.strip(torch.rand(1, 3, side, side), ["a"], "One").axes
+    assert axes.images[0].get_interpolation() == interpolation
+
+
+def test_class_names_stay_text_in_an_svg(seen):
+    names = ["<script>&", r"$\frac$", "_-->"]
+    svg = figures.confusion_matrix(replace(seen, class_names=names)).encode("svg")
+    assert set(names) <= set(ElementTree.fromstring(svg).itertext())
+
+
+def test_angle_labels_do_not_overlap_where_the_pose_stands_still(seen):
+    picture = figures.viewpoints(replace(seen, images=torch.zeros_like(seen.images)))
+    boxes = [text.get_window_extent() for text in picture.axes[-1].texts]
+    assert boxes
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
 def test_class_names_become_labels_that_can_be_drawn():
     names = ["$5 or $6", "\U000f0000", "golden_retriever_puppy", "é"]
     assert printable(names) == [r"\$5 or \$6", "class 1", "golden_…_puppy", "é"]
@@ -129,10 +169,13 @@ def test_class_names_become_labels_that_can_be_drawn():
 def test_every_figure_fits_its_page(shape, names, iterations):
     model = small_capsnet(shape, len(names), routing=DynamicRouting(iterations)).bfloat16()
     split = noise(23, shape, len(names))
-    chosen = figures.gallery(observe(model, split, names), routing_health(model, split), HISTORY)
+    source = Source("test", 1000)
+    seen = observe(model, split, names, source=source)
+    chosen = figures.gallery(seen, routing_health(model, split, source=source), HISTORY)
     assert set(chosen) == EVERY_FIGURE
     for name, draw in chosen.items():
         picture = draw()
+        assert picture.texts[2].get_text().startswith("Test split") or name == "learning_curves"
         pixels = np.asarray(Image.open(io.BytesIO(picture.png())).convert("L"))
         assert pixels[0].min() == pixels[-1].min() == pixels[:, [0, -1]].min() == 255, name
         for axes in picture.axes:

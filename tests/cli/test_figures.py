@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import pytest
 from hydra import compose, initialize_config_dir
@@ -70,7 +71,28 @@ def test_a_run_is_drawn_from_its_validation_images_with_its_latest_curves(choose
     accuracy = (seen.predictions == seen.labels).double().mean()
     assert accuracy == pytest.approx(last.contents["results"]["val/accuracy"])
     assert (len(seen), history["val/loss"][-1], label) == (500, (99, 0.5), 7)
-    assert len(choose("run", "split=test", "max_images=700")[0]) == 700
+    assert seen.origin == "Validation split: 500 images"
+    seen, health, *_ = choose("run", "split=test", "max_images=700")
+    assert seen.origin == "Test split: a random 700 of 1,000 images"
+    assert health.source == seen.source
+
+
+def test_each_format_that_is_asked_for_is_written(tiny_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        drawing, "gallery", lambda seen, *_: {"roc": partial(drawing.roc_curves, seen)}
+    )
+    given = override("ckpt_path", tiny_run), override("output", tmp_path), "format=[pdf,svg]"
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        figures(compose("figures", [*given, "max_images=20"]))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["roc.pdf", "roc.svg"]
+    assert (tmp_path / "roc.pdf").read_bytes().startswith(b"%PDF")
+    assert "a random 20 of 500 images" in (tmp_path / "roc.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("value", ["jpg", "[png,gif]", "[]", "null"])
+def test_a_bad_format_is_refused_before_the_checkpoint_is_read(choose, value):
+    with pytest.raises(InputError, match="format must be png, pdf, svg"):
+        choose("nowhere.ckpt", f"format={value}")
 
 
 @pytest.mark.parametrize(

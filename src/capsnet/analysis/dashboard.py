@@ -14,6 +14,7 @@ from torch import nn
 
 from capsnet.analysis.observations import Observations, observe, sample
 from capsnet.analysis.routing import Health, routing_health
+from capsnet.analysis.source import Source
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import ImageDataModule
 from capsnet.errors import require_between, require_counts, require_flags
@@ -167,10 +168,13 @@ def _look(model: nn.Module, trainer: Any, limit: int) -> tuple[Observations, Hea
     data = trainer.datamodule
     splits = data.splits
     # All of it, where the loader would give this rank's share.
-    split = splits.train if _lacks_validation(trainer) else splits.val
+    name = "train" if _lacks_validation(trainer) else "val"
+    split = getattr(splits, name)
+    source = Source(name, len(split))
     share = max(data.batch_size // trainer.world_size, 1)  # what is known to fit on one device
-    seen = observe(model, split[sample(len(split), limit)], splits.class_names, share, splits.turns)
-    return seen, routing_health(model, split, batch_size=share)
+    some = split[sample(len(split), limit)]
+    seen = observe(model, some, splits.class_names, share, splits.turns, source)
+    return seen, routing_health(model, split, batch_size=share, source=source)
 
 
 def _log_results(trainer: Trainer, results: Mapping[str, float], *names: str) -> None:

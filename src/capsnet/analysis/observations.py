@@ -7,10 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from capsnet.analysis.source import Source
 from capsnet.data import Split
 from capsnet.data.splits import Turn
 from capsnet.models.running import can_decode, infer, like_weights
 from capsnet.training.metrics import answers_for
+
+PHOTO = 64  # pixels a side, from which an image is a photo and its single pixels say nothing
+
+
+def is_photo(images: Tensor) -> bool:
+    return min(images.shape[-2:]) >= PHOTO
 
 
 @dataclass(frozen=True)
@@ -25,9 +32,15 @@ class Observations:
     capsules: Tensor | None  # [N,J,E], if the model has any
     turns: Mapping[str, Turn] = field(default_factory=dict)  # by class name, if the data has any
     batch_size: int = 128  # what is known to fit on the device
+    source: Source = field(default_factory=Source)
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def origin(self) -> str:
+        """Which images these are, in words."""
+        return self.source.describe(len(self))
 
     @property
     def objects(self) -> Tensor:
@@ -67,6 +80,8 @@ class Observations:
         """The index of the image most like the mean of its class, by default a middling class."""
         rows = self._by_lead(label)
         rows = self._by_lead(int(self.labels[rows[len(rows) // 2]]))
+        if is_photo(self.images):  # whose mean is a blur, so go by the score
+            return int(rows[len(rows) // 2])
         images = self.images[rows].flatten(1)
         # By angle, since distance from a blurred mean favours faint images.
         return int(rows[torch.cosine_similarity(images, images.mean(0, keepdim=True)).argmax()])
@@ -87,12 +102,17 @@ def observe(
     class_names: Sequence[str],
     batch_size: int = 128,
     turns: Mapping[str, Turn] | None = None,
+    source: Source | None = None,
 ) -> Observations:
-    """Run `model`, which should be in eval mode, on every image of `split`."""
+    """Run `model`, which should be in eval mode, on every image of `split`.
+
+    The figures name the `source`, such as `Source("test")`.
+    """
     images = split.images / 255
     scores, capsules = infer(model, images.split(batch_size))
+    turns, source = turns or {}, source or Source()
     return Observations(
-        model, class_names, images, split.labels, scores, capsules, turns or {}, batch_size
+        model, class_names, images, split.labels, scores, capsules, turns, batch_size, source
     )
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from capsnet.analysis.observations import sample
+from capsnet.analysis.source import Source
 from capsnet.analysis.tracing import Trace, traces
 from capsnet.analysis.tracing import trace as trace
 from capsnet.data import Split
@@ -30,6 +31,8 @@ class Health:
     changed_answers: float | None  # between the first iteration and the last
     name: str = ""
     earlier: list["Health"] = field(default_factory=list)  # the routed layers before this one
+    grid: tuple[int, int] | None = None  # the rows and columns of its inputs, if they have any
+    source: Source = field(default_factory=Source)
 
     @property
     def layers(self) -> list["Health"]:
@@ -67,13 +70,19 @@ def distance_from_uniform(coupling: Tensor) -> Tensor:
 
 
 def routing_health(
-    model: nn.Module, split: Split, max_images: int = 256, batch_size: int = LARGEST_BATCH
+    model: nn.Module,
+    split: Split,
+    max_images: int = 256,
+    batch_size: int = LARGEST_BATCH,
+    source: Source | None = None,
 ) -> Health | None:
     """The last routed layer of a model in eval mode, on a fixed sample. None if it has none."""
     routed = [layer for layer in model.modules() if isinstance(layer, RoutedLayer)]
     if not routed:
         return None
     largest = LARGEST_GRID_BATCH if any(layer.on_grid for layer in routed) else LARGEST_BATCH
+    source = source or Source()
+    source = replace(source, size=source.size or len(split))
     split = split[sample(len(split), max_images)]
     labels = split.labels.view(len(split), -1).sort().values  # [N,K]
     generator = torch.Generator().manual_seed(0)
@@ -81,7 +90,7 @@ def routing_health(
         [_Summary.of(each, labels.shape[1], generator) for each in traces(model, batch / 255)]
         for batch in split.images.split(min(batch_size, largest))
     ]
-    layers = [_health(summaries, labels) for summaries in zip(*batches, strict=True)]
+    layers = [_health(summaries, labels, source) for summaries in zip(*batches, strict=True)]
     return replace(layers[-1], earlier=layers[:-1]) if layers else None
 
 
@@ -89,6 +98,7 @@ class _Summary(NamedTuple):
     """What health needs of a trace. Each list has an entry for each iteration."""
 
     name: str
+    grid: tuple[int, int] | None
     input_lengths: Tensor
     couplings: list[Tensor]
     distances: list[Tensor]
@@ -99,6 +109,7 @@ class _Summary(NamedTuple):
         couplings = [each[:, each.any(dim=2).any(dim=0)] for each in seen.couplings]  # if seen
         return cls(
             seen.name,
+            seen.grid,
             seen.input_lengths,
             [_some(each, generator) for each in couplings],
             [distance_from_uniform(each).flatten() for each in couplings],
@@ -106,8 +117,8 @@ class _Summary(NamedTuple):
         )
 
 
-def _health(batches: Sequence[_Summary], labels: Tensor) -> Health:
-    names, lengths, couplings, distances, answers = zip(*batches, strict=True)
+def _health(batches: Sequence[_Summary], labels: Tensor, source: Source) -> Health:
+    names, grids, lengths, couplings, distances, answers = zip(*batches, strict=True)
     answered = _by_iteration(answers) if all(answers) else []
     return Health(
         input_lengths=torch.cat(lengths),
@@ -116,6 +127,8 @@ def _health(batches: Sequence[_Summary], labels: Tensor) -> Health:
         accuracy=[_fraction((each == labels).all(dim=1)) for each in answered],
         changed_answers=_fraction((answered[0] != answered[-1]).any(dim=1)) if answered else None,
         name=names[0],
+        grid=grids[0],
+        source=source,
     )
 
 

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from capsnet.layers import Capsules, PrimaryCapsules
+from capsnet.layers.capsules import as_vectors, poses_of
 from capsnet.layers.routed import RoutedLayer
+from capsnet.layers.routing.contract import names
 from capsnet.layers.windows import fold
 from capsnet.models.running import like_weights
 
@@ -31,11 +33,15 @@ class Trace:
     grid: tuple[int, int] | None = None  # the rows and columns of its inputs, if they have any
     gives_scores: bool = True  # whether its output capsules are the classes
     presence: str = "length"  # what the output lengths are, in words
+    contributions: Tensor | None = None  # [B,I,J] at the last iteration, if they were asked for
 
 
 @torch.no_grad()
-def traces(model: nn.Module, images: Tensor) -> list[Trace]:
-    """Follow images [B,C,H,W] through each routed layer, in the order in which they run."""
+def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> list[Trace]:
+    """Follow images [B,C,H,W] through each routed layer, in the order in which they run.
+
+    `contributions` adds what each input gives to each output, where the outputs lie on no grid.
+    """
     calls: list[tuple[str, Any, list[Any], Any]] = []
 
     def note(name: str, layer: nn.Module, arguments: Any, named: Any, output: Any) -> None:
@@ -71,6 +77,9 @@ def traces(model: nn.Module, images: Tensor) -> list[Trace]:
         presence = "length" if isinstance(output, Tensor) else "activation"
         presence = f"mean {presence}" if layer.on_grid else presence
         found[name] = Trace(present.flatten(1), couplings, lengths, name, grid, False, presence)
+        if contributions and couplings and not layer.on_grid:
+            given = _contributions(layer, inputs, couplings[-1], output)
+            found[name] = replace(found[name], contributions=given)
         last = name, Capsules.of(output).activations
     if found:
         scores = result.scores if hasattr(result, "scores") else Capsules.of(result).activations
@@ -93,6 +102,18 @@ def _iterations(
         couplings.append(coupling.float().cpu().expand(len(poses), -1, -1))
         lengths.append(present.cpu())
     return couplings, lengths
+
+
+def _contributions(
+    layer: Any, inputs: Tensor | Capsules, coupling: Tensor, output: Tensor | Capsules
+) -> Tensor:
+    """[B,I,J]. Over I they add up to the output's length before the squash, or else to its mass."""
+    if isinstance(output, Capsules):
+        return coupling * Capsules.of(inputs).activations.flatten(1)[..., None].float().cpu()
+    sees_activations = "inputs" in names(layer.routing)  # as in `RoutedLayer`
+    votes = layer.votes(poses_of(inputs) if sees_activations else as_vectors(inputs)).float()
+    direction = nn.functional.normalize(output.float(), dim=-1)
+    return coupling * torch.einsum("bije,bje->bij", votes, direction).cpu()
 
 
 def trace(model: nn.Module, images: Tensor) -> Trace:

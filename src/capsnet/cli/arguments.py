@@ -1,18 +1,22 @@
-"""The keys that commands which use a trained model share: `ckpt_path`, `trust_code`, `output`."""
+"""The keys that commands which use a trained model share: `ckpt_path`, `output` and the like."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, ListConfig
 
 from capsnet.errors import InputError, require_flags
+from capsnet.files import write_atomically
 
 if TYPE_CHECKING:
     from torch import nn
 
+    from capsnet.analysis.picture import Picture
     from capsnet.checkpoint import Checkpoint
+
+FORMATS = "png", "pdf", "svg"
 
 
 def read_checkpoint(
@@ -39,6 +43,22 @@ def output_path(key: str, value: object, suffixes: Sequence[str]) -> Path:
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise InputError(f"{key} must name a {' or '.join(suffixes)} file, and {path} is not one.")
     return path
+
+
+def figure_formats(value: object) -> list[str]:
+    """What `format=` names: one format, or a list."""
+    named = list(value) if isinstance(value, ListConfig) else [value]
+    formats = list(dict.fromkeys(str(each).lower() for each in named))
+    if not formats or not set(formats) <= set(FORMATS):
+        raise InputError(f"format must be png, pdf, svg or a list like [png,pdf], not {value!r}.")
+    return formats
+
+
+def write_figure(picture: "Picture", folder: Path, name: str, formats: Sequence[str]) -> list[str]:
+    """Write a file in each format, and return their names."""
+    for each in formats:
+        write_atomically(folder / f"{name}.{each}", picture.encode(each))
+    return [f"{name}.{each}" for each in formats]
 
 
 def require_distinct(outputs: Iterable[Path], inputs: Sequence[str | Path]) -> None:

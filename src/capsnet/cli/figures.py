@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig
 
-from capsnet.cli.arguments import output_folder, read_checkpoint
+from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
 from capsnet.cli.command import run_command
-from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.data_choice import choose_data
+from capsnet.cli.sampling import sample_images
 from capsnet.errors import InputError, require_counts
-from capsnet.files import write_atomically
 from capsnet.training.launch.run_folder import RunFolder
 
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
@@ -23,6 +23,7 @@ def main() -> None:
 
 def figures(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
+    formats = figure_formats(config.format)
     checkpoint, model = read_checkpoint(config)
 
     from capsnet.analysis.figures import gallery
@@ -32,18 +33,18 @@ def figures(config: DictConfig) -> None:
     from capsnet.data.user.own import OwnDataModule
 
     data = choose_data(config, checkpoint, for_shipped=SampleDataModule)
-    split, skipped = choose_images(config, data, checkpoint)
+    split, source, skipped = sample_images(config, data, checkpoint)
     output = output_folder(config.output)
     # A user's files have no turns, and need not make whole splits.
     turns = None if isinstance(data, OwnDataModule) else data.splits.turns
-    seen = observe(model, split, checkpoint.description.class_names, data.batch_size, turns)
+    names = checkpoint.description.class_names
+    seen = observe(model, split, names, data.batch_size, turns, source)
     label = _label(config.example_class, seen)
-    health = routing_health(model, split, batch_size=data.batch_size)
+    health = routing_health(model, split, batch_size=data.batch_size, source=source)
     chosen = gallery(seen, health, _history(config, checkpoint), label)
-    for name, draw in chosen.items():
-        write_atomically(output / f"{name}.png", draw().png())
-    print(f"Drew {len(seen):,} images (split={config.split}) into {output}:")
-    print(*(f"  {name}.png" for name in chosen), sep="\n")
+    files = [write_figure(draw(), output, name, formats) for name, draw in chosen.items()]
+    print(f"Drew {len(seen):,} images (split={source.split}) into {output}:")
+    print(*(f"  {', '.join(each)}" for each in files), sep="\n")
     if skipped:
         raise InputError(f"The figures leave out the {skipped:,} skipped above.")
 

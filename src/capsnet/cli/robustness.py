@@ -5,11 +5,11 @@ from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 
-from capsnet.cli.arguments import output_folder, read_checkpoint
+from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
 from capsnet.cli.command import run_command
-from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.data_choice import choose_data
+from capsnet.cli.sampling import sample_images
 from capsnet.errors import InputError, require_counts
-from capsnet.files import write_atomically
 from capsnet.spreadsheet import write_csv
 
 
@@ -19,6 +19,7 @@ def main() -> None:
 
 def compare(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
+    formats = figure_formats(config.format)
     paths = list(config.ckpt_path) if OmegaConf.is_list(config.ckpt_path) else [config.ckpt_path]
     if not paths:
         raise InputError("ckpt_path is an empty list. Name a checkpoint or a run folder.")
@@ -37,13 +38,13 @@ def compare(config: DictConfig) -> None:
         data.centred = True  # or rotating a digit would also move it out of the frame
         print("Using MNIST's upright digits, centred, so that each change stands alone.")
     # Each model numbers the classes in its own way.
-    chosen = [choose_images(config, data, checkpoint) for checkpoint, _ in models.values()]
+    chosen = [sample_images(config, data, checkpoint) for checkpoint, _ in models.values()]
     output = output_folder(config.output)
     curves = {}
-    for (name, (checkpoint, model)), (split, _) in zip(models.items(), chosen, strict=True):
+    for (name, (checkpoint, model)), (split, source, _) in zip(models.items(), chosen, strict=True):
         seen = int(torch.isin(split.fingerprints(), checkpoint.description.fingerprints).sum())
         overlap = f", of which {seen:,} were in its training or validation set" if seen else ""
-        print(f"Scoring {name} on {len(split):,} images (split={config.split}){overlap}.")
+        print(f"Scoring {name} on {len(split):,} images (split={source.split}){overlap}.")
         classes = len(checkpoint.description.class_names)
         extend_edges = data.augmentation.extend_edges
         curves[name] = robustness(model, split, classes, data.batch_size, extend_edges)
@@ -55,10 +56,10 @@ def compare(config: DictConfig) -> None:
         for point in curve.items()
     ]
     write_csv(output / "robustness.csv", [["model", "change", "amount", "accuracy"], *rows])
-    note = f"{len(split):,} images (split={config.split}), with one change at a time."
-    write_atomically(output / "robustness.png", robustness_curves(curves, note).png())
-    print(f"Wrote robustness.png and robustness.csv to {output}")
-    if skipped := max(count for _, count in chosen):
+    picture = robustness_curves(curves, "One change at a time.", source.describe(len(split)))
+    files = write_figure(picture, output, "robustness", formats)
+    print(f"Wrote {', '.join(files)} and robustness.csv to {output}")
+    if skipped := max(count for *_, count in chosen):
         raise InputError(f"The curves leave out the {skipped:,} skipped above.")
 
 

@@ -4,10 +4,12 @@ from capsnet.analysis.figures.confusion import confusion_matrix
 from capsnet.analysis.figures.curves import learning_curves
 from capsnet.analysis.figures.decoding import mistakes, perturbations, reconstructions
 from capsnet.analysis.figures.gallery import gallery
+from capsnet.analysis.figures.regions import regions
 from capsnet.analysis.figures.robustness import robustness_curves
 from capsnet.analysis.figures.routing import routing_health, routing_map
 from capsnet.analysis.figures.separation import separation
 from capsnet.analysis.figures.strip import strip
+from capsnet.analysis.figures.thresholds import precision_recall_curves, roc_curves
 from capsnet.analysis.figures.viewpoints import viewpoints
 
 __all__ = [
@@ -16,8 +18,11 @@ __all__ = [
     "learning_curves",
     "mistakes",
     "perturbations",
+    "precision_recall_curves",
     "reconstructions",
+    "regions",
     "robustness_curves",
+    "roc_curves",
     "routing_health",
     "routing_map",
     "separation",

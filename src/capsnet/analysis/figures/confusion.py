@@ -5,8 +5,8 @@ import torch
 from matplotlib.colors import PowerNorm
 from matplotlib.ticker import PercentFormatter
 
-from capsnet.analysis.figures.canvas import Picture, printable
 from capsnet.analysis.observations import Observations
+from capsnet.analysis.picture import Picture, printable
 
 MOST_NAMES = 100  # along an axis; beyond this, only every few classes are named
 MOST_COUNTED = 26  # classes whose cells still have room for a number
@@ -27,7 +27,8 @@ def confusion_matrix(seen: Observations) -> Picture:
     note = (
         f"{counts.trace():,} of {len(pairs):,} {things} right ({counts.trace() / len(pairs):.1%})"
     )
-    picture = Picture("Confusion matrix", note, side + margin + 1.1, side + upright * margin + 0.7)
+    width, height = side + margin + 1.1, side + upright * margin + 0.7
+    picture = Picture("Confusion matrix", note, width, height, seen.origin)
     axes = picture.subplots()
     # The root keeps a good model's few mistakes visible beside its diagonal.
     cells = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")

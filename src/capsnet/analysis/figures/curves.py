@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from capsnet.analysis.figures.canvas import BLUE, ORANGE, Picture, open_frame
+from capsnet.analysis.picture import BLUE, ORANGE, Picture, open_frame
 
 History = Mapping[str, Sequence[Sequence[float]]]  # the steps and values under each logged name
 

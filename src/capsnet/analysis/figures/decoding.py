@@ -2,15 +2,9 @@
 
 import torch
 
-from capsnet.analysis.figures.canvas import (
-    ORANGE,
-    Picture,
-    fitting_size,
-    printable,
-    show_tiles,
-    tile_size,
-)
+from capsnet.analysis.figures.canvas import show_tiles, tile_size
 from capsnet.analysis.observations import Observations
+from capsnet.analysis.picture import ORANGE, Picture, fitting_size, printable
 
 COLUMNS = 10
 OFFSETS = torch.linspace(-0.25, 0.25, 11)  # as in the paper's figure 4
@@ -32,6 +26,7 @@ def reconstructions(seen: Observations, count: int = 20) -> Picture:
         "Drawn from the predicted class's capsule. After a mistake, the true class is in brackets.",
         max(len(bands[0]) * width + 1.3, 7),
         len(bands) * (2 * height + 0.45) + 0.75,
+        seen.source.name,
     )
     for axes, rows in zip(picture.subplots(len(bands), squeeze=False).flat, bands, strict=True):
         true, predicted = seen.labels[rows], seen.predictions[rows]
@@ -65,6 +60,7 @@ def perturbations(seen: Observations, index: int | None = None) -> Picture:
         f"One image's capsule for class {name}, decoded with one dimension moved at a time.",
         max(size * width + 0.95, 7),
         len(OFFSETS) * height + 1.3,
+        seen.source.name,
     )
     axes = picture.subplots()
     show_tiles(axes, tiles)
@@ -97,6 +93,7 @@ def mistakes(seen: Observations, count: int = COLUMNS) -> Picture:
         f"{int(wrong.sum()):,} of {len(seen):,} images are classified wrongly.",
         max(len(rows) * width + 1.3, 4.5),
         len(tiles) * height + 2,
+        seen.origin,
     )
     axes = picture.subplots()
     show_tiles(axes, torch.stack(tiles))

@@ -1,16 +1,19 @@
 """Choosing the figures that apply to a model."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
-from capsnet.analysis.figures.canvas import Picture
 from capsnet.analysis.figures.confusion import confusion_matrix
 from capsnet.analysis.figures.curves import History, learning_curves
 from capsnet.analysis.figures.decoding import mistakes, perturbations, reconstructions
+from capsnet.analysis.figures.regions import regions
 from capsnet.analysis.figures.routing import routing_health, routing_map
 from capsnet.analysis.figures.separation import separation
+from capsnet.analysis.figures.thresholds import precision_recall_curves, roc_curves
 from capsnet.analysis.figures.viewpoints import viewpoints
-from capsnet.analysis.observations import Observations
+from capsnet.analysis.observations import Observations, is_photo
+from capsnet.analysis.picture import Picture
 from capsnet.analysis.routing import Health
 
 
@@ -26,7 +29,17 @@ def gallery(
         figures["learning_curves"] = partial(learning_curves, history)
     figures["confusion_matrix"] = partial(confusion_matrix, seen)
     if seen.labels.ndim == 1:
+        figures["roc_curves"] = partial(roc_curves, seen)
+        figures["precision_recall_curves"] = partial(precision_recall_curves, seen)
         figures["mistakes"] = partial(mistakes, seen)
+        # A layer has an accuracy if it gives the scores and its routing has `steps`.
+        if (
+            health
+            and health.accuracy
+            and math.prod(health.grid or ()) > 1
+            and is_photo(seen.images)
+        ):
+            figures["regions"] = partial(regions, seen)
         if seen.can_decode:
             figures["reconstructions"] = partial(reconstructions, seen)
             figures["perturbations"] = partial(perturbations, seen, seen.typical(label))

@@ -5,16 +5,16 @@ from itertools import cycle
 
 from matplotlib.ticker import PercentFormatter
 
-from capsnet.analysis.figures.canvas import BLUE, GREY, ORANGE, Picture, open_frame, printable
+from capsnet.analysis.picture import BLUE, GREY, ORANGE, Picture, open_frame, printable
 from capsnet.analysis.robustness import Curves
 
 AXES = {"rotation": "Rotation, degrees anticlockwise", "scale": "Scale", "shear": "Shear"}
 COLOURS = BLUE, ORANGE, GREY, "#009E73", "#CC79A7"
 
 
-def robustness_curves(models: Mapping[str, Curves], note: str = "") -> Picture:
+def robustness_curves(models: Mapping[str, Curves], note: str = "", source: str = "") -> Picture:
     """A line for each named model."""
-    picture = Picture("Accuracy under affine change", note, 10, 3.9)
+    picture = Picture("Accuracy under affine change", note, 10, 3.9, source)
     panels = picture.subplots(1, len(AXES), sharey=True)
     for axes, (change, label) in zip(panels, AXES.items(), strict=True):
         for curves, colour, marker in zip(models.values(), cycle(COLOURS), cycle("os^D")):

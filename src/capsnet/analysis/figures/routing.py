@@ -11,15 +11,10 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 from torch import Tensor
 from torch.nn.functional import pad
 
-from capsnet.analysis.figures.canvas import (
-    BLUE,
-    ORANGE,
-    Picture,
-    fitting_size,
-    open_frame,
-    printable,
-)
+from capsnet.analysis.figures.canvas import interpolation
 from capsnet.analysis.observations import Observations
+from capsnet.analysis.picture import BLUE, ORANGE, Picture, fitting_size, open_frame, printable
+from capsnet.analysis.regions import field_of_view
 from capsnet.analysis.routing import DEAD, Health, shares
 from capsnet.analysis.tracing import Trace, traces
 from capsnet.errors import InputError
@@ -74,6 +69,7 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
         f"Each map is {inputs}. Under it is the output's {followed.presence}.",
         across + 4,
         body + 1.35,
+        seen.source.name,
     )
     middle = 0.15 + body / 2
     left = picture.place(0.2, middle + 0.2, 2, 2)
@@ -120,13 +116,15 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
 
 def routing_health(health: Health) -> Picture:
     """Whether the couplings move, whether that changes the answers, and who takes part."""
-    note = f"On {len(health.input_lengths):,} images."
+    count = len(health.input_lengths)
+    source = health.source.describe(count)
+    note = "" if source else f"On {count:,} images."
     if health.changed_answers is not None and len(health.accuracy) > 1:
         note += f" Routing changes the answer for {health.changed_answers:.1%} of them."
     title = "Routing health" + ("" if health.accuracy else f": {health.name}")
     bars = {"Distance from uniform": health.distance_from_uniform, "Accuracy": health.accuracy}
     bars = {name: values for name, values in bars.items() if values}
-    picture = Picture(title, note, 3.2 * len(bars) + 4, 3.5)
+    picture = Picture(title, note.strip(), 3.2 * len(bars) + 4, 3.5, source)
     *panels, last = picture.subplots(1, len(bars) + 1, squeeze=False).flat
     for axes, (name, values) in zip(panels, bars.items(), strict=True):
         numbers = range(1, len(values) + 1)
@@ -174,13 +172,13 @@ def _maps(seen: Trace) -> Tensor:
 
 def _show_image(axes: Axes, image: Tensor) -> None:
     colours = image if len(image) == 3 else image.mean(dim=0).expand(3, -1, -1)
-    axes.imshow(colours.permute(1, 2, 0).numpy(), interpolation="nearest")
+    axes.imshow(colours.permute(1, 2, 0).numpy(), interpolation=interpolation(image))
     axes.set(xticks=[], yticks=[])
 
 
 def _show_regions(axes: Axes, model: CapsNet) -> None:
     """A dot at the centre of each region, and the outline of the first region."""
-    window = model.stem.conv.kernel_size[0] + model.primary.kernel_size - 1
+    window = field_of_view(model)
     ys, xs = (np.arange(count) * model.primary.stride + (window - 1) / 2 for count in model.grid)
     size = min(12, 400 / max(model.grid) ** 2)
     x, y = np.meshgrid(xs, ys)

@@ -3,15 +3,9 @@
 import torch
 from torch import Tensor
 
-from capsnet.analysis.figures.canvas import (
-    ORANGE,
-    Picture,
-    fitting_size,
-    printable,
-    show_tiles,
-    tile_size,
-)
+from capsnet.analysis.figures.canvas import show_tiles, tile_size
 from capsnet.analysis.observations import Observations
+from capsnet.analysis.picture import ORANGE, Picture, fitting_size, printable
 
 COLUMNS = 10
 # Orange and sky blue add up to white, and stay distinct under colour blindness.
@@ -38,6 +32,7 @@ def separation(seen: Observations) -> Picture:
         "From easy images to hard ones. After a mistake, the true classes are in brackets.",
         max(len(rows) * width + 1.2, 7),
         4 * height + 1.25,
+        seen.origin,
     )
     axes = picture.subplots()
     show_tiles(axes, torch.stack([inputs, parts.sum(dim=1), *parts.unbind(dim=1)]))

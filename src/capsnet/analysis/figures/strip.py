@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from capsnet.analysis.figures.canvas import Picture, printable, show_tiles, tile_size
+from capsnet.analysis.figures.canvas import show_tiles, tile_size
+from capsnet.analysis.picture import Picture, printable
 
 
 def strip(images: Tensor, captions: Sequence[str], title: str, note: str = "") -> Picture:

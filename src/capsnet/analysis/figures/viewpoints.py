@@ -6,19 +6,13 @@ import torch
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from capsnet.analysis.figures.canvas import (
-    BLUE,
-    GREY,
-    Picture,
-    open_frame,
-    printable,
-    show_tiles,
-    tile_size,
-)
+from capsnet.analysis.figures.canvas import show_tiles, tile_size
 from capsnet.analysis.observations import Observations
+from capsnet.analysis.picture import BLUE, GREY, Picture, open_frame, printable
 from capsnet.data.transforms import warp
 from capsnet.models.running import infer
 
@@ -36,9 +30,12 @@ def viewpoints(seen: Observations, index: int | None = None) -> Picture:
         views, degrees = turn.images / 255, turn.degrees
         shown = (views - views.min()) / (views.max() - views.min()).clamp(min=1e-6)
         subject, angle = f"One object of class {name}, photographed from all round", "Azimuth"
+        # Whichever split the other figures show.
+        source = seen.source.name and "Validation split, or training split if none is held out"
     else:
         views = shown = rotated(seen.images[index], degrees := ROTATIONS)
         subject, angle = f"One image of class {name}, rotated in the plane", "Rotation"
+        source = seen.source.name
     scores, capsules = infer(seen.model, views.split(seen.batch_size))
     moves = capsules[:, label] - capsules[:, label].mean(dim=0)  # [views,E]
     captions = [f"{each}°".replace("-", "−") for each in degrees.tolist()]
@@ -51,6 +48,7 @@ def viewpoints(seen: Observations, index: int | None = None) -> Picture:
         f"{subject}. Each view's colour marks its class capsule on the right.",
         13.2,
         5.1 + height,
+        source,
     )
     strip = picture.place(LEFT, 4.25 + height / 2, ACROSS, height)
     show_tiles(strip, shown[None])
@@ -119,11 +117,20 @@ def _path(axes: Axes, moves: Tensor, captions: list[str], colours: Any) -> None:
     axes.scatter(x, y, c=colours, s=42, edgecolors="white", linewidths=0.6)
     outwards = 15 * normalize(normalize(points, dim=0), dim=1)  # in points, clear of a loop
     style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "center"}
-    for n in range(0, len(points), 3):
-        axes.annotate(captions[n], (x[n], y[n]), tuple(outwards[n].tolist()), size=8, **style)
     axes.set_xlabel(f"First principal component ({fractions[0]:.0%} of variance)", size=9)
     axes.set_ylabel(f"Second ({fractions[1]:.0%})", size=9)
     axes.margins(0.17)
+    axes.autoscale_view()  # now, since the labels are placed by it
     axes.locator_params(nbins=4)
     open_frame(axes)
     axes.grid(visible=False)
+    taken: list[Bbox] = []
+    for n in range(0, len(points), 3):
+        text = axes.annotate(
+            captions[n], (x[n], y[n]), tuple(outwards[n].tolist()), size=8, **style
+        )
+        box = text.get_window_extent().padded(2)
+        if box.count_overlaps(taken):  # the colours still tell these views apart
+            text.remove()
+        else:
+            taken.append(box)
