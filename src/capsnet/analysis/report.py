@@ -1,29 +1,36 @@
-"""Tabulating runs: a row for each setting, with the mean and standard deviation over seeds."""
+"""Tabulating runs: a row for each setting, with the mean and standard deviation over its runs."""
 
+import math
 import re
 import shlex
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
-from capsnet.settings import flatten
+from capsnet.settings import flatten, is_below
 from capsnet.training.launch.run_folder import RunFolder
 
 Row = dict[str, Any]
+
+OFF = "None", "False", "0", "0.0"
+# What tabulate's escaping leaves. After the end of a row, [ and * would belong to its \\.
+LATEX = {"±": r"$\pm$", "×": r"$\times$", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
+LATEX |= {"[": "{[}", "*": "{*}"}
 
 
 @dataclass(frozen=True)
 class Run:
     folder: RunFolder
-    settings: dict[str, str]  # every config key but the seed, and the choice in each group
+    settings: dict[str, str]  # every config key but the seed and fold, and the choice in each group
     overrides: list[str]
     record: dict[str, Any]
     metrics: dict[str, float]  # empty unless the run finished
+    fold: str | None = None  # if it is part of a cross-validation
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
@@ -34,7 +41,39 @@ class Run:
         record = {"seed": settings.pop("seed", None)} | folder.read_record()
         settings = {key: value for key, value in settings.items() if not key.startswith("paths.")}
         metrics = folder.read_metrics() if record.get("status") == "finished" else {}
-        return cls(folder, settings, overrides, record, metrics)
+        fold = settings.pop("data.fold", "0")
+        has_folds = settings.get("data.folds", "None") != "None"
+        return cls(folder, settings, overrides, record, metrics, fold if has_folds else None)
+
+
+def with_later_keys(runs: Sequence[Run]) -> list[Run]:
+    """Where a run lacks a key that others have switched off, it is off in that run too.
+
+    So a key from a later release splits no row. One that was added or deleted by hand still does.
+    """
+
+    def owner(run: Run, key: str) -> tuple[str, str | None]:
+        return key, run.settings.get(f"{key.rpartition('.')[0]}._target_")
+
+    lines = [line for run in runs for line in run.overrides if line.startswith(("+", "~"))]
+    by_hand = {line.partition("=")[0].lstrip("+~") for line in lines}
+    off = {
+        owner(run, key): value
+        for run in runs
+        for key, value in run.settings.items()
+        if value in OFF and not is_below(key, by_hand)
+    }
+
+    def lacking(run: Run) -> dict[str, str]:
+        return {
+            key: value
+            for (key, target), value in off.items()
+            if key not in run.settings
+            and owner(run, key) == (key, target)
+            and not any(is_below(other, [key]) for other in run.settings)
+        }
+
+    return [replace(run, settings=run.settings | lacking(run)) for run in runs]
 
 
 def varying_keys(runs: Sequence[Run]) -> list[str]:
@@ -57,7 +96,9 @@ def varying_keys(runs: Sequence[Run]) -> list[str]:
 
 class Report:
     def __init__(self, runs: Sequence[Run], metrics: Sequence[str]) -> None:
+        runs = with_later_keys(runs)
         self.runs, self.keys = runs, varying_keys(runs)
+        self.has_folds = any(run.fold is not None for run in runs)
         self.metrics = [name for name in metrics if any(name in run.metrics for run in runs)]
         groups = defaultdict(list)
         for run in runs:
@@ -66,15 +107,13 @@ class Report:
 
     def text(self, markdown: bool = False) -> str:
         """The table of settings, then the runs that did not finish."""
-        rows = []
-        for row, runs in self._settings():
-            rows.append(
-                row | {name: _show(name, *_mean_and_deviation(runs, name)) for name in self.metrics}
-            )
-        parts = [_table(rows, markdown), "Mean ± sample standard deviation over finished runs."]
+        parts = [_table(self._summary(), markdown)]
+        parts += ["Mean ± sample standard deviation over finished runs."]
         unfinished = [
             dict(zip(self.keys, setting, strict=True))
-            | {key: run.record.get(key) for key in ("seed", "status")}
+            | {"seed": run.record["seed"]}
+            | self._fold(run)
+            | {"status": run.record.get("status")}
             | {"folder": _shown(run.folder.path), "reason": run.record.get("error") or ""}
             for setting, runs in self.groups.items()
             for run in runs
@@ -84,11 +123,19 @@ class Report:
             parts += ["Runs that did not finish:", _table(unfinished, markdown)]
         return "\n\n".join(parts) + "\n"
 
+    def latex(self) -> str:
+        """The table of settings, as a `tabular` that needs the package booktabs."""
+        header, *rows = ([_line(cell) for cell in row] for row in _with_header(self._summary()))
+        table = tabulate(rows, header, "latex_booktabs", disable_numparse=True)
+        table = re.sub("-(?=-)", "-{}", table.translate(str.maketrans(LATEX)))  # not a dash
+        note = "% Mean and sample standard deviation over finished runs. Needs booktabs."
+        return f"{note}\n{table}\n"
+
     def settings_table(self) -> list[list[Any]]:
         rows = []
         for row, runs in self._settings():
             for name in self.metrics:
-                row[f"{name} mean"], row[f"{name} std"] = _mean_and_deviation(runs, name)
+                row[f"{name} mean"], row[f"{name} std"] = mean_and_deviation(runs, name)
             rows.append(row | {"unfinished": sum(not run.metrics for run in runs)})
         return _with_header(rows)
 
@@ -100,6 +147,7 @@ class Report:
                     "folder": _shown(run.folder.path),
                     "overrides": shlex.join(run.overrides),
                     "seed": run.record["seed"],
+                    **self._fold(run),
                     "status": run.record.get("status"),
                     "commit": run.record.get("launches", [{}])[-1].get("commit"),
                     "epochs": run.metrics.get("train/epochs"),
@@ -112,8 +160,35 @@ class Report:
     def _settings(self) -> Iterator[tuple[Row, list[Run]]]:
         for setting, runs in self.groups.items():
             seeds = sorted(run.record["seed"] for run in runs if run.metrics)
-            counts = {"runs": len(seeds), "seeds": " ".join(map(str, seeds))}
+            counts: Row = {"runs": len(seeds)}
+            counts["seeds"] = " ".join(
+                map(str, seeds if runs[0].fold is None else sorted({*seeds}))
+            )
+            if self.has_folds:
+                counts["folds"] = _folds(runs)
             yield dict(zip(self.keys, setting, strict=True)) | counts, runs
+
+    def _summary(self) -> list[Row]:
+        return [
+            row | {name: _show(name, *mean_and_deviation(runs, name)) for name in self.metrics}
+            for row, runs in self._settings()
+        ]
+
+    def _fold(self, run: Run) -> Row:
+        return {"fold": run.fold or ""} if self.has_folds else {}
+
+
+def _folds(runs: Sequence[Run]) -> str:
+    """The finished folds, how often if some weigh more in the mean than others, and the missing."""
+    if runs[0].fold is None:
+        return ""
+    done = Counter(sorted((str(run.fold) for run in runs if run.metrics), key=_order))
+    even = len(set(done.values())) == 1
+    words = [fold if even else f"{fold}×{count}" for fold, count in done.items()]
+    folds = runs[0].settings["data.folds"]  # any text, in a run that was refused for it
+    if folds.isdecimal() and len(done) < int(folds):
+        words.append(f"(only {len(done)} of {folds})")
+    return " ".join(words)
 
 
 def _shown(path: Path) -> str:
@@ -128,8 +203,14 @@ def _order(value: str) -> tuple[float, str]:
         return float("inf"), value
 
 
-def _mean_and_deviation(runs: Iterable[Run], name: str) -> tuple[float | None, float | None]:
-    values = [run.metrics[name] for run in runs if name in run.metrics]
+def values_of(runs: Iterable[Run], name: str) -> list[float]:
+    """A metric of each run in which it is defined. AUROC is not, on images of one class."""
+    values = (run.metrics.get(name) for run in runs)
+    return [value for value in values if value is not None and math.isfinite(value)]
+
+
+def mean_and_deviation(runs: Iterable[Run], name: str) -> tuple[float | None, float | None]:
+    values = values_of(runs, name)
     return (
         statistics.fmean(values) if values else None,
         statistics.stdev(values) if len(values) > 1 else None,
@@ -138,13 +219,18 @@ def _mean_and_deviation(runs: Iterable[Run], name: str) -> tuple[float | None, f
 
 def _show(name: str, *numbers: float | None) -> str:
     styles = {"accuracy": ".2%", "seconds": ".1f", "steps": ",.0f", "count": ",.0f"}
+    styles |= {"f1": ".3f", "auroc": ".3f"}
     style = next((style for end, style in styles.items() if name.endswith(end)), ".4g")
     return " ± ".join(format(number, style) for number in numbers if number is not None)
 
 
+def _line(value: object) -> str:
+    return " ".join(str(value).split())
+
+
 def _table(rows: Sequence[Row], markdown: bool) -> str:
     def text(value: object) -> str:
-        line = " ".join(str(value).split())
+        line = _line(value)
         # Within a word, an underscore is already plain text.
         return re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", line) if markdown else line
 

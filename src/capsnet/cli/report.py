@@ -4,7 +4,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig, ListConfig
 
-from capsnet.analysis.report import Report, Run
+from capsnet.analysis.report import Report, Run, values_of
+from capsnet.cli.arguments import figure_formats, write_figure
 from capsnet.cli.command import run_command
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
@@ -19,6 +20,7 @@ def main() -> None:
 def report(config: DictConfig) -> None:
     if not config.input:
         raise InputError("Name a folder of runs: capsnet-report input=outputs")
+    formats = figure_formats(config.format)
     named = config.input if isinstance(config.input, ListConfig) else [config.input]
     folders = [Path(str(name)).expanduser() for name in named]
     runs: dict[Path, Run] = {}
@@ -29,14 +31,28 @@ def report(config: DictConfig) -> None:
 
     metrics = config.metrics if isinstance(config.metrics, ListConfig) else [config.metrics]
     table = Report(list(runs.values()), metrics)
-    if not table.metrics and (known := {name for run in runs.values() for name in run.metrics}):
-        raise InputError(f"No run has metrics={metrics}. Choose from {', '.join(sorted(known))}.")
+    known = sorted({name for run in runs.values() for name in run.metrics})
+    if known and not table.metrics:
+        raise InputError(f"No run has metrics={metrics}. Choose from {', '.join(known)}.")
+    if known and config.plot_metric not in [None, *known]:
+        raise InputError(
+            f"No run has plot_metric={config.plot_metric}. Choose one of {', '.join(known)}."
+        )
     print(table.text())
     output = Path(str(config.output)).expanduser() if config.output else folders[0]
     write_atomically(output / "report.md", table.text(markdown=True).encode())
     write_csv(output / "report.csv", table.settings_table())
     write_csv(output / "runs.csv", table.runs_table())
-    print(f"Wrote report.md, report.csv, runs.csv to {output}")
+    write_atomically(output / "report.tex", table.latex().encode())
+    files = ["report.md", "report.csv", "runs.csv", "report.tex"]
+    metric = str(config.plot_metric or "val/accuracy")
+    if sum(bool(values_of(runs, metric)) for runs in table.groups.values()) > 1:
+        from capsnet.analysis.sweep import sweep_plot  # here, since matplotlib is slow to load
+
+        files += write_figure(sweep_plot(table, metric), output, "sweep", formats)
+    elif len(table.groups) > 1 or config.plot_metric or formats != ["png"]:
+        print(f"There is no plot, since fewer than two settings have plot_metric={metric}.")
+    print(f"Wrote {', '.join(files)} to {output}")
 
 
 if __name__ == "__main__":
