@@ -13,7 +13,9 @@ from capsnet.lettering import legible
 
 # From Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"
-COLOURS = BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"
+# The last three are from Tol's, so that ten classes have a colour each.
+COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+COLOURS += ["#999933", "#882255", "#332288"]
 
 
 class Picture(Figure):
