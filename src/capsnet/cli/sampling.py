@@ -1,6 +1,5 @@
 """The images that a command draws its figures from, and what the figures call them."""
 
-import sys
 from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig
@@ -17,10 +16,12 @@ def sample_images(
     config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
 ) -> tuple["Split", Source, int]:
     """Up to `max_images` of the `split`, their source, and how many files could not be read."""
-    from capsnet.analysis.observations import sample
+    from capsnet.inference.labelled import select
+    from capsnet.inference.preparation import Preparation
 
-    unlimited = config.copy()
-    unlimited.max_images = sys.maxsize  # to learn the size of the split
-    split, skipped = choose_images(unlimited, data, checkpoint)
-    source = Source(unlimited.split, len(split))  # train, if val was asked for and there is none
-    return split[sample(len(split), config.max_images)], source, skipped
+    split, skipped = choose_images(config, data, checkpoint)
+    size = len(split)
+    if size == config.max_images:  # so there may be more
+        description = checkpoint.description
+        size = len(select(data, config.split, description, Preparation.of(description)).seen)
+    return split, Source(config.split, size), skipped
