@@ -31,6 +31,7 @@ OFFLINE_BACKBONE = [
     "model.backbone=test_resnet",
     "finetune.pretrained=false",
     "finetune.frozen_stages=0",
+    "finetune.lr_factor=1",
 ]
 
 

@@ -17,4 +17,4 @@ finetune:
   frozen: false  # true trains the head alone
   frozen_epochs: 0  # or for so many epochs
   frozen_stages: 3  # never trained, from the input up. A ResNet has a stem and four stages
-  lr_factor: 0.3  # the backbone's learning rate, as a fraction of optimizer.lr
+  lr_factor: null  # the backbone's fraction of optimizer.lr. null is 0.3 for resnet18, mostly 0.01

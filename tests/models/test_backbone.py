@@ -39,6 +39,18 @@ def test_features_are_timms_own_of_normalised_images(tmp_path, name):
     assert_close(features(images), expected)
 
 
+@pytest.mark.parametrize(("name", "grid"), [("volo_d1_224", (10, 10)), ("coat_tiny", (1, 1))])
+def test_an_undeclared_class_token_and_features_of_several_scales_are_read(name, grid):
+    with torch.device("meta"):
+        assert TimmFeatures(name, (3, 160, 160)).grid == grid
+
+
+@pytest.mark.parametrize(("name", "factor"), [("resnet18", 0.3), ("resnet18.tv_in1k", 0.01)])
+def test_the_learning_rate_follows_the_weights(name, factor):
+    with torch.device("meta"):
+        assert TimmFeatures(name, (3, 32, 32)).lr_factor == factor
+
+
 def test_grey_is_read_as_three_equal_channels():
     grey, colour = (BackboneLinear((c, 32, 32), 3, backbone="test_resnet").eval() for c in (1, 3))
     grey.load_state_dict(colour.state_dict())

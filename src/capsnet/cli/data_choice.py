@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
+from capsnet.analysis.source import Source
 from capsnet.errors import InputError
 
 if TYPE_CHECKING:
@@ -54,8 +55,8 @@ def choose_data(
 
 def choose_images(
     config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
-) -> tuple["Split", int]:
-    """Up to `max_images` of the `split`, and how many files could not be read."""
+) -> tuple["Split", Source, int]:
+    """Up to `max_images` of the `split`, their source, and how many files could not be read."""
     import torch
 
     from capsnet.analysis.observations import sample
@@ -77,4 +78,4 @@ def choose_images(
         chosen = torch.isin(torch.arange(start, start := start + len(labels)), rows)
         parts.append((to_bytes(images[chosen]), labels[chosen].squeeze(1)))
     images, labels = map(torch.cat, zip(*parts, strict=True))
-    return Split(images, labels), len(selected.skipped)
+    return Split(images, labels), Source(selected.split, start), len(selected.skipped)

@@ -7,8 +7,7 @@ from omegaconf import DictConfig
 
 from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
 from capsnet.cli.command import run_command
-from capsnet.cli.data_choice import choose_data
-from capsnet.cli.sampling import sample_images
+from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.errors import InputError, require_counts
 from capsnet.training.launch.run_folder import RunFolder
 
@@ -33,7 +32,7 @@ def figures(config: DictConfig) -> None:
     from capsnet.data.user.own import OwnDataModule
 
     data = choose_data(config, checkpoint, for_shipped=SampleDataModule)
-    split, source, skipped = sample_images(config, data, checkpoint)
+    split, source, skipped = choose_images(config, data, checkpoint)
     output = output_folder(config.output)
     # A user's files have no turns, and need not make whole splits.
     turns = None if isinstance(data, OwnDataModule) else data.splits.turns

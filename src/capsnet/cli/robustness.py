@@ -7,8 +7,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
 from capsnet.cli.command import run_command
-from capsnet.cli.data_choice import choose_data
-from capsnet.cli.sampling import sample_images
+from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.errors import InputError, require_counts
 from capsnet.spreadsheet import write_csv
 
@@ -38,7 +37,7 @@ def compare(config: DictConfig) -> None:
         data.centred = True  # or rotating a digit would also move it out of the frame
         print("Using MNIST's upright digits, centred, so that each change stands alone.")
     # Each model numbers the classes in its own way.
-    chosen = [sample_images(config, data, checkpoint) for checkpoint, _ in models.values()]
+    chosen = [choose_images(config, data, checkpoint) for checkpoint, _ in models.values()]
     output = output_folder(config.output)
     curves = {}
     for (name, (checkpoint, model)), (split, source, _) in zip(models.items(), chosen, strict=True):

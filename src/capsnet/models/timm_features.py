@@ -31,6 +31,8 @@ class TimmFeatures(nn.Module):
         self.name, self.image_shape = name, tuple(image_shape)
         colours, height, width = image_shape
         settings = _settings_of(name)
+        # For `Finetune`. timm's a1 ResNets learn slowly at the rate that suits most weights.
+        self.lr_factor = 0.3 if settings.tag == "a1_in1k" else 0.01
         # Grey is spread over the three channels that the weights were trained on.
         self.options: dict[str, Any] = {"in_chans": 3 if colours == 1 else colours}
         if settings.fixed_input_size:
@@ -54,11 +56,13 @@ class TimmFeatures(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         images = (images - self.mean) / self.std
         features = self.net.forward_features(images.contiguous(memory_format=torch.channels_last))
-        if features.ndim == 3:  # a transformer's tokens [B,N,channels]
-            tokens = features[:, getattr(self.net, "num_prefix_tokens", 0) :]
-            return tokens.mT.unflatten(2, self._token_grid(tokens.shape[1]))
+        if not isinstance(features, Tensor):  # several scales, which only their own head can join
+            features = self.net.forward_head(features, pre_logits=True)
         if features.ndim == 2:
             return features[..., None, None]
+        if features.ndim == 3:  # a transformer's tokens [B,N,channels], with the patches last
+            rows, columns = self._token_grid(features.shape[1])
+            return features[:, -rows * columns :].mT.unflatten(2, (rows, columns))
         channels_last = getattr(self.net, "output_fmt", None) == "NHWC"
         return features.permute(0, 3, 1, 2) if channels_last else features
 
@@ -87,7 +91,10 @@ class TimmFeatures(nn.Module):
         """The parameters from the input up, as timm groups them: a ResNet's stem, then 4 stages."""
         from timm.models import group_parameters
 
-        matcher = self.net.group_matcher(coarse=True)
+        try:
+            matcher = self.net.group_matcher(coarse=True)
+        except (AttributeError, AssertionError):  # a few architectures have no groups
+            return []
         return list(group_parameters(self.net, matcher, return_values=True).values())
 
     def extra_repr(self) -> str:
@@ -106,12 +113,13 @@ class TimmFeatures(nn.Module):
             if weight.ndim > 1 and weight.std() > 0 and weight.equal(fresh[name]):
                 raise InputError(f"It holds no {name}.")
 
-    def _token_grid(self, count: int) -> tuple[int, int]:
-        """The rows and columns of `count` tokens that are nearest to the image's proportions."""
+    def _token_grid(self, tokens: int) -> tuple[int, int]:
+        """The rows and columns of the patches, as those nearest to the image's proportions."""
         _, height, width = self.image_shape
-        ideal = math.sqrt(count * height / width)
-        rows = min((n for n in range(1, count + 1) if count % n == 0), key=lambda n: abs(n - ideal))
-        return rows, count // rows
+        others = getattr(self.net, "num_prefix_tokens", None)
+        counts = [tokens, tokens - 1] if others is None else [tokens - others]  # 1: a class token
+        grids = [(rows, n // rows) for n in counts for rows in range(1, n + 1) if n % rows == 0]
+        return min(grids, key=lambda grid: abs(math.log(grid[0] * width / (grid[1] * height))))
 
 
 def _settings_of(name: str) -> Any:

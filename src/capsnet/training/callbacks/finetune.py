@@ -18,7 +18,8 @@ class Finetune(Callback):
         frozen: Never train the backbone.
         frozen_epochs: Train the head alone for so many epochs.
         frozen_stages: Never train so many of the backbone's `stages()`, counted from the input.
-        lr_factor: The backbone's learning rate, as a fraction of the head's.
+        lr_factor: The backbone's learning rate, as a fraction of the head's. By default it is the
+            backbone's own `lr_factor`, or 1.
     """
 
     def __init__(
@@ -26,11 +27,11 @@ class Finetune(Callback):
         frozen: bool = False,
         frozen_epochs: int = 0,
         frozen_stages: int = 0,
-        lr_factor: float = 1.0,
+        lr_factor: float | None = None,
     ) -> None:
         require_flags(frozen=frozen)
         require_counts(0, frozen_epochs=frozen_epochs, frozen_stages=frozen_stages)
-        require_between(0, lr_factor=lr_factor)
+        require_between(0, lr_factor=lr_factor or 0)
         if frozen and frozen_epochs:
             raise InputError(
                 f"frozen=true never trains the backbone, so frozen_epochs={frozen_epochs} would "
@@ -52,7 +53,7 @@ class Finetune(Callback):
         if self.frozen_stages > len(stages):
             raise InputError(
                 f"finetune.frozen_stages={self.frozen_stages}, but this backbone has "
-                f"{len(stages)} stages. Lower it."
+                f"{len(stages)} stages. Set it to {len(stages)} or less."
             )
         return {each for stage in stages[: self.frozen_stages] for each in stage}
 
@@ -65,8 +66,9 @@ class Finetune(Callback):
         backbone = pl_module.model.backbone
         self.thawing = [each for each in backbone.parameters() if each.requires_grad]
         inside = set(backbone.parameters())
+        factor = getattr(backbone, "lr_factor", 1) if self.lr_factor is None else self.lr_factor
         if trainer.lr_scheduler_configs:  # which has counted the groups and noted their rates
-            if self.lr_factor != 1:
+            if factor != 1:
                 raise InputError(
                     "The module's own scheduler holds the learning rates. Give the backbone its "
                     "own group in configure_optimizers, and set finetune.lr_factor=1."
@@ -76,7 +78,7 @@ class Finetune(Callback):
             for group in list(optimizer.param_groups):
                 if slow := [each for each in group["params"] if each in inside]:
                     group["params"] = [each for each in group["params"] if each not in inside]
-                    lr = group["lr"] * self.lr_factor
+                    lr = group["lr"] * factor
                     optimizer.add_param_group(group | {"params": slow, "lr": lr})
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
