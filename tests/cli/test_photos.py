@@ -40,12 +40,12 @@ def test_a_signal_to_every_process_stops_a_run_that_then_ends_as_if_left_alone(t
         assert process.poll() is None, process.communicate()
         time.sleep(0.005)
     os.killpg(process.pid, signal.SIGTERM)
-    output = "".join(process.communicate())
+    output = "".join(process.communicate(timeout=120))
     assert process.returncode == 128 + signal.SIGTERM, output
     assert not survivors(workers)
     assert Checkpoint.read(folder.last).contents["global_step"] < 24
 
-    run("train", "resume=stopped", cwd=trained)
+    run("train", "resume=stopped", cwd=trained, fresh=True)  # a forked one starts workers slowly
     alone = Checkpoint.read(RunFolder(trained / "run").last).weights
     assert_close(Checkpoint.read(folder.last).weights, alone, rtol=0, atol=0)
 
@@ -53,7 +53,8 @@ def test_a_signal_to_every_process_stops_a_run_that_then_ends_as_if_left_alone(t
 def test_two_devices_thaw_a_backbone_together(trained):
     # A ConvNeXt has no batch norm to differ by device, and a last layer that the features skip.
     keys = [*SHORT, "model.backbone=test_convnext", "trainer.max_epochs=2", "optimizer.eps=1"]
-    train_on_two_nodes(*keys, *STREAMED, "hydra.run.dir=two", folders=[trained] * 2)
+    streamed = "data.stream=true", "data.num_workers=0"
+    train_on_two_nodes(*keys, *streamed, "hydra.run.dir=two", folders=[trained] * 2)
     run("train", *keys, "finetune.frozen_epochs=2", "hydra.run.dir=frozen", cwd=trained)
     two, frozen = (Checkpoint.read(RunFolder(trained / n).last).weights for n in ("two", "frozen"))
     assert not two["backbone.net.stem.0.weight"].equal(frozen["backbone.net.stem.0.weight"])

@@ -84,7 +84,9 @@ class PhotoDataModule(FolderDataModule):
         for part in parts:
             decode = Decoder(framing, self.crop if part is parts[0] else 1)
             each = PhotoFiles([*part.images], decode, self.image_shape)
-            failures += each.check(not stream, 0 if unasked and count < FEW else workers).values()
+            failures += each.check(
+                not stream, 0 if unasked and len(part) < FEW else workers
+            ).values()
             each.workers = 0 if unasked and not stream else workers
             files.append(each)
         require_readable(failures)

@@ -1,11 +1,14 @@
 """Reading files in worker processes, with the results in order."""
 
-import atexit
+import os
 import signal
-from collections.abc import Callable, Generator, Iterator, Sequence
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
-from weakref import WeakSet
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -15,9 +18,9 @@ from capsnet.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Schedulers send these to every process of a job, and the run needs its workers until it has saved.
-IGNORED = ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK"]
-_running: WeakSet[Generator[Any]] = WeakSet()
+# Terminals and schedulers signal every process of a job, and it needs its workers until it saves.
+NAMES = ["SIGINT", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGBREAK"]
+IGNORED = [getattr(signal, name) for name in NAMES if hasattr(signal, name)]
 
 
 def in_workers(
@@ -25,26 +28,26 @@ def in_workers(
 ) -> Iterator[Result]:
     """`map(work, tasks)`, with each of `workers` processes two tasks ahead."""
     if not workers or len(tasks) < 2:
-        return map(work, tasks)
-    _running.add(results := _results(work, tasks, min(workers, len(tasks))))
-    return results
-
-
-def _results(
-    work: Callable[[Task], Result], tasks: Sequence[Task], workers: int
-) -> Generator[Result]:
-    for result in DataLoader(
+        yield from map(work, tasks)
+        return
+    loader = DataLoader(
         _Work(work),
         batch_size=None,
         sampler=tasks,
-        num_workers=workers,
+        num_workers=min(workers, len(tasks)),
         collate_fn=_as_it_is,
-        worker_init_fn=_ignore_signals,
+        worker_init_fn=partial(_obey_only, os.getpid()),
         generator=torch.Generator(),  # or it would draw from the run's random numbers
-    ):
-        if isinstance(result, InputError):
-            raise result
-        yield result
+    )
+    with _sigterm_blocked():  # which a new worker inherits, until it is ready for the signal
+        results = iter(loader)
+    try:
+        for result in results:
+            if isinstance(result, InputError):
+                raise result
+            yield result
+    finally:
+        del results  # this ends the workers, which a traceback would keep
 
 
 @dataclass
@@ -62,14 +65,28 @@ def _as_it_is(result: Any) -> Any:
     return result
 
 
-def _ignore_signals(worker: int) -> None:
-    for name in IGNORED:
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
+@contextmanager
+def _sigterm_blocked() -> Iterator[None]:
+    if sys.platform != "linux":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-@atexit.register
-def _end_workers() -> None:
-    """Before multiprocessing does, which would send them SIGTERM and wait for ever."""
-    for results in list(_running):
-        results.close()
+def _obey_only(parent: int, worker: int) -> None:
+    """SIGTERM cannot simply be ignored too: a parent that exits sends it, and then waits."""
+    for number in IGNORED:
+        signal.signal(number, signal.SIG_IGN)
+    if sys.platform == "linux":  # elsewhere a signal's sender is not known
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+        def end_when_told() -> None:
+            while signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent:
+                pass
+            os._exit(0)
+
+        threading.Thread(target=end_when_told, daemon=True).start()
