@@ -1,7 +1,7 @@
 # The studies of docs/results.md. A run is a make target, so make skips the finished ones, and
 # `make -j2` trains two at a time.
 STUDIES ?= outputs/studies
-METRICS = val/accuracy,test/accuracy,test/object_accuracy,train/steps,train/seconds
+METRICS = val/accuracy,test/accuracy,test/object_accuracy,test/macro_f1,test/balanced_accuracy,test/auroc,train/steps,train/seconds
 
 # $(call run,STUDY,NAME,OVERRIDES) adds a run to a study.
 run = $(eval study-$1: $(STUDIES)/$1/$2/metrics.json)$(eval $(STUDIES)/$1/$2/metrics.json: OVERRIDES = $3)
@@ -13,7 +13,7 @@ $(STUDIES)/%/metrics.json: | $(ENV)
 	rm -rf $(@D) && $(BIN)/python src/train.py $(OVERRIDES) $(ARGS) hydra.run.dir=$(@D))
 
 .PHONY: results study-paper study-ablation study-tuning study-multimnist study-affine \
-	study-fashion study-efficient study-smallnorb study-routings
+	study-fashion study-efficient study-smallnorb study-routings study-photos
 
 $(call run,paper,capsnet,experiment=paper)
 study-paper: ## The paper's model on MNIST
@@ -73,6 +73,13 @@ $(foreach name,dynamic em vb self inverted_attention random,$(call routing,capsn
 $(foreach name,em em2 vb,$(call routing,matrix,$(name)))
 study-routings: ## Every routing algorithm on the bundled digits
 	$(call report,$(STUDIES)/routings)
+
+# TensorFlow's flower photos, unpacked.
+FLOWERS ?= flowers
+photos = $(call run,photos,$1_seed$2,experiment=photos data.path=$(FLOWERS) model=$1 seed=$2)
+$(foreach seed,0 1 2,$(foreach model,backbone backbone_linear,$(call photos,$(model),$(seed))))
+study-photos: ## Capsules and a linear head on a pretrained ResNet-18
+	$(call report,$(STUDIES)/photos)
 
 results: $(ENV) ## Copy the studies' runs and figures into docs/
 	$(call report,$(STUDIES))
