@@ -31,7 +31,6 @@ OFFLINE_BACKBONE = [
     "model.backbone=test_resnet",
     "finetune.pretrained=false",
     "finetune.frozen_stages=0",
-    "finetune.lr_factor=1",
 ]
 
 

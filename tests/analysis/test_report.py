@@ -165,7 +165,7 @@ def test_an_undefined_metric_is_left_out_of_the_mean(add, tmp_path):
         add(0.9)
     for folder, value in zip(folders := RunFolder.below(tmp_path), values, strict=True):
         folder.write_metrics({"test/auroc": value})
-    assert "0.800 ± 0.141" in Report(list(map(Run.read, folders)), ["test/auroc"]).text()
+    assert "80.00% ± 14.14%" in Report(list(map(Run.read, folders)), ["test/auroc"]).text()
 
 
 def test_the_plot_has_a_line_for_each_value_of_the_other_key(add, tmp_path):

@@ -77,6 +77,9 @@ def test_predict_and_evaluate_see_what_the_test_saw(trained):
     assert [float(row["score"]) for row in answers] == pytest.approx(best.tolist(), abs=2e-6)
 
     run("evaluate", "ckpt_path=run", "hydra.run.dir=scored", cwd=trained)
+    keys = "data=photos", "data.path=photos", "data.fit=pad", "data.image_size=[32,40]"
+    warnings = run("evaluate", "ckpt_path=run", *keys, cwd=trained).stderr
+    assert warnings.count("is not applied") == warnings.count("data.fit is not applied") == 1
     for name in "run", "scored":
         metrics = RunFolder(trained / name).read_metrics()
         assert metrics["test/accuracy"] == int((labels == test.labels).sum()) / len(files)

@@ -6,7 +6,7 @@ import pytest
 
 from capsnet.data import FolderDataModule, TableDataModule
 from capsnet.data.user.examples import Examples
-from capsnet.data.user.grouping import divide
+from capsnet.data.user.folds import divide
 from capsnet.errors import InputError
 from tests.data.photos import write_photos
 
@@ -72,7 +72,7 @@ def test_a_class_of_one_group_is_trained_on_in_every_fold(caplog):
 
 
 def test_too_few_groups_are_refused():
-    with pytest.raises(InputError, match="has 2 groups, which is too few"):
+    with pytest.raises(InputError, match=r"too few groups \(2\)"):
         divide({"train": examples([0, 1] * 6, [0] * 6 + [1] * 6)}, FRACTIONS, None, 0)
 
 
@@ -106,9 +106,27 @@ def test_a_column_gives_the_patient(patients, separator):
     assert set(data.found["train"].labels) == {"red", "green"}
 
 
-def test_a_column_beside_class_folders_is_found(patients):
+@pytest.mark.parametrize("more", ["", ",sex"])
+def test_a_column_beside_class_folders_leaves_them_the_classes(patients, more):
+    paths = sorted(patients.glob("*/*.jpg"))
+    rows = [f"{p.name},{p.name[:2]}" + f",{'FM'[n % 2]}" * bool(more) for n, p in enumerate(paths)]
+    (patients / "meta.csv").write_text("\n".join([f"filename,Patient ID{more}", *rows]))
+    data = FolderDataModule(patients, groups="patient_id")
+    require_apart(patients_in(data))
+    assert set(data.found["train"].labels) == {"red", "green"}
+
+    (patients / "meta.csv").write_text("\n".join([f"filename,Patient ID{more}", *rows[1:]]))
+    with pytest.raises(InputError, match="No row gives the patient_id of green/P0_green0"):
+        FolderDataModule(patients, groups="patient_id").find()
+
+
+def test_a_column_that_is_not_found_says_what_the_file_has(patients):
     write_labels(patients)
-    require_apart(patients_in(FolderDataModule(patients, groups="Patient ID")))
+    with pytest.raises(InputError, match=r"labels\.csv has file, diagnosis, patient id\."):
+        FolderDataModule(patients, groups="subject").find()
+    (patients / "labels.csv").write_text((patients / "labels.csv").read_text(), encoding="utf-16")
+    with pytest.raises(InputError, match="is not UTF-8"):
+        FolderDataModule(patients, groups="patient id").find()
 
 
 def test_a_row_with_no_group_is_refused(patients):
@@ -127,7 +145,10 @@ def test_given_splits_that_share_a_group_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"groups": "patient"}, "no column of a label file, and as a pattern it does not match P0"),
+        ({"groups": "patient"}, "no column of a CSV file"),
+        ({"groups": "^Q"}, "does not match P0"),
+        ({"groups": ["patient", "eye"]}, "not the list"),
+        ({"folds": 3, "test_fraction": 0.3}, "test_fraction has no use"),
         ({"groups": "*_"}, "is no pattern"),
         ({"fold": 2}, "needs the number of folds"),
         ({"folds": 5, "fold": 5}, "runs from 0 to 4"),

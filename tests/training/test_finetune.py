@@ -3,6 +3,7 @@
 import pytest
 import timm
 import torch
+from hydra.errors import InstantiationException
 from torch.testing import assert_close
 
 import capsnet
@@ -71,7 +72,7 @@ def test_pretrained_weights_are_loaded_for_a_new_run_alone(build, tmp_path):
     build(*keys).fit()
     (tmp_path / "weights.pth").unlink()
     build(*keys, "resume=run", "trainer.max_epochs=2").fit()
-    for model in capsnet.load("run"), build(*keys, "init_from=run", run="next").module.model:
+    for model in capsnet.load("run"), build("init_from=run", run="next").module.model:
         own = model.backbone.net.state_dict()
         assert_close(own, {name: trained[name] for name in own})
 
@@ -85,6 +86,7 @@ def test_frozen_random_weights_get_a_warning(build):
     ("overrides", "message"),
     [
         (["finetune.frozen_stages=6"], "has 5 stages"),
+        (["finetune.frozen=true", "finetune.lr_factor=0.5"], "have no use"),
         (["init_from=shipped"], "No weight of the CapsNet in .* fits this BackboneCapsNet"),
         (["init_from=nowhere"], "There is no checkpoint at nowhere"),
         (["loss.class_weights=[1,2]"], "a number for each of the 3 classes"),
@@ -93,7 +95,7 @@ def test_frozen_random_weights_get_a_warning(build):
     ids=str,
 )
 def test_a_bad_setting_is_refused(build, overrides, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises((InputError, InstantiationException), match=message):
         build(*overrides)
 
 
@@ -125,6 +127,17 @@ def test_the_shipped_weights_start_a_run_and_their_images_are_recognised(config)
     experiment = Experiment.build(config(*keys))
     assert experiment.module.model.classes.weight.equal(shipped.weights["classes.weight"])
     assert "test images were in the training or" in warnings_of_data(experiment, True)[-1]
+
+
+def test_images_that_cannot_be_recognised_at_another_size_get_a_warning(build):
+    build().fit()
+    (warning,) = build("init_from=run", "data.image_size=40", run="next").origin.warnings
+    assert "cannot be recognised" in warning
+
+
+def test_one_image_is_too_few_for_batch_norm(build):
+    with pytest.raises(InputError, match=r"Raise data\.batch_size"):
+        build("data.batch_size=1").fit()
 
 
 def test_init_from_cannot_join_a_resume(build):

@@ -219,7 +219,7 @@ def mean_and_deviation(runs: Iterable[Run], name: str) -> tuple[float | None, fl
 
 def _show(name: str, *numbers: float | None) -> str:
     styles = {"accuracy": ".2%", "seconds": ".1f", "steps": ",.0f", "count": ",.0f"}
-    styles |= {"f1": ".3f", "auroc": ".3f"}
+    styles |= {"f1": ".2%", "auroc": ".2%"}
     style = next((style for end, style in styles.items() if name.endswith(end)), ".4g")
     return " ± ".join(format(number, style) for number in numbers if number is not None)
 

@@ -1,5 +1,6 @@
 """The keys that commands which use a trained model share: `ckpt_path`, `output` and the like."""
 
+import logging
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -56,6 +57,7 @@ def figure_formats(value: object) -> list[str]:
 
 def write_figure(picture: "Picture", folder: Path, name: str, formats: Sequence[str]) -> list[str]:
     """Write a file in each format, and return their names."""
+    logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates a PDF's fonts
     for each in formats:
         write_atomically(folder / f"{name}.{each}", picture.encode(each))
     return [f"{name}.{each}" for each in formats]

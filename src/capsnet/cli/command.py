@@ -86,6 +86,8 @@ def explain(error: BaseException) -> str:
         return (
             f"{unknown[1]} has no setting {unknown[2]}. Check its spelling, or leave out the "
             "override that adds it, which may be an experiment=, routing= or squash=."
+            + " Pretrained weights and freezing are set as in finetune.frozen=true."
+            * unknown[1].startswith("Backbone")
         )
     return str(error)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
@@ -23,7 +24,9 @@ def choose_data(
     from capsnet.checkpoint import SHIPPED
 
     if config.get("data") is not None:
-        return instantiate(config.data, _convert_="all")
+        chosen = instantiate(config.data, _convert_="all")
+        _mention_unused_keys(config, chosen, checkpoint)
+        return chosen
     if checkpoint.path.resolve() == SHIPPED.resolve():
         return for_shipped()
 
@@ -51,6 +54,26 @@ def choose_data(
         raise InputError(
             f"The data settings in {checkpoint.path} do not fit ({error}). Give data= instead."
         ) from error
+
+
+def _mention_unused_keys(
+    config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
+) -> None:
+    from capsnet.inference.labelled import prepares_pictures
+
+    lines = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
+    typed = {line.partition("=")[0].lstrip("+") for line in lines}
+    trained = checkpoint.description.config.get("data") or {}
+    for key in "image_size", "channels", "fit", "fill":
+        if (
+            f"data.{key}" in typed
+            and prepares_pictures(data)
+            and config.data[key] != trained.get(key)
+        ):
+            print(
+                f"Warning: data.{key} is not applied. Pictures are prepared as in training.",
+                file=sys.stderr,
+            )
 
 
 def choose_images(

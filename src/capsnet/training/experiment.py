@@ -122,6 +122,12 @@ class Experiment:
         path = self.folder.last if self.resuming or self.carried else None
         try:
             self.trainer.fit(self.module, datamodule=self.data, ckpt_path=path, weights_only=True)
+        except ValueError as error:
+            if str(error).startswith("Expected more than 1 value per channel"):
+                raise InputError(
+                    "Batch norm needs more than one image on each device. Raise data.batch_size."
+                ) from error
+            raise
         except RuntimeError as error:
             logged = self.trainer.callback_metrics
             for each in self.trainer.early_stopping_callbacks:

@@ -25,15 +25,20 @@ def initialize(model: Any, config: DictConfig, splits: Splits) -> Origin:
     origin, source, finetune = Origin(), config.get("init_from"), config.get("finetune") or {}
     donor = None if source is None else Checkpoint.read(None if source == "shipped" else source)
     fitting = {} if donor is None else _fitting(donor, model)
-    if not any(map(_in_backbone, fitting)):
-        if pretrained := finetune.get("pretrained"):
-            _load_pretrained(model.backbone, pretrained)
-            origin.lines.append("Start: the backbone's pretrained weights")
-        elif finetune.get("frozen") or finetune.get("frozen_stages"):
-            origin.warnings.append(
-                "What is frozen of the backbone keeps its random weights. To train all of it, set "
-                "finetune.frozen=false finetune.frozen_stages=0 finetune.lr_factor=1."
-            )
+    pretrained = finetune.get("pretrained")
+    if any(map(_in_backbone, fitting)):
+        if isinstance(pretrained, str):
+            raise InputError("init_from and finetune.pretrained both give the backbone. Keep one.")
+    elif pretrained:
+        _load_pretrained(model.backbone, pretrained)
+        origin.lines.append("Start: the backbone's pretrained weights")
+    elif finetune.get("frozen") or finetune.get("frozen_stages"):
+        origin.warnings.append(
+            "What is frozen of the backbone keeps its random weights. To train all of it, set "
+            "finetune.frozen=false finetune.frozen_stages=0 finetune.lr_factor=1."
+        )
+    elif not finetune and hasattr(getattr(model, "backbone", None), "load_pretrained"):
+        origin.warnings.append("With finetune=null, the backbone starts from random weights.")
     if donor is not None:
         model.load_state_dict(fitting, strict=False)
         origin.lines += _account(donor, model.state_dict(), fitting)
@@ -81,7 +86,14 @@ def _account(donor: Checkpoint, own: dict[str, Tensor], fitting: dict[str, Tenso
 
 def _seen_before(donor: Checkpoint, splits: Splits, test: bool) -> list[str]:
     scored = {"validation": splits.val} | ({"test": splits.test} if test else {})
-    known = donor.description.fingerprints
+    before, known = donor.description, donor.description.fingerprints
+    alike = (before.image_shape, before.preparation) == ([*splits.image_shape], splits.preparation)
+    if not alike and set(before.class_names) & set(splits.class_names):
+        return [
+            "init_from's model has classes of these names, and its images were prepared otherwise, "
+            "so they cannot be recognised here. If it saw these validation or test images, the "
+            "accuracies overstate how this one does on new ones."
+        ]
     return [
         f"{seen:,} of the {len(split):,} {name} images were in the training or validation set of "
         f"init_from's model, so the {name} accuracy may overstate how this one does on new images."

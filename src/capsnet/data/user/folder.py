@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,7 @@ from tqdm import tqdm
 from capsnet.data.user.class_folders import has_class_folders, read_class_folders
 from capsnet.data.user.depth import DIM, WHITE
 from capsnet.data.user.examples import Examples, listed, warn
-from capsnet.data.user.grouping import groups_in_names, require_apart
-from capsnet.data.user.label_file import LabelFile
+from capsnet.data.user.groups import with_groups
 from capsnet.data.user.listed_pictures import csv_files_in, holds_predictions, read_listed
 from capsnet.data.user.own import DEFAULT_SIZE, OwnDataModule, as_texts, default_size
 from capsnet.data.user.picture_index import PictureIndex
@@ -27,7 +25,7 @@ class FolderDataModule(OwnDataModule):
     Args:
         label_file: That CSV file, or a list with one for each split. By default it is looked for
             in `path`, unless the pictures are in class folders.
-        groups: What has to stay in one split, such as a patient: a column of that file, or a
+        groups: What has to stay in one split, such as a patient: a column of a CSV file, or a
             regular expression for the file's name.
     """
 
@@ -41,18 +39,18 @@ class FolderDataModule(OwnDataModule):
     ) -> None:
         super().__init__(path, **options)
         self.label_files = [self._locate(name) for name in as_texts(label_file)]
+        if isinstance(groups, list | tuple):
+            raise InputError(f"data.groups is one column or one pattern, not the list {groups}.")
         self.groups = None if groups is None else str(groups)
         self._asked_for_range = self.pixel_range is not None
         self._inferred_range: Sequence[float] | None = None
 
     def find(self) -> dict[str, Examples]:
         found = self._labelled()
-        for split, part in found.items():
-            if self.groups is not None and part.groups is None:
-                groups = groups_in_names([*part.images], self.path, self.groups)
-                found[split] = replace(part, groups=groups)
-        require_apart(found)
-        return found
+        if self.groups is None:
+            return found
+        files = list(dict.fromkeys([*self.label_files, *self._csv_files()]))
+        return with_groups(found, self.groups, self.path, files)
 
     def _labelled(self) -> dict[str, Examples]:
         if not self.path.is_dir():
@@ -119,18 +117,15 @@ class FolderDataModule(OwnDataModule):
                 return path
         raise InputError(f"There is no file {name} in {self.path}. Check data.label_file.")
 
-    def _unasked_label_files(self) -> list[Path]:
+    def _csv_files(self) -> list[Path]:
         folders = [self.path, *filter(Path.is_dir, visible_in(self.path))]
-        files = [file for folder in folders for file in csv_files_in(folder)]
-        if files and has_class_folders(self.path, self.keep_classes):
-            files = [file for file in files if self._has_groups(file)]
-        return [file for file in files if not holds_predictions(file)]
+        return [file for folder in folders for file in csv_files_in(folder)]
 
-    def _has_groups(self, file: Path) -> bool:
-        with suppress(InputError):  # it was not asked for, and may be about anything
-            table = self.groups and LabelFile.read(file, PictureIndex(self.path))
-            return bool(table and table.named(self.groups) is not None)
-        return False
+    def _unasked_label_files(self) -> list[Path]:
+        files = self._csv_files()
+        if not files or has_class_folders(self.path, self.keep_classes):
+            return []
+        return [file for file in files if not holds_predictions(file)]
 
     def _read_listed(self, files: list[Path]) -> tuple[dict[str, Examples], list[Path]]:
         index = PictureIndex(self.path)

@@ -56,7 +56,9 @@ class LabelFile:
         return cls(path, split, names, rows, _picture_column(path, names, rows, rivals))
 
     def named(self, name: str | None) -> int | None:
-        return self.names.index(name.lower()) if name and name.lower() in self.names else None
+        """The column of that name, in which `Patient ID` and `patient_id` are alike."""
+        wanted, *names = (re.sub(r"[ _-]", "", each.lower()) for each in (name or "", *self.names))
+        return names.index(wanted) if wanted and wanted in names else None
 
     def label_column(self, wanted: str | None, groups: str | None = None) -> int:
         others = [column for column in self._others() if column != self.named(groups)]

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsnet.data.user.cells import MISSING, classes_in
+from capsnet.data.user.cells import classes_in
 from capsnet.data.user.csv_rows import first_lines
 from capsnet.data.user.examples import Examples, listed, split_named, warn, words
-from capsnet.data.user.grouping import group_name
 from capsnet.data.user.label_file import LabelFile
 from capsnet.data.user.picture_index import PictureIndex
 from capsnet.data.user.pictures import visible_in
@@ -25,7 +24,6 @@ class Entry(NamedTuple):
     split: str
     source: Path
     line: int
-    group: str | None
 
     def __str__(self) -> str:
         return f"Line {self.line} of {self.source}"
@@ -49,15 +47,12 @@ def read_listed(
     keep: Collection[str],
     groups: str | None = None,
 ) -> tuple[dict[str, Examples], list[Path]]:
-    """The examples of each split, and the pictures that no row labels.
-
-    They have their groups if `groups` is the name of a column.
-    """
-    files = _labelled_files(index, paths, label_column, groups)
-    lacking = [file.path for file, _ in files if file.named(groups) is None]
-    if 0 < len(lacking) < len(files):
-        raise InputError(f"{listed(lacking)} has no column {groups!r} for data.groups. Add it.")
-    entries = [e for file, label in files for e in _entries(index, file, label, file.named(groups))]
+    """The examples of each split, and the pictures that no row labels. `groups` is no label."""
+    entries = [
+        entry
+        for file, label in _labelled_files(index, paths, label_column, groups)
+        for entry in _entries(index, file, label)
+    ]
     labels = classes_in([entry.label for entry in entries], lambda row: str(entries[row]), keep)
     once = _each_once([e._replace(label=label) for e, label in zip(entries, labels, strict=True)])
     splits: dict[str, list[Entry]] = {}
@@ -73,10 +68,7 @@ def read_listed(
         )
     found = {
         split: Examples(
-            rows[0].source,
-            np.array([e.picture for e in rows]),
-            np.array([e.label for e in rows]),
-            None if lacking else np.array([e.group for e in rows]),
+            rows[0].source, np.array([e.picture for e in rows]), np.array([e.label for e in rows])
         )
         for split, rows in splits.items()
     }
@@ -110,22 +102,17 @@ def _labelled_files(
     return [(main, label), *((file, column) for file, column in others if column is not None)]
 
 
-def _entries(
-    index: PictureIndex, file: LabelFile, label: int, group: int | None
-) -> Iterator[Entry]:
+def _entries(index: PictureIndex, file: LabelFile, label: int) -> Iterator[Entry]:
     missing, column = [], file.split_column()
     for line, row in file.rows.items():
         place, cell = f"Line {line} of {file.path}", row[file.picture]
         split = file.split if column is None else split_named(row[column])
         if column is not None and split is None:
             raise InputError(f"{place} has the split {row[column]!r}. Use train, val or test.")
-        name = None if group is None else group_name(row[group])
-        if group is not None and (not name or MISSING.fullmatch(row[group])):
-            raise InputError(f"{place} has no {file.names[group]} for data.groups. Fill it in.")
         match index.find(cell, split):
             case [picture]:
                 split = split or index.splits[picture] or "train"
-                yield Entry(picture, row[label], split, file.path, line, name)
+                yield Entry(picture, row[label], split, file.path, line)
             case [] if LEADS_OUT.search(cell):
                 raise InputError(
                     f"{place} names {cell!r}, which leads out of {index.root}. Give paths within "

@@ -14,10 +14,11 @@ from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.splits import Outline, Split, Splits
 from capsnet.data.user.depth import require_pixel_range
 from capsnet.data.user.examples import Examples, class_names, complete, warn
-from capsnet.data.user.grouping import divide
+from capsnet.data.user.folds import divide
 from capsnet.errors import InputError, require_between, require_counts
 
 DEFAULT_SIZE = (32, 32)
+TEST_FRACTION = 0.15
 KEPT_SIDES = range(17, 49)  # what two 9×9 convolutions can read, and routing can afford
 
 
@@ -42,7 +43,7 @@ class OwnDataModule(ImageDataModule):
         image_size: int | Sequence[int] | None = None,
         channels: int | None = None,
         val_fraction: float = 0.1,
-        test_fraction: float = 0.15,
+        test_fraction: float = TEST_FRACTION,
         pixel_range: Sequence[float] | None = None,
         label_column: str | None = None,
         keep_classes: Sequence[str] = (),
@@ -95,6 +96,10 @@ class OwnDataModule(ImageDataModule):
 
     def divided(self) -> dict[str, Examples]:
         """The examples of all three splits."""
+        if self.folds and "test" not in self.found and self.fractions["test"] != TEST_FRACTION:
+            raise InputError(
+                "The fold is the test split, so data.test_fraction has no use here. Leave it out."
+            )
         if self.folds or self.found["train"].groups is not None:
             return divide(self.found, self.fractions, self.folds, self.fold)
         return complete(self.found, self.fractions)

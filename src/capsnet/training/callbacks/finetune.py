@@ -1,11 +1,14 @@
 """Training a pretrained backbone more gently than the head above it."""
 
+import logging
 from typing import Any
 
 from lightning import Callback, Trainer
 from torch import nn
 
 from capsnet.errors import InputError, require_between, require_counts, require_flags
+
+log = logging.getLogger(__name__)
 
 
 class Finetune(Callback):
@@ -32,10 +35,10 @@ class Finetune(Callback):
         require_flags(frozen=frozen)
         require_counts(0, frozen_epochs=frozen_epochs, frozen_stages=frozen_stages)
         require_between(0, lr_factor=lr_factor or 0)
-        if frozen and frozen_epochs:
+        if frozen and (frozen_epochs or lr_factor is not None):
             raise InputError(
-                f"frozen=true never trains the backbone, so frozen_epochs={frozen_epochs} would "
-                "not thaw it. Give one of the two."
+                "finetune.frozen=true never trains the backbone, so frozen_epochs and lr_factor "
+                "have no use. Leave those out, or frozen."
             )
         self.frozen, self.frozen_epochs, self.frozen_stages = frozen, frozen_epochs, frozen_stages
         self.lr_factor = lr_factor
@@ -65,6 +68,11 @@ class Finetune(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         backbone = pl_module.model.backbone
         self.thawing = [each for each in backbone.parameters() if each.requires_grad]
+        if 0 < (trainer.max_epochs or 0) <= self.frozen_epochs and trainer.is_global_zero:
+            log.warning(
+                f"The run ends within finetune.frozen_epochs={self.frozen_epochs}, so the backbone "
+                "is never trained. Raise trainer.max_epochs to unfreeze it."
+            )
         inside = set(backbone.parameters())
         factor = getattr(backbone, "lr_factor", 1) if self.lr_factor is None else self.lr_factor
         if trainer.lr_scheduler_configs:  # which has counted the groups and noted their rates

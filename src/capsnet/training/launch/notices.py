@@ -12,6 +12,7 @@ HARMLESS = [
     ".*It is recommended to use `self.log.*sync_dist=True",  # the values are already reduced
     ".*it is recommended to use `Trainer.devices=1",  # evaluation shares are not padded
     ".*The `srun` command is available",  # without it, we start the ranks
+    "Grad strides do not match bucket view strides",  # of 1×1 kernels, for which both are the same
 ]
 ROUTINE = re.compile(
     r"\w+ available: |💡|Using \w+ Automatic Mixed|`Trainer(\.fit` stopped|\(.*was configured)"

@@ -1,55 +1,11 @@
-"""Keeping a patient or an object on one side of every split, and cross-validation's folds."""
+"""Splits that keep each group whole, and the folds of cross-validation."""
 
-import re
 from collections.abc import Mapping, Sequence
-from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
-from capsnet.data.user.cells import plain
 from capsnet.data.user.examples import Examples, listed, warn
 from capsnet.errors import InputError
-
-EXAMPLE = """For p07_left.jpg, 'data.groups="^([^_]+)_"' takes what is before the first _."""
-
-
-def groups_in_names(paths: Sequence[Path], root: Path, pattern: str) -> np.ndarray:
-    """What the pattern's brackets match in each file's name, or in its path if it has a slash."""
-    try:
-        compiled = re.compile(pattern, re.IGNORECASE)
-    except re.error as error:
-        raise InputError(f"data.groups={pattern} is no pattern ({error}). {EXAMPLE}") from error
-    # A slash that only a class such as [^/] holds does not ask for the path.
-    by_path = "/" in re.sub(r"\[[^]]*]", "", pattern)
-    names = [path.relative_to(root).as_posix() if by_path else path.name for path in paths]
-    matches = [compiled.search(name) for name in names]
-    if unmatched := [name for name, match in zip(names, matches, strict=True) if not match]:
-        raise InputError(
-            f"data.groups={pattern} is no column of a label file, and as a pattern it does not "
-            f"match {listed(unmatched)}. {EXAMPLE}"
-        )
-    parts = (match.groups() or [match.group()] for match in matches if match)
-    return np.array(["/".join(group_name(each) for each in found if each) for found in parts])
-
-
-def group_name(text: str) -> str:
-    """P7 and p7 are one patient, and so are 007, 7 and 7.0."""
-    name = plain(text).casefold()
-    return (name.lstrip("0") or "0") if name.isdecimal() else name
-
-
-def require_apart(found: Mapping[str, Examples]) -> None:
-    """Refuse splits that came with the files, and that share a group."""
-    groups = {name: set(part.groups) for name, part in found.items() if part.groups is not None}
-    for one, other in combinations(groups, 2):
-        if shared := sorted(groups[one] & groups[other]):
-            raise InputError(
-                f"These groups are in both the {one} and the {other} split: {listed(shared)}. "
-                "Move each to one split, or pool the splits and let data.groups divide them."
-            )
-    if groups and all(len(groups[name]) == len(found[name]) for name in groups):
-        warn("Every picture is a group of its own, so data.groups keeps none together. Check it.")
 
 
 def divide(
@@ -83,7 +39,7 @@ def divide(
     things = "images" if train.groups is None else "groups"
     if not all(rows.any() for rows in held.values()) or len(set(labels[left])) < len(names):
         raise InputError(
-            f"{train.source} has {groups.max() + 1:,} {things}, which is too few to train on every "
+            f"{train.source} has too few {things} ({groups.max() + 1:,}) to train on every "
             f"class and hold some out. Add {things}" + (", or lower data.folds." if folds else ".")
         )
     if scarce := {names[j] for rows in held.values() for j in set(labels) - set(labels[rows])}:
