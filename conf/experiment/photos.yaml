@@ -7,13 +7,13 @@ defaults:
   - override /schedule: one_cycle
 
 data:
-  min_epoch_size: 1600
+  min_epoch_size: 1024
   balance: 0.5
 optimizer:
   lr: 1e-2
   weight_decay: 0.05
 trainer:
-  max_epochs: 4
+  max_epochs: 6
 callbacks:
   dashboard:
     max_images: 500
