@@ -47,7 +47,6 @@ BACKBONE = {"conv1", "bn1", "layer1", "layer2", "layer3", "layer4"}
         (["finetune.frozen_epochs=1"], set()),
         (["finetune.frozen_epochs=1", "trainer.max_epochs=2"], BACKBONE),
     ],
-    ids=str,
 )
 def test_what_is_frozen_does_not_move(build, overrides, trained):
     assert changed_by_fit(build(*overrides)) == HEAD | trained

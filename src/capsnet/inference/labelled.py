@@ -102,7 +102,7 @@ def _own(
     if prepares_pictures(data):
         images, skipped = _read_pictures(data, parts, preparation)
     else:
-        images = torch.cat(data.load(parts))
+        images = torch.cat([each[:] for each in data.load(parts)])  # which reads lazy ones
         channels, height, width = description.image_shape
         keys = f"data.channels={channels} 'data.image_size=[{height},{width}]'"
         _require_shape(images.shape[1:], description, f"To scale them, add {keys}.")

@@ -85,10 +85,10 @@ class Experiment:
         _require_in_folder(config.callbacks, folder)
         require_monitored_terms(callbacks, module.loss.terms)
         # Now, since a subclass's `configure_callbacks` may not ask for them.
-        # After `Finetune`, whose parameter groups they are to find.
+        # They follow `Finetune`, whose parameter groups they are to find.
         first = int(isinstance(trainer.callbacks[0], Finetune))
         if first:
-            trainer.callbacks[0].kept(module.model)
+            trainer.callbacks[0].kept(module.model)  # refuses what does not fit, before a download
         trainer.callbacks[first:first] = missing_callbacks(module, trainer)
         trainer.callbacks.append(labels := Labels(data.splits))
         if start is None:
