@@ -63,7 +63,8 @@ def _auroc(scores: Tensor, is_class: Tensor) -> float | None:
     # Only the order counts. torchmetrics takes scores outside 0..1 through a sigmoid, which
     # rounds different ones into ties.
     ranks = scores.unique(return_inverse=True)[1]
-    return float(binary_auroc(ranks.double() / len(ranks), is_class.long(), validate_args=False))
+    fractions = ranks.float() / 2 ** len(ranks).bit_length()  # exact up to 16 million images
+    return float(binary_auroc(fractions, is_class.long(), validate_args=False))
 
 
 def _fractions(parts: Sequence[int], wholes: Sequence[int]) -> list[float | None]:

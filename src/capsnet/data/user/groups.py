@@ -52,9 +52,10 @@ def with_groups(
 def _from_column(key: str, root: Path, files: Sequence[Path]) -> tuple[dict[Path, str], str]:
     """The groups, and what is to be said of the files that lack the column."""
     groups: dict[Path, str] = {}
-    others, index = "", PictureIndex(root) if files else None
+    if not files:
+        return groups, ""
+    others, index = "", PictureIndex(root)
     for file in files:
-        assert index is not None
         try:
             table = LabelFile.read(file, index)
         except InputError as error:  # it may be about anything
@@ -65,11 +66,11 @@ def _from_column(key: str, root: Path, files: Sequence[Path]) -> tuple[dict[Path
             continue
         splits = table.split_column()
         for line, row in table.rows.items():
-            if not row[column] or MISSING.fullmatch(row[column]):
-                raise InputError(f"Line {line} of {file} has no {table.names[column]}. Fill it in.")
             split = table.split if splits is None else split_named(row[splits])
-            group = _group_name(row[column])
-            for picture in index.find(row[table.picture], split):
+            pictures, group = index.find(row[table.picture], split), _group_name(row[column])
+            if pictures and (not group or MISSING.fullmatch(row[column])):
+                raise InputError(f"Line {line} of {file} has no {table.names[column]}. Fill it in.")
+            for picture in pictures:
                 if groups.setdefault(picture, group) != group:
                     raise InputError(
                         f"Line {line} of {file} puts {picture} in the group {group}, and another "
