@@ -71,9 +71,6 @@ class PhotoFiles(LazyImages):
             self.held, self.sources = torch.from_numpy(held[: len(self.paths)]), sources
         return failures
 
-    def source(self, row: int) -> Any:
-        return self.sources[row] if self.sources else self.decode(self.paths[row]).source
-
     def take(self, selections: Sequence[Tensor | slice]) -> Iterator[Tensor]:
         workers = self.workers if self.held is None else 0
         return (each.to(self.device) for each in in_workers(self._read, selections, workers))

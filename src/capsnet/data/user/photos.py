@@ -58,7 +58,7 @@ class PhotoDataModule(FolderDataModule):
         self.image_shape = (self.channels, *self.image_size)
         self.fit, self.crop, self.stream, self.num_workers = fit, crop, stream, num_workers
         if crop < 1:
-            self.training_batches = partial(CroppedBatches, least_area=crop)  # type: ignore[assignment]
+            self.training_batches = CroppedBatches
 
     def preparation(self) -> dict[str, Any]:
         fill = self.augmentation.fill
@@ -104,11 +104,8 @@ class Decoder:
         return Decoded(self.framing.view(picture), picture.info.get(WHITE), source)
 
 
-@dataclass
 class CroppedBatches(TrainingBatches):
     """Each image is a random crop of its photo. One more draw seeds it, whoever cuts it."""
-
-    least_area: float = 1
 
     @property
     def draws(self) -> int:
@@ -117,13 +114,19 @@ class CroppedBatches(TrainingBatches):
     def __iter__(self) -> Iterator[Batch]:
         files, plan = cast(PhotoFiles, self.split.images), list(self.plan())
         tasks = [(rows.tolist(), (2**24 * draws[:, -1]).long().tolist()) for rows, draws in plan]
-        crops = in_workers(partial(_cut, files, self.least_area), tasks, files.workers)
+        crops = in_workers(partial(_cut, files), tasks, files.workers)
         for images, (rows, draws) in zip(crops, plan, strict=True):
             images = self.augmentation(images.to(files.device) / 255, draws[:, :-1])
             yield Batch.of(images, self.split.labels[rows])
 
 
-def _cut(files: PhotoFiles, least_area: float, task: tuple[list[int], list[int]]) -> Tensor:
-    framing = cast(Decoder, files.decode).framing
-    pairs = zip(*task, strict=True)
-    return torch.stack([framing.crop(files.source(row), least_area, seed) for row, seed in pairs])
+def _cut(files: PhotoFiles, task: tuple[list[int], list[int]]) -> Tensor:
+    decoder, crops = cast(Decoder, files.decode), []
+    framing, least_area = decoder.framing, decoder.least_area
+    for row, seed in zip(*task, strict=True):
+        if files.sources:
+            source = files.sources[row]
+        else:
+            source = framing.source(framing.open(files.paths[row]), least_area)
+        crops.append(framing.crop(source, least_area, seed))
+    return torch.stack(crops)
