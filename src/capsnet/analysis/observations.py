@@ -20,6 +20,11 @@ def is_photo(images: Tensor) -> bool:
     return min(images.shape[-2:]) >= PHOTO
 
 
+def leads(scores: Tensor, labels: Tensor) -> Tensor:
+    """The lowest true score less the best other score, so negative for a mistake: [N]."""
+    return scores.gather(1, labels).amin(dim=1) - scores.scatter(1, labels, 0).amax(dim=1)
+
+
 @dataclass(frozen=True)
 class Observations:
     """A model and its answers for N images. The tensors are on the CPU, wherever the model is."""
@@ -54,9 +59,7 @@ class Observations:
 
     @property
     def leads(self) -> Tensor:
-        """The lowest true score less the best other score, so negative for a mistake: [N]."""
-        true = self.objects
-        return self.scores.gather(1, true).amin(dim=1) - self.scores.scatter(1, true, 0).amax(dim=1)
+        return leads(self.scores, self.objects)
 
     @property
     def can_decode(self) -> bool:

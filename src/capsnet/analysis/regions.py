@@ -1,11 +1,36 @@
 """Which regions of an image voted for a class."""
 
+import math
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
-from capsnet.analysis.tracing import traces
+from capsnet.analysis.routing import shares
+from capsnet.analysis.tracing import Trace, traces
 from capsnet.errors import InputError
 from capsnet.models import CapsNet
+
+
+def regional_shares(seen: Trace, grid: tuple[int, int]) -> Tensor:
+    """The fraction of each region's vote that goes to each class: [iteration,B,J,row,column].
+
+    A capsule counts by its length, since a short one casts a short vote however it is coupled.
+    """
+    lengths = seen.input_lengths.unflatten(1, (*grid, -1))[..., None] + 1e-12
+    couplings = shares(torch.stack(seen.couplings)).unflatten(2, (*grid, -1))
+    regions = (couplings * lengths).sum(dim=-2) / lengths.sum(dim=-2)
+    return regions.where(regions.any(dim=-1, keepdim=True), torch.nan).movedim(-1, 2)  # if seen
+
+
+def vote_maps(seen: Trace) -> Tensor:
+    """As `regional_shares`. Inputs that have no place in the image fill a square."""
+    if seen.grid:
+        return regional_shares(seen, seen.grid)
+    inputs = seen.input_lengths.shape[1]
+    side = math.ceil(math.sqrt(inputs))
+    cells = pad(shares(torch.stack(seen.couplings)).mT, [0, side**2 - inputs], value=torch.nan)
+    return cells.unflatten(-1, (side, side))
 
 
 def regional_votes(model: nn.Module, image: Tensor, label: int) -> Tensor:
@@ -28,16 +53,20 @@ def over_image(cells: Tensor, model: nn.Module, height: int, width: int) -> Tens
     """Values [rows,columns] at each pixel [H,W], interpolated between the centres of the cells."""
     places = []  # of each pixel, from −1 to 1 across the grid
     for pixels, count in zip((height, width), cells.shape, strict=True):
-        covered, start = pixels, 0.0  # as the grid of a padded network does
-        if isinstance(model, CapsNet):
-            stride = model.primary.stride
-            covered, start = count * stride, (field_of_view(model) - stride) / 2
-        places.append(2 * (torch.arange(pixels) + 0.5 - start) / covered - 1)
+        start, pitch = cell_spacing(model, pixels, count)
+        places.append(2 * (torch.arange(pixels) + 0.5 - start) / (count * pitch) - 1)
     ys, xs = torch.meshgrid(*places, indexing="ij")
     grid = torch.stack([xs, ys], dim=-1)[None]
     return nn.functional.grid_sample(
         cells[None, None], grid, padding_mode="border", align_corners=False
     )[0, 0]
+
+
+def cell_spacing(model: nn.Module, pixels: int, cells: int) -> tuple[float, float]:
+    """Along one side of the image, the pixel at which a grid starts, and the pixels of a cell."""
+    if isinstance(model, CapsNet):
+        return (field_of_view(model) - model.primary.stride) / 2, model.primary.stride
+    return 0.0, pixels / cells  # as the grid of a padded network does
 
 
 def field_of_view(model: CapsNet) -> int:

@@ -14,24 +14,14 @@ from torch.nn.functional import pad
 from capsnet.analysis.figures.canvas import interpolation
 from capsnet.analysis.observations import Observations
 from capsnet.analysis.picture import BLUE, ORANGE, Picture, fitting_size, open_frame, printable
-from capsnet.analysis.regions import field_of_view
-from capsnet.analysis.routing import DEAD, Health, shares
-from capsnet.analysis.tracing import Trace, traces
+from capsnet.analysis.regions import field_of_view, vote_maps
+from capsnet.analysis.regions import regional_shares as regional_shares
+from capsnet.analysis.routing import DEAD, Health
+from capsnet.analysis.tracing import traces
 from capsnet.errors import InputError
 from capsnet.models import CapsNet
 
 MOST_CLASSES = 10
-
-
-def regional_shares(seen: Trace, grid: tuple[int, int]) -> Tensor:
-    """The fraction of each region's vote that goes to each class: [iteration,B,J,row,column].
-
-    A capsule counts by its length, since a short one casts a short vote however it is coupled.
-    """
-    lengths = seen.input_lengths.unflatten(1, (*grid, -1))[..., None] + 1e-12
-    couplings = shares(torch.stack(seen.couplings)).unflatten(2, (*grid, -1))
-    regions = (couplings * lengths).sum(dim=-2) / lengths.sum(dim=-2)
-    return regions.where(regions.any(dim=-1, keepdim=True), torch.nan).movedim(-1, 2)  # if seen
 
 
 def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -> Picture:
@@ -51,7 +41,7 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     else:
         outputs, output_names = "Output capsule", list(map(str, range(len(ranks))))
     shown = ranks.topk(min(len(ranks), MOST_CLASSES)).indices.sort().values.tolist()
-    maps = _maps(followed)[:, 0, shown]
+    maps = vote_maps(followed)[:, 0, shown]
     iterations, columns, height, width = maps.shape
 
     # One picture holds all the maps, with blank cells between them and a line of text under each.
@@ -158,16 +148,6 @@ def _root_scale(centre: float, reach: float) -> FuncNorm:
         centre - reach,
         centre + reach,
     )
-
-
-def _maps(seen: Trace) -> Tensor:
-    """As `regional_shares`. Inputs that have no place in the image fill a square."""
-    if seen.grid:
-        return regional_shares(seen, seen.grid)
-    inputs = seen.input_lengths.shape[1]
-    side = math.ceil(math.sqrt(inputs))
-    cells = pad(shares(torch.stack(seen.couplings)).mT, [0, side**2 - inputs], value=torch.nan)
-    return cells.unflatten(-1, (side, side))
 
 
 def _show_image(axes: Axes, image: Tensor) -> None:
