@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from PIL import Image
 from torch import Tensor
@@ -14,7 +13,7 @@ from capsnet.data.transforms import Colour
 from capsnet.data.user.depth import DIM, require_pixel_range
 from capsnet.data.user.examples import warn
 from capsnet.data.user.framing import Framing, require_fit
-from capsnet.data.user.pictures import fit_picture, open_picture
+from capsnet.data.user.pictures import PictureFile, fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.inference.handwriting import prepare_digit
 
@@ -70,7 +69,7 @@ class Preparation:
         pixel_range = description.pixel_range if method == "resize" else None
         return cls(method, description.image_shape, **kept, pixel_range=pixel_range)
 
-    def read(self, path: str | Path) -> tuple[Image.Image, Tensor]:
+    def read(self, path: PictureFile) -> tuple[Image.Image, Tensor]:
         """The picture in a file, and the uint8 [C,H,W] that a model sees of it."""
         if self.method == "resize":
             picture, image = self._resized(path)
@@ -84,7 +83,7 @@ class Preparation:
             raise InputError(f"{path} looks blank. Show one digit, clearly apart from its paper.")
         return picture, self._framed(Image.fromarray(digit), self.margin)
 
-    def _resized(self, path: str | Path) -> tuple[Image.Image, Tensor]:
+    def _resized(self, path: PictureFile) -> tuple[Image.Image, Tensor]:
         if self.fit is None:
             picture = open_picture(path, self.pixel_range)
             return picture, self._framed(picture, -self.trim)

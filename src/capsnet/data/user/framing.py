@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from PIL import Image, ImageOps
@@ -11,7 +10,7 @@ from torch import Tensor
 from torchvision.transforms import RandomResizedCrop
 
 from capsnet.data.transforms import Colour, colour_of
-from capsnet.data.user.pictures import fit_picture, opaque, open_picture
+from capsnet.data.user.pictures import PictureFile, fit_picture, opaque, open_picture
 from capsnet.errors import InputError
 
 FITS = ("crop", "pad", "stretch")
@@ -42,7 +41,7 @@ class Framing:
         """Width and height, in Pillow's order."""
         return self.image_shape[2], self.image_shape[1]
 
-    def open(self, path: str | Path) -> Image.Image:
+    def open(self, path: PictureFile) -> Image.Image:
         return open_picture(path, self.pixel_range, at_least=2 * max(self.size))
 
     def view(self, picture: Image.Image) -> Tensor:

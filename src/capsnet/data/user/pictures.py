@@ -3,6 +3,8 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,20 @@ CLUTTER = re.compile(
     r"|[._]?ipynb_checkpoints|__pycache__|\.git|\.svn|\.venv",
     re.IGNORECASE,
 )
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A picture file's contents. The name is for messages, and is never opened."""
+
+    name: str
+    contents: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+
+PictureFile = str | Path | InMemory
 
 
 def is_clutter(path: Path) -> bool:
@@ -61,7 +77,7 @@ def pictures_in(folder: str | Path) -> Iterator[Path]:
 
 
 def open_picture(
-    path: str | Path, pixel_range: Sequence[float] | None = None, at_least: int | None = None
+    path: PictureFile, pixel_range: Sequence[float] | None = None, at_least: int | None = None
 ) -> Image.Image:
     """The picture as a viewer shows it: upright, and in mode L, LA, RGB or RGBA.
 
@@ -74,7 +90,8 @@ def open_picture(
     try:
         with (
             warnings.catch_warnings(action="ignore"),  # of odd metadata, and of our own limit
-            Path(path).open("rb") as file,  # given a name, Pillow scrambles a rotated TIFF
+            # Given a name, Pillow scrambles a rotated TIFF.
+            BytesIO(path.contents) if isinstance(path, InMemory) else Path(path).open("rb") as file,
             Image.open(file, formats=[name for name in FORMATS if name in known]) as picture,
         ):
             if picture.width * picture.height > MAX_PIXELS:  # only the header has been read
