@@ -1,12 +1,13 @@
 """The keys that commands which use a trained model share: `ckpt_path`, `output` and the like."""
 
 import logging
+import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omegaconf import DictConfig, ListConfig
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from capsnet.errors import InputError, require_flags
 from capsnet.files import write_atomically
@@ -37,6 +38,19 @@ def read_checkpoint(
     checkpoint = Checkpoint.read(config.ckpt_path)
     require_distinct(outputs, [checkpoint.path])
     return checkpoint, checkpoint.model(trust_code=config.trust_code).to(device)
+
+
+def read_checkpoints(config: DictConfig) -> dict[str, tuple["Checkpoint", "nn.Module"]]:
+    """The same for a `ckpt_path` that may be a list, by each path less the folders they share."""
+    paths = list(config.ckpt_path) if OmegaConf.is_list(config.ckpt_path) else [config.ckpt_path]
+    if not paths:
+        raise InputError("ckpt_path is an empty list. Name a checkpoint or a run folder.")
+    whole = [Path("shipped" if path is None else str(path)).absolute() for path in paths]
+    folder = os.path.commonpath([path.parent for path in whole])
+    shared = {"trust_code": config.trust_code, "device": config.device}
+    each = (OmegaConf.create({"ckpt_path": path} | shared) for path in paths)
+    names = [str(path.relative_to(folder)) for path in whole]
+    return dict(zip(names, map(read_checkpoint, each), strict=True))
 
 
 def output_path(key: str, value: object, suffixes: Sequence[str]) -> Path:

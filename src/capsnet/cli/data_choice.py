@@ -15,6 +15,7 @@ from capsnet.errors import InputError
 if TYPE_CHECKING:
     from capsnet.checkpoint import Checkpoint
     from capsnet.data import ImageDataModule, Split
+    from capsnet.inference.labelled import Labelled
 
 
 def choose_data(
@@ -76,15 +77,10 @@ def _mention_unused_keys(
             )
 
 
-def choose_images(
+def choose_split(
     config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
-) -> tuple["Split", Source, int]:
-    """Up to `max_images` of the `split`, their source, and how many files could not be read."""
-    import torch
-
-    from capsnet.analysis.observations import sample
-    from capsnet.data import Split
-    from capsnet.data.transforms import to_bytes
+) -> "Labelled":
+    """The `split` of the data, as the checkpoint's model takes it."""
     from capsnet.data.user.own import OwnDataModule
     from capsnet.inference.labelled import select
     from capsnet.inference.preparation import Preparation
@@ -96,9 +92,16 @@ def choose_images(
     selected = select(data, config.split, description, Preparation.of(description))
     for reason in selected.skipped:
         print(f"Skipped: {reason}", file=sys.stderr)
-    rows, parts, start = sample(len(selected.seen), config.max_images), [], 0
-    for images, labels, _ in selected.batches:  # the whole split may not fit in memory
-        chosen = torch.isin(torch.arange(start, start := start + len(labels)), rows)
-        parts.append((to_bytes(images[chosen]), labels[chosen].squeeze(1)))
-    images, labels = map(torch.cat, zip(*parts, strict=True))
-    return Split(images, labels), Source(selected.split, start), len(selected.skipped)
+    return selected
+
+
+def choose_images(
+    config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
+) -> tuple["Split", Source, int]:
+    """Up to `max_images` of the `split`, their source, and how many files could not be read."""
+    from capsnet.analysis.observations import sample
+
+    selected = choose_split(config, data, checkpoint)
+    size = len(selected.seen)
+    split = selected.take(sample(size, config.max_images))
+    return split, Source(selected.split, size), len(selected.skipped)

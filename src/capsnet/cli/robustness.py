@@ -1,11 +1,8 @@
 """`capsnet-robustness`: compare models on rotated, scaled and sheared images."""
 
-import os
-from pathlib import Path
+from omegaconf import DictConfig
 
-from omegaconf import DictConfig, OmegaConf
-
-from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
+from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoints, write_figure
 from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.errors import InputError, require_counts
@@ -19,12 +16,7 @@ def main() -> None:
 def compare(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
     formats = figure_formats(config.format)
-    paths = list(config.ckpt_path) if OmegaConf.is_list(config.ckpt_path) else [config.ckpt_path]
-    if not paths:
-        raise InputError("ckpt_path is an empty list. Name a checkpoint or a run folder.")
-    shared = {"trust_code": config.trust_code, "device": config.device}
-    each = (OmegaConf.create({"ckpt_path": path} | shared) for path in paths)
-    models = dict(zip(_names(paths), map(read_checkpoint, each), strict=True))
+    models = read_checkpoints(config)
 
     import torch
 
@@ -60,13 +52,6 @@ def compare(config: DictConfig) -> None:
     print(f"Wrote {', '.join(files)} and robustness.csv to {output}")
     if skipped := max(count for *_, count in chosen):
         raise InputError(f"The curves leave out the {skipped:,} skipped above.")
-
-
-def _names(paths: list[object]) -> list[str]:
-    """Each path without the folders that all of them share."""
-    whole = [Path("shipped" if path is None else str(path)).absolute() for path in paths]
-    shared = os.path.commonpath([path.parent for path in whole])
-    return [str(path.relative_to(shared)) for path in whole]
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from torch import Tensor
 from capsnet.checkpoint import Description
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
 from capsnet.data.batches import EvaluationBatches, as_batch
-from capsnet.data.user.examples import Examples, listed
+from capsnet.data.transforms import to_bytes
+from capsnet.data.user.examples import listed
 from capsnet.data.user.own import OwnDataModule
 from capsnet.data.user.photo_files import Decoded, PhotoFiles, default_workers, fits_in_memory
 from capsnet.errors import InputError
@@ -29,6 +30,15 @@ class Labelled:
     batches: Iterable[Batch]  # whose labels count in the model's classes
     seen: Tensor  # [N]: whether each image was among the model's training or validation images
     skipped: list[str] = field(default_factory=list)  # what is wrong with each file left out
+    files: list[Path] = field(default_factory=list)  # of each image, if they are picture files
+
+    def take(self, rows: Tensor) -> Split:
+        """The images at these rising rows. The whole split may not fit in memory."""
+        parts, start = [], 0
+        for images, labels, _ in self.batches:
+            chosen = torch.isin(torch.arange(start, start := start + len(labels)), rows)
+            parts.append((to_bytes(images[chosen]), labels[chosen].squeeze(1)))
+        return Split(*map(torch.cat, zip(*parts, strict=True)))
 
 
 def select(
@@ -99,8 +109,10 @@ def _own(
         parts = [data.divided()[split]]
     labels = _class_indices([name for part in parts for name in part.labels], description)
     skipped: dict[int, str] = {}
+    paths: list[Path] = []
     if prepares_pictures(data):
-        images, skipped = _read_pictures(data, parts, preparation)
+        paths = [path for part in parts for path in part.images]
+        images, skipped = _read_pictures(data, paths, preparation)
     else:
         images = torch.cat([each[:] for each in data.load(parts)])  # which reads lazy ones
         channels, height, width = description.image_shape
@@ -110,15 +122,16 @@ def _own(
         raise InputError(f"No picture in {data.path} can be scored. {skipped[0]}")
     usable = Split(images, labels[[row not in skipped for row in range(len(labels))]])
     seen = torch.isin(usable.fingerprints(), description.fingerprints)
-    return Labelled(split, EvaluationBatches(usable, data.batch_size), seen, [*skipped.values()])
+    batches = EvaluationBatches(usable, data.batch_size)
+    files = [path for row, path in enumerate(paths) if row not in skipped]
+    return Labelled(split, batches, seen, [*skipped.values()], files)
 
 
 def _read_pictures(
-    data: OwnDataModule, parts: Sequence[Examples], preparation: Preparation
+    data: OwnDataModule, paths: list[Path], preparation: Preparation
 ) -> tuple[Tensor, dict[int, str]]:
     """The pictures that can be read, and what is wrong with each of the other rows."""
     preparation.require_pictures()
-    paths = [path for part in parts for path in part.images]
     stream, workers = getattr(data, "stream", None), getattr(data, "num_workers", None)
     files = PhotoFiles(paths, partial(_decoded, preparation), preparation.image_shape)
     stream = not fits_in_memory(files.shape.numel()) if stream is None else stream
