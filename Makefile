@@ -8,10 +8,11 @@ endif
 VENV := .venv/pyvenv.cfg
 ENV := .venv/.installed
 DEV := .venv/.installed-dev
+EXPLORER := .venv/.installed-explorer
 PICTURES := perturbations routing_map
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo train tensorboard test test-slow test-gpu test-browser notebooks \
+.PHONY: help install demo train explore tensorboard test test-slow test-gpu test-browser notebooks \
 	lint format doctor bench weights pictures clean
 
 help: ## List the targets
@@ -27,9 +28,13 @@ $(ENV): pyproject.toml | $(VENV)
 	$(BIN)/pip install -e .
 	@touch $@
 
+$(EXPLORER): pyproject.toml | $(VENV)
+	$(BIN)/pip install -e ".[explorer]"
+	@touch $@ $(ENV)
+
 $(DEV): pyproject.toml | $(VENV)
 	$(BIN)/pip install -e ".[dev]"
-	@touch $@ $(ENV)
+	@touch $@ $(ENV) $(EXPLORER)
 
 install: $(DEV) ## Build .venv with every extra. Other targets install what they need
 
@@ -38,6 +43,9 @@ demo: $(ENV) ## Train a small CapsNet on the bundled digits
 
 train: $(ENV) ## Train the paper's model on MNIST, or whatever ARGS="..." says
 	$(BIN)/python src/train.py $(ARGS)
+
+explore: $(EXPLORER) ## Look inside the shipped model in the browser, or ARGS="ckpt_path=outputs/RUN"
+	$(BIN)/capsnet-explore $(ARGS)
 
 tensorboard: $(ENV) ## Show the runs in outputs/ at http://127.0.0.1:6006
 	$(BIN)/tensorboard --logdir outputs --host 127.0.0.1 $(ARGS)

@@ -1,0 +1,111 @@
+"""`capsnet-explore`: look inside a model, in the browser."""
+
+import sys
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from hydra.errors import InstantiationException
+from omegaconf import DictConfig, OmegaConf
+
+from capsnet.cli.arguments import read_checkpoints
+from capsnet.cli.command import explain, run_command
+from capsnet.cli.data_choice import choose_data, choose_split
+from capsnet.errors import InputError, require_between, require_counts
+
+if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
+    from capsnet.checkpoint import Checkpoint
+    from capsnet.data import ImageDataModule
+    from capsnet.explorer.examples import Examples
+    from capsnet.explorer.subject import Subject
+
+MOST_MODELS = 2
+SPLITS = "train", "val", "test", "all", None
+
+
+def main() -> None:
+    run_command(explore, "explore")
+
+
+def explore(config: DictConfig) -> None:
+    _check(config)
+
+    from capsnet.explorer.listening import address, is_local, listen, own_names, serve
+
+    with listen(str(config.host), config.port) as listener:
+        from capsnet.explorer.app import create_app
+
+        allowed = config.allowed_hosts
+        allowed = allowed if OmegaConf.is_list(allowed) else [allowed]
+        names = [str(config.host), *map(str, allowed), *own_names(listener)]
+        app = create_app(read_subjects(config), names)
+        if not is_local(listener):
+            print(
+                f"Warning: with host={config.host}, anyone who can reach this machine can use the "
+                "model and see its images. There is no password.",
+                file=sys.stderr,
+            )
+        print(f"Exploring at {address(listener)} (Ctrl+C stops it)", flush=True)
+        serve(app, listener)
+
+
+def _check(config: DictConfig) -> None:
+    require_counts(max_images=config.max_images)
+    require_counts(0, port=config.port)
+    require_between(0, 65535, port=config.port)
+    if not config.host:  # to a socket, no host means every address
+        raise InputError("host must be an address, such as 127.0.0.1 or 0.0.0.0.")
+    if config.split not in SPLITS:
+        raise InputError(f"split must be train, val, test, all or null, not {config.split!r}.")
+    if config.split is None and config.get("data") is not None:
+        raise InputError("split=null reads no data, so data= would do nothing. Leave one out.")
+    if OmegaConf.is_list(config.ckpt_path) and len(config.ckpt_path) > MOST_MODELS:
+        raise InputError(
+            f"The page compares two models, and ckpt_path has {len(config.ckpt_path)}."
+        )
+    if not all(map(find_spec, ("fastapi", "uvicorn"))):
+        raise InputError(
+            'This needs the explorer extra. In the project folder: pip install ".[explorer]"'
+        )
+
+
+def read_subjects(config: DictConfig) -> list["Subject"]:
+    """The models and their images. A second model gets the first's data if it can take that."""
+    from capsnet.data import SampleDataModule
+    from capsnet.explorer.subject import Subject
+
+    subjects: list[Subject] = []
+    shared: list[ImageDataModule] = []
+    for name, (checkpoint, model) in read_checkpoints(config).items():
+        subjects.append(subject := Subject(name, model, checkpoint.description))
+        if config.split is None:
+            subject.why_no_examples = "With split=null, no images were read. Leave that out."
+            continue
+        for data in [*shared, None]:
+            try:
+                is_own = data is None and config.get("data") is None
+                data = data or choose_data(config, checkpoint, for_shipped=SampleDataModule)
+                subject.examples = _examples(config, data, checkpoint, is_own)
+                subject.why_no_examples, shared = "", [data]
+                break
+            except (InputError, OSError, InstantiationException) as error:
+                if config.get("data") is not None:
+                    raise
+                subject.why_no_examples = explain(error)
+        else:  # drawings and uploads need no data
+            print(f"Warning: {name} has no images. {subject.why_no_examples}", file=sys.stderr)
+    return subjects
+
+
+def _examples(
+    config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint", is_own: bool
+) -> "Examples":
+    from capsnet.checkpoint import SHIPPED
+    from capsnet.explorer.examples import Examples
+
+    is_own = is_own and checkpoint.path.resolve() != SHIPPED.resolve()
+    selected, names = choose_split(config, data, checkpoint), checkpoint.description.class_names
+    return Examples.of(selected, names, config.max_images, data, is_own)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The web page of `capsnet-explore`, and its server."""

@@ -1,0 +1,72 @@
+"""Labelled images to pick from, and to look for mistakes in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from capsnet.analysis.observations import sample
+from capsnet.analysis.source import Source
+from capsnet.data import SampleDataModule, Split
+from capsnet.explorer.pixels import Json, encode
+from capsnet.inference.labelled import Labelled
+
+THUMBNAIL = 96  # pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    split: Split
+    class_names: Sequence[str]
+    source: Source
+    data: object = None  # the DataModule that they are from
+    files: Sequence[Path] = ()
+    seen: int = 0  # how many the model has met in training, where that is not plain from the split
+
+    @classmethod
+    def of(
+        cls, selected: Labelled, class_names: Sequence[str], limit: int, data: object, is_own: bool
+    ) -> "Examples":
+        """Up to `limit` of a split. `is_own` says that the model was trained on this data."""
+        rows = sample(size := len(selected.seen), limit)
+        files = [selected.files[row] for row in rows] if selected.files else []
+        seen = 0 if is_own else int(selected.seen[rows].sum())
+        return cls(
+            selected.take(rows), class_names, Source(selected.split, size), data, files, seen
+        )
+
+    @classmethod
+    def bundled(cls) -> "Examples":
+        data = SampleDataModule()
+        return cls(data.splits.val, data.splits.class_names, Source("val"), data)
+
+    def __len__(self) -> int:
+        return len(self.split)
+
+    @property
+    def labels(self) -> Tensor:
+        """[N,K]"""
+        return self.split.labels.view(len(self), -1)
+
+    def is_like(self, other: "Examples") -> bool:
+        """Whether a row is the same picture in both, each prepared for its own model."""
+        return self.data is other.data and (len(self), self.files) == (len(other), other.files)
+
+    def in_turns(self, label: int | None) -> Tensor:
+        """The rows of one class, or all rows with the classes taking turns."""
+        if label is not None:
+            return (self.labels == label).any(dim=1).nonzero()[:, 0]
+        first, rows = self.labels[:, 0].sort(stable=True)
+        turn = torch.arange(len(self)) - torch.searchsorted(first, first)
+        return rows[turn.argsort(stable=True)]
+
+    def card(self, row: int) -> Json:
+        """What the page shows of one image in a list."""
+        return {
+            "row": row,
+            "image": encode(self.split.images[row], THUMBNAIL),
+            "truth": " + ".join(self.class_names[label] for label in self.labels[row]),
+            "file": str(self.files[row]) if self.files else None,
+        }

@@ -1,0 +1,92 @@
+// Sliders, menus and class bars, which several views use.
+
+import { fixed, html, keep, set } from "./dom.js";
+
+export function slider(name, title, { min, max, step = 1, rest, format = String }, onChange) {
+  const input = html("input", { type: "range", name, min, max, step, "aria-label": title });
+  const output = html("span", { class: "number" });
+  const label = () => set(input, { "aria-valuetext": (output.textContent = format(input.valueAsNumber)) });
+  input.addEventListener("input", () => {
+    label();
+    onChange();
+  });
+  const control = {
+    element: html("label", { class: "slider" }, html("span", {}, title), input, output),
+    get value() {
+      return input.valueAsNumber;
+    },
+    reset(options = {}) {
+      set(input, { min: (min = options.min ?? min), max: (max = options.max ?? max) });
+      input.value = rest = options.rest ?? rest;
+      label();
+    },
+  };
+  control.reset();
+  return control;
+}
+
+/** A select whose options are [value, text]. Its value is a number, or null for "". */
+export function menu(name, title, onChange) {
+  const select = html("select", { name, "aria-label": title });
+  select.addEventListener("change", () => onChange(select.value === "" ? null : Number(select.value)));
+  return {
+    element: html("label", { class: "menu" }, html("span", {}, title), select),
+    show(options, value) {
+      keep(select, options.length, () => html("option")).forEach((option, at) => {
+        const [key, text] = options[at];
+        if (option.textContent !== text) option.textContent = text;
+        option.value = key ?? "";
+      });
+      select.value = value ?? "";
+    },
+  };
+}
+
+/** The classes to list, in their own order: all of a few, or else the strongest. */
+export function strongest(scores, count = 12) {
+  const ranked = [...scores.keys()].sort((a, b) => scores[b] - scores[a]);
+  return ranked.slice(0, scores.length <= 16 ? 16 : count).sort((a, b) => a - b);
+}
+
+/** Rows of name, bar and number. With `onChoose`, each is a button. */
+export function bars(onChoose) {
+  const element = html("div", { class: "bars" });
+  const make = () => {
+    const parts = [
+      html("span", { class: "name" }),
+      html("span", { class: "extra" }),
+      html("span", { class: "track" }, html("span")),
+      html("span", { class: "number" }),
+    ];
+    if (!onChoose) return html("div", { class: "bar" }, parts);
+    const onclick = (event) => onChoose(Number(event.currentTarget.dataset.index));
+    return html("button", { class: "bar", type: "button", onclick }, parts);
+  };
+  /** `rows` are {index, name, value, best, chosen}. Returns each row's spare cell. */
+  const show = (rows) =>
+    keep(element, rows.length, make).map((row, at) => {
+      const { index, name, value, best, chosen } = rows[at];
+      const [label, extra, track, number] = row.children;
+      row.dataset.index = index;
+      row.classList.toggle("best", best);
+      if (onChoose) set(row, { "aria-pressed": String(chosen) });
+      label.textContent = label.title = name;
+      track.firstChild.style.width = `${100 * Math.min(Math.max(value, 0), 1)}%`;
+      number.textContent = fixed(value, 3);
+      return extra;
+    });
+  return { element, show };
+}
+
+/** A verdict of the server's as rows for `bars`. */
+export const scoreRows = (model, { scores, best }) =>
+  strongest(scores).map((index) => ({
+    index,
+    name: model.classes[index],
+    value: scores[index],
+    best: best.includes(index),
+  }));
+
+export const bestNames = (model, { best }) => best.map((index) => model.classes[index]).join(" + ");
+
+export const bestScores = ({ best, scores }) => best.map((index) => fixed(scores[index], 3)).join(" and ");

@@ -1,0 +1,163 @@
+// The input: a drawing, a file or an example, with the history that Undo goes back through.
+
+import { bestNames, bestScores } from "./controls.js";
+import { byId, html, keep, say } from "./dom.js";
+import { Pad } from "./pad.js";
+import { paint, picture } from "./pictures.js";
+import { ask } from "./server.js";
+import { Shelf } from "./shelf.js";
+
+const HISTORY = 100;
+
+// A source is {strokes}, {file} or {example}. The strokes of one drawing share an `identity`.
+const blank = () => ({ strokes: [], identity: {} });
+
+export class Input {
+  constructor(about, onChange) {
+    Object.assign(this, { about, onChange, history: [blank()] });
+    const usable = about.models.filter((model) => !model.without.pictures);
+    this.whyNoPictures = usable.length ? "" : about.models[0].without.pictures;
+    this.pad = new Pad(byId("pad"), {
+      light: about.models[0].light,
+      side: Math.max(...about.models.flatMap((model) => model.shape.slice(1))),
+      onStroke: usable.length && ((stroke) => this.draw(stroke)),
+      onMove: () => this.changed(),
+    });
+    this.shelf = new Shelf("Or pick an example", about.shelves, (example) => this.use({ example }));
+    byId("shelf").append(this.shelf.element);
+    const invitation = about.models[0].digits
+      ? "Draw a digit here, or drop or paste a picture of one."
+      : "Drop or paste a picture, or draw here.";
+    say(byId("invitation"), this.whyNoPictures || invitation);
+    byId("upload").disabled = !usable.length;
+    this.listen();
+  }
+
+  get source() {
+    return this.history.at(-1);
+  }
+
+  /** Begin with an example, if there is one of the model's kind. */
+  async start() {
+    const { shelves, models } = this.about;
+    if (shelves.length) await this.shelf.refresh();
+    const { picks = [] } = this.shelf;
+    const suits = picks.length && (shelves[0].models.length || models[0].digits);
+    const untouched = this.history.length === 1;
+    if (suits && untouched) this.history = [{ example: picks[3 % picks.length], identity: {} }];
+    this.changed();
+  }
+
+  listen() {
+    byId("undo").addEventListener("click", () => this.undo());
+    byId("clear").addEventListener("click", () => this.source.strokes?.length !== 0 && this.use(blank()));
+    byId("upload").addEventListener("click", () => byId("file").click());
+    byId("file").addEventListener("change", ({ target }) => {
+      if (target.files.length) this.upload([...target.files]);
+      target.value = ""; // so that the same file may be chosen again
+    });
+    document.addEventListener("keydown", (event) => {
+      if (!(event.ctrlKey || event.metaKey) || event.shiftKey || event.key.toLowerCase() !== "z") return;
+      event.preventDefault();
+      this.undo();
+    });
+    document.addEventListener("paste", (event) => this.upload([...event.clipboardData.files]));
+    for (const kind of ["dragover", "dragleave", "drop"]) {
+      document.addEventListener(kind, (event) => {
+        event.preventDefault();
+        document.body.classList.toggle("dropping", kind === "dragover");
+        if (kind === "drop") this.upload([...event.dataTransfer.files]);
+      });
+    }
+  }
+
+  use(source) {
+    this.history = [...this.history.slice(1 - HISTORY), { identity: {}, ...source }];
+    this.tell("");
+    this.changed();
+  }
+
+  draw(stroke) {
+    const { strokes, identity } = this.source.strokes ? this.source : blank();
+    this.use({ strokes: [...strokes, stroke], identity });
+  }
+
+  undo() {
+    if (this.history.length > 1) this.history.pop();
+    this.tell("");
+    this.changed();
+  }
+
+  async upload([file, ...others]) {
+    if (this.whyNoPictures) return this.tell(this.whyNoPictures);
+    if (!file) return this.tell("That is no picture file. Save the picture, and drop or upload the file.");
+    const [size, limit] = [file.size, this.about.max_upload].map((bytes) => Math.ceil(bytes / 1e6));
+    if (file.size > this.about.max_upload) {
+      return this.tell(`${file.name} is too large: ${size} MB, and the limit is ${limit} MB. Scale it down.`);
+    }
+    try {
+      await file.slice(0, 1).arrayBuffer(); // or sending a folder would look like a server that has gone
+    } catch {
+      return this.tell(`${file.name} cannot be read. Choose one picture file, not a folder.`);
+    }
+    this.use({ file: new File([await file.arrayBuffer()], file.name) });
+    if (others.length) this.tell(`The page shows one picture at a time, so this is ${file.name}.`);
+  }
+
+  tell(message) {
+    say(byId("notice"), message);
+  }
+
+  changed() {
+    const { source } = this;
+    if (source.strokes) {
+      source.reading = null;
+      this.pad.showStrokes(source.strokes);
+    }
+    byId("undo").ariaDisabled = String(this.history.length < 2); // `disabled` would drop the focus
+    this.onChange();
+  }
+
+  /** What the models make of a source: {answers, ...}, with no answers for an empty pad. */
+  read(source) {
+    source.reading ??= this.request(source).catch((error) => {
+      source.reading = null;
+      throw error;
+    });
+    return source.reading;
+  }
+
+  async request(source) {
+    if (source.example) return ask("example", source.example);
+    if (source.strokes?.length === 0) return { answers: [] };
+    const query = source.file ? { name: source.file.name, preview: true } : { name: "The drawing" };
+    const reading = await ask(`picture?${new URLSearchParams(query)}`, source.file ?? this.pad.file(source.strokes));
+    if (!source.file) return reading;
+    if (reading.answers.every(({ refusal }) => refusal)) {
+      this.history = this.history.filter((each) => each !== source); // the input before it stays
+      if (!this.history.length) this.history = [blank()];
+      this.tell(reading.answers[0].refusal);
+      this.changed();
+    }
+    return { ...reading, file: source.file.name };
+  }
+
+  show({ answers, preview, truth, file }) {
+    if (preview && preview !== this.previewed) this.pad.showImage(preview);
+    this.previewed = preview;
+    say(byId("origin"), [truth != null && `True class: ${truth}`, file].filter(Boolean).join(" · "));
+    const { models } = this.about;
+    const make = () =>
+      html("div", { class: "verdict" }, picture(), html("div", {}, html("strong"), html("span", { class: "quiet" })));
+    keep(byId("verdicts"), models.length, make).forEach((row, at) => {
+      const [model, answer] = [models[at], answers[at]];
+      const [name, detail] = row.lastChild.children;
+      const parts = [answer?.refusal ?? (answer ? `${model.presence} ${bestScores(answer)}` : "No image yet")];
+      if (answer?.unsure) parts.push("unsure");
+      if (models.length > 1) parts.unshift(model.name);
+      paint(row.firstChild, answer?.image);
+      say(name, answer?.best && bestNames(model, answer));
+      say(detail, parts.join(" · "));
+    });
+  }
+}

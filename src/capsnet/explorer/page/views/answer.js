@@ -1,0 +1,66 @@
+// From the image, through the class capsules, to the reconstruction. One card for each model.
+
+import { bars, bestNames, scoreRows } from "../controls.js";
+import { capital, fixed, html, keep, say } from "../dom.js";
+import { figure } from "../pictures.js";
+
+const MOST_CELLS = 32; // of a pose, beyond which its cells would be too thin to see
+
+export function answerView({ about }) {
+  const cards = about.models.map((model) => card(model, about.models.length > 1));
+  const isVector = about.models.every(({ presence }) => presence === "length");
+  return {
+    id: "answer",
+    title: "Answer",
+    lead: isVector
+      ? "Each class has a capsule: a vector whose length says whether that class is there, and whose direction, its pose, says what it looks like."
+      : "The model gives each class a score that says whether it is there, and a capsule adds a pose that says what it looks like.",
+    allModels: true,
+    element: html("div", { class: "answers result" }, cards.map(({ element }) => element)),
+    load: () => null,
+    show: (_, { answers }) => cards.forEach(({ show }, at) => show(answers[at])),
+  };
+}
+
+function card(model, isNamed) {
+  const received = figure("received", "What the model receives");
+  const drawn = figure("drawn", "Reconstruction");
+  const list = bars();
+  const note = html("p", { class: "quiet" });
+  const refusal = html("p", { class: "why" });
+  const posesTitle = html("span", { class: "extra" }, "Pose");
+  const titles = [html("span", { class: "name" }, "Class"), posesTitle, html("span", {}, capital(model.presence))];
+  const classes = html("div", { class: "classes" }, html("div", { class: "bar titles" }, titles), list.element, note);
+  const noDecoder = model.without.decoder && html("p", { class: "why" }, model.without.decoder);
+  const flow = html("div", { class: "flow" }, received.element, classes, drawn.element, noDecoder);
+
+  function show(answer) {
+    say(refusal, answer.refusal);
+    flow.hidden = Boolean(answer.refusal);
+    if (answer.refusal) return;
+    const [channels, height, width] = model.shape;
+    const kind = { 1: "grey", 3: "colour" }[channels] ?? `the first of ${channels} channels`;
+    received.show(answer.image, `${width}×${height} pixels, ${kind}`);
+    drawn.show(answer.drawn, `decoded from the capsule of ${bestNames(model, answer)} alone`);
+    const rows = scoreRows(model, answer);
+    const poses = answer.capsules?.[0].length <= MOST_CELLS ? answer.capsules : null;
+    classes.classList.toggle("with-poses", Boolean(poses));
+    const reach = poses && Math.max(...rows.flatMap(({ index }) => poses[index].map(Math.abs)), 1e-6);
+    list.show(rows).forEach((cell, at) => poses && showPose(cell, poses[rows[at].index], reach));
+    const notes = [
+      poses && "In a pose, orange is positive and blue is negative.",
+      rows.length < model.classes.length && `These are the best ${rows.length} of ${model.classes.length} classes.`,
+      answer.unsure && `The answer's ${model.presence} is low, so the image may be unlike the training images.`,
+    ];
+    say(note, notes.filter(Boolean).join(" "));
+  }
+  return { element: html("article", {}, isNamed && html("h3", {}, model.name), refusal, flow), show };
+}
+
+function showPose(element, pose, reach) {
+  keep(element, pose.length, () => html("span")).forEach((cell, at) => {
+    const colour = pose[at] < 0 ? "--blue" : "--orange";
+    cell.style.background = `color-mix(in oklab, var(${colour}) ${(100 * Math.abs(pose[at])) / reach}%, var(--well))`;
+    cell.title = `Dimension ${at}: ${fixed(pose[at], 3)}`;
+  });
+}

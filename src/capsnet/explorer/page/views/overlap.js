@@ -1,0 +1,69 @@
+// The input with a second image laid over it, and the two best capsules decoded apart.
+
+import { bars, scoreRows, slider } from "../controls.js";
+import { fixed, html, say, signed } from "../dom.js";
+import { figure } from "../pictures.js";
+import { ask } from "../server.js";
+import { Shelf } from "../shelf.js";
+
+export function overlapView({ about, refresh }) {
+  let model;
+  let other = null; // {shelf, row}, and its reading once that has come
+
+  const pixels = { min: -8, max: 8, rest: 0, format: (value) => `${signed(value, 0)} px` };
+  const [right, down] = [slider("right", "Apart, across", pixels, refresh), slider("down", "Apart, down", pixels, refresh)];
+  const shelf = new Shelf("Choose the second image", about.shelves, (example) => {
+    other = { example };
+    refresh();
+  });
+  const laid = [figure("first", "The input"), figure("second", "A second image"), figure("both", "Overlaid")];
+  const drawn = [figure("best", "Best capsule"), figure("next", "Second best"), figure("drawn", "Both decoded")];
+  const list = bars();
+  const [why, note] = ["why", "quiet"].map((name) => html("p", { class: name }));
+  const [above, below] = [laid, drawn].map((figures) => html("div", { class: "sum" }, figures.map(({ element }) => element)));
+  const title = html("h3");
+  const pictures = html("div", { class: "result" }, above, below, why, note);
+  const side = html("div", {}, shelf.element, right.element, down.element, title, html("div", { class: "result" }, list.element));
+
+  /** Images of a model that was trained on pairs hold two objects already, so take single digits. */
+  async function firstChoice() {
+    const own = about.shelves.findIndex(({ models }) => models.includes(about.models.indexOf(model)));
+    const digits = about.shelves.findIndex(({ digits }) => digits);
+    const from = model.objects > 1 || own < 0 ? digits : own;
+    await shelf.turn({ shelf: Math.max(from, 0), label: null, start: 0 });
+    return { example: shelf.picks[7 % shelf.picks.length] };
+  }
+
+  return {
+    id: "overlap",
+    title: "Overlap",
+    lead: "Capsules can explain one image as two objects, because each part chooses which whole to vote for. Lay a second image over the input, and see the two best capsules decoded apart.",
+    element: html("div", { class: "overlap" }, pictures, side),
+    why: () => (about.shelves.length ? undefined : "There are no examples to take a second image from."),
+    setUp(next) {
+      [model, other] = [next, null];
+      const [height, width] = model.shape.slice(1).map((side) => Math.ceil(side / 3));
+      right.reset({ min: -width, max: width, rest: Math.round(0.6 * width) });
+      down.reset({ min: -height, max: height, rest: 0 });
+      title.textContent = `Each class's ${model.presence} for the overlaid image`;
+      below.hidden = Boolean(model.without.decoder);
+      say(why, model.without.decoder);
+      const advice = model.digits ? " A model from experiment=multimnist is trained on pairs." : "";
+      say(note, model.objects < 2 && `This model was trained on one object at a time, so it may miss the second.${advice}`);
+    },
+    async load({ index, image }) {
+      const chosen = other ?? (await firstChoice());
+      other ??= chosen;
+      chosen.reading ??= await ask("example", chosen.example);
+      const { image: second, refusal } = chosen.reading.answers[index];
+      if (refusal) throw new Error(refusal);
+      return ask("overlap", { model: index, image, other: second, right: right.value, down: down.value });
+    },
+    show({ first, second, both, answer, drawn: decoded = [] }) {
+      [first, second, both].forEach((image, at) => laid[at].show(image));
+      const names = answer.best.map((index) => `${model.classes[index]}, at ${fixed(answer.scores[index], 3)}`);
+      drawn.forEach(({ show }, at) => show(decoded[at], names[at]));
+      list.show(scoreRows(model, answer));
+    },
+  };
+}

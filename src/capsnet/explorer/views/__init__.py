@@ -1,0 +1,1 @@
+"""The numbers behind each of the page's views. `page/views/` draws them."""

@@ -1,0 +1,67 @@
+"""What each model makes of a picture, a drawing or an example."""
+
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
+from torchvision.transforms.v2.functional import pil_to_tensor
+
+from capsnet.analysis.observations import Observations
+from capsnet.data.user.pictures import InMemory, opaque
+from capsnet.errors import InputError
+from capsnet.explorer.examples import Examples
+from capsnet.explorer.pixels import Json, as_file, encode, numbers
+from capsnet.explorer.subject import Subject
+from capsnet.inference.prediction import SURE
+
+PREVIEW = 480  # pixels
+
+
+def read_picture(subjects: Sequence[Subject], file: InMemory, preview: bool) -> Json:
+    """Each model prepares the file as `capsnet-predict` would."""
+    shown: list[Json] = []
+
+    def prepare(subject: Subject) -> Tensor:
+        picture, image = subject.preparation.read(file)
+        if preview and not shown:
+            picture.thumbnail((PREVIEW, PREVIEW))
+            shown.append(encode(pil_to_tensor(opaque(picture))))
+        return image
+
+    answers = [_answer(subject, prepare) for subject in subjects]
+    return {"answers": answers, "preview": next(iter(shown), None)}
+
+
+def read_example(subjects: Sequence[Subject], examples: Examples, row: int) -> Json:
+    image = examples.split.images[row]
+
+    def prepare(subject: Subject) -> Tensor:
+        if subject.examples and subject.examples.is_like(examples):
+            return subject.examples.split.images[row]
+        if list(image.shape) == subject.shape:
+            return image
+        return subject.preparation.read(as_file(image, "This image"))[1]
+
+    answers = [_answer(subject, prepare) for subject in subjects]
+    return examples.card(row) | {"answers": answers, "preview": encode(image, PREVIEW)}
+
+
+def verdict(seen: Observations, row: int = 0) -> Json:
+    scores, answers = seen.scores[row], seen.objects[row]
+    unsure = bool((scores[answers] < SURE).any())
+    return {"scores": numbers(scores), "best": answers.tolist(), "unsure": unsure}
+
+
+def _answer(subject: Subject, prepare: Callable[[Subject], Tensor]) -> Json:
+    """One model may refuse what another takes."""
+    try:
+        image = prepare(subject)
+    except InputError as error:
+        return {"refusal": str(error)}
+    seen = subject.observe(image[None] / 255)
+    answer = verdict(seen) | {"image": encode(image)}
+    if seen.capsules is not None and subject.has_poses:
+        answer["capsules"] = numbers(seen.capsules[0])
+    if seen.capsules is not None and subject.can_decode:
+        drawn = sum(seen.decode(seen.capsules, label)[0] for label in seen.objects.T)
+        answer["drawn"] = encode(drawn)
+    return answer

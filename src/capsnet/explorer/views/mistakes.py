@@ -1,0 +1,88 @@
+"""The confusion matrix of a model's examples, and the images in its cells."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+from pydantic import NonNegativeInt
+
+from capsnet.analysis.observations import leads
+from capsnet.errors import InputError
+from capsnet.explorer.examples import Examples
+from capsnet.explorer.pixels import Json
+from capsnet.explorer.subject import Subject
+from capsnet.explorer.views.query import ModelQuery, pick
+from capsnet.training.metrics import answers_for, best_classes
+
+TURN = 0.1  # seconds of scoring for one request, so that other clients get their turn
+BATCH = 8
+PAGE = 24
+
+
+class MistakesQuery(ModelQuery):
+    cell: tuple[NonNegativeInt, NonNegativeInt] | None = None  # truth and answer; or all mistakes
+    page: NonNegativeInt = 0
+
+
+def mistakes(subjects: Sequence[Subject], query: MistakesQuery) -> Json:
+    """Until every example is scored, this gives its progress, and the page asks again."""
+    subject = pick(subjects, query.model, "model")
+    if (examples := subject.examples) is None:
+        raise InputError(subject.why_no_examples)
+    alike = [each for each in subjects if each.examples and each.examples.is_like(examples)]
+    if (done := _score_some(alike)) < len(alike) * len(examples):
+        return {"progress": done / (len(alike) * len(examples))}
+
+    labels = examples.labels
+    answers = answers_for(subject.scores, labels)
+    pairs = torch.stack([labels, answers], dim=2)  # [N,K,2]
+    counts = Counter(map(tuple, pairs.flatten(0, 1).tolist()))
+    wrong = (answers != labels).any(dim=1)
+    chosen = wrong
+    if query.cell:
+        for label in query.cell:
+            pick(subject.class_names, label, "class")
+        chosen = (pairs == torch.tensor(query.cell)).all(dim=2).any(dim=1)
+    rows = leads(subject.scores, labels).argsort(stable=True)
+    rows = rows[chosen[rows]].tolist()
+    return {
+        "source": examples.source.describe(len(examples)),
+        "count": len(examples),
+        "seen": examples.seen,
+        "wrong": int(wrong.sum()),
+        "cells": [[*cell, count] for cell, count in counts.items()],
+        "total": len(rows),
+        "page_size": PAGE,
+        "cards": [_card(alike, examples, row) for row in rows[query.page * PAGE :][:PAGE]],
+    }
+
+
+def _score_some(subjects: Sequence[Subject]) -> int:
+    """Go on with the scoring for one turn, and return how many images are done."""
+    deadline = time.monotonic() + TURN
+    for subject in subjects:
+        assert subject.examples
+        images = subject.examples.split.images
+        while (done := len(subject.scores)) < len(images) and time.monotonic() < deadline:
+            scores = subject.observe(images[done : done + BATCH] / 255).scores
+            subject.scores = torch.cat([subject.scores, scores])
+    return sum(len(subject.scores) for subject in subjects)
+
+
+def _card(subjects: Sequence[Subject], examples: Examples, row: int) -> Json:
+    """An image, with the answer of each model that has scored it."""
+    answers = []
+    for subject in subjects:
+        assert subject.examples
+        scores, truth = subject.scores[row], subject.examples.labels[row]
+        best = best_classes(scores[None], len(truth))[0]
+        answers.append(
+            {
+                "model": subject.name,
+                "answer": " + ".join(subject.class_names[label] for label in best),
+                "score": float(scores[best].min()),
+                "right": set(best.tolist()) == set(truth.tolist()),
+            }
+        )
+    return examples.card(row) | {"answers": answers}

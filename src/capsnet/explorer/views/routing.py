@@ -1,0 +1,54 @@
+"""Where each region's vote goes, iteration by iteration."""
+
+import torch
+from pydantic import NonNegativeInt
+from torch.nn.functional import pad
+
+from capsnet.analysis.regions import vote_maps
+from capsnet.analysis.tracing import traces
+from capsnet.errors import require_between
+from capsnet.explorer.pixels import Json, numbers
+from capsnet.explorer.subject import Subject
+from capsnet.explorer.views.answer import verdict
+from capsnet.explorer.views.outline import most_iterations
+from capsnet.explorer.views.query import ImageQuery, pick
+from capsnet.training.metrics import best_classes
+
+MOST_OUTPUTS = 16
+
+
+class RoutingQuery(ImageQuery):
+    layer: NonNegativeInt = 0
+    iterations: int | None = None  # by default as trained
+    output: NonNegativeInt | None = None  # one to include, even if it is not among the strongest
+
+
+def routing(subject: Subject, query: RoutingQuery) -> Json:
+    images = query.image.image(subject.shape)[None]
+    layer = pick(subject.layers, query.layer, "routed layer")
+    if query.iterations is not None:
+        require_between(1, most_iterations(subject, layer), iterations=query.iterations)
+    with subject.iterating(layer, query.iterations):
+        answer = verdict(subject.observe(images))
+        followed = pick(traces(subject.model, images), query.layer, "routed layer")
+    if not followed.couplings:
+        return {"answer": answer}
+
+    lengths = torch.stack(followed.output_lengths)[:, 0]  # [iteration,J]
+    outputs = set(best_classes(lengths[-1:], MOST_OUTPUTS)[0].tolist())
+    if query.output is not None:
+        outputs.add(pick(range(lengths.shape[1]), query.output, "output capsule"))
+    shown = sorted(outputs)
+    maps = vote_maps(followed)[:, 0]  # [iteration,J,row,column]
+    cells, present = maps[0, 0].numel(), followed.input_lengths[0]
+    if followed.grid:
+        present = present.view(cells, -1).mean(dim=1)
+    return {
+        "answer": answer,
+        "count": lengths.shape[1],
+        "outputs": shown,
+        "grid": maps.shape[2:],
+        "lengths": numbers(lengths[:, shown]),
+        "shares": numbers(maps[:, shown].flatten(2)),
+        "present": numbers(pad(present, [0, cells - len(present)])),
+    }
