@@ -1,5 +1,6 @@
 """Labelled images to pick from, and to look for mistakes in."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ class Examples:
     class_names: Sequence[str]
     source: Source
     data: object = None  # the DataModule that they are from
-    files: Sequence[Path] = ()
+    files: Sequence[Path] = ()  # within their data set
     seen: int = 0  # how many the model has met in training, where that is not plain from the split
 
     @classmethod
@@ -31,7 +32,10 @@ class Examples:
     ) -> "Examples":
         """Up to `limit` of a split. `is_own` says that the model was trained on this data."""
         rows = sample(size := len(selected.seen), limit)
-        files = [selected.files[row] for row in rows] if selected.files else []
+        files = []
+        if selected.files:
+            folder = os.path.commonpath([file.parent for file in selected.files])
+            files = [selected.files[row].relative_to(folder) for row in rows]
         seen = 0 if is_own else int(selected.seen[rows].sum())
         return cls(
             selected.take(rows), class_names, Source(selected.split, size), data, files, seen

@@ -5,7 +5,8 @@ import { fixed, html, keep, set } from "./dom.js";
 export function slider(name, title, { min, max, step = 1, rest, format = String }, onChange) {
   const input = html("input", { type: "range", name, min, max, step, "aria-label": title });
   const output = html("span", { class: "number" });
-  const label = () => set(input, { "aria-valuetext": (output.textContent = format(input.valueAsNumber)) });
+  const label = () =>
+    set(input, { "aria-valuetext": (output.textContent = format(input.valueAsNumber)) });
   input.addEventListener("input", () => {
     label();
     onChange();
@@ -28,7 +29,9 @@ export function slider(name, title, { min, max, step = 1, rest, format = String 
 /** A select whose options are [value, text]. Its value is a number, or null for "". */
 export function menu(name, title, onChange) {
   const select = html("select", { name, "aria-label": title });
-  select.addEventListener("change", () => onChange(select.value === "" ? null : Number(select.value)));
+  select.addEventListener("change", () =>
+    onChange(select.value === "" ? null : Number(select.value)),
+  );
   return {
     element: html("label", { class: "menu" }, html("span", {}, title), select),
     show(options, value) {
@@ -89,4 +92,5 @@ export const scoreRows = (model, { scores, best }) =>
 
 export const bestNames = (model, { best }) => best.map((index) => model.classes[index]).join(" + ");
 
-export const bestScores = ({ best, scores }) => best.map((index) => fixed(scores[index], 3)).join(" and ");
+export const bestScores = ({ best, scores }) =>
+  best.map((index) => fixed(scores[index], 3)).join(" and ");

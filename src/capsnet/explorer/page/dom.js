@@ -5,7 +5,8 @@ export const byId = (id) => document.getElementById(id);
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...children.flat().filter(Boolean));
   return element;
@@ -36,9 +37,16 @@ export function say(element, text) {
 }
 
 export const fixed = (value, digits = 2) =>
-  value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+  value == null
+    ? "–"
+    : value
+        .toFixed(digits)
+        .replace(/^-(?=[0.]*$)/, "")
+        .replace("-", "−");
 export const signed = (value, digits = 2) => fixed(value, digits).replace(/^(?=[\d.]*[1-9])/, "+");
-export const percent = (fraction, digits = 1) => (fraction == null ? "–" : `${fixed(100 * fraction, digits)}%`);
-export const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
+export const percent = (fraction, digits = 1) =>
+  fraction == null ? "–" : `${fixed(100 * fraction, digits)}%`;
+export const counted = (count, thing) =>
+  `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -26,7 +26,7 @@ export class Input {
     this.shelf = new Shelf("Or pick an example", about.shelves, (example) => this.use({ example }));
     byId("shelf").append(this.shelf.element);
     const invitation = about.models[0].digits
-      ? "Draw a digit here, or drop or paste a picture of one."
+      ? "Draw a digit, or drop or paste a picture."
       : "Drop or paste a picture, or draw here.";
     say(byId("invitation"), this.whyNoPictures || invitation);
     byId("upload").disabled = !usable.length;
@@ -44,20 +44,24 @@ export class Input {
     const { picks = [] } = this.shelf;
     const suits = picks.length && (shelves[0].models.length || models[0].digits);
     const untouched = this.history.length === 1;
-    if (suits && untouched) this.history = [{ example: picks[3 % picks.length], identity: {} }];
+    if (suits && untouched) this.history = [{ example: picks[2 % picks.length], identity: {} }];
     this.changed();
   }
 
   listen() {
     byId("undo").addEventListener("click", () => this.undo());
-    byId("clear").addEventListener("click", () => this.source.strokes?.length !== 0 && this.use(blank()));
+    byId("clear").addEventListener(
+      "click",
+      () => this.source.strokes?.length !== 0 && this.use(blank()),
+    );
     byId("upload").addEventListener("click", () => byId("file").click());
     byId("file").addEventListener("change", ({ target }) => {
       if (target.files.length) this.upload([...target.files]);
       target.value = ""; // so that the same file may be chosen again
     });
     document.addEventListener("keydown", (event) => {
-      if (!(event.ctrlKey || event.metaKey) || event.shiftKey || event.key.toLowerCase() !== "z") return;
+      if (!(event.ctrlKey || event.metaKey) || event.shiftKey || event.key.toLowerCase() !== "z")
+        return;
       event.preventDefault();
       this.undo();
     });
@@ -90,10 +94,13 @@ export class Input {
 
   async upload([file, ...others]) {
     if (this.whyNoPictures) return this.tell(this.whyNoPictures);
-    if (!file) return this.tell("That is no picture file. Save the picture, and drop or upload the file.");
+    if (!file)
+      return this.tell("That is no picture file. Save the picture, and drop or upload the file.");
     const [size, limit] = [file.size, this.about.max_upload].map((bytes) => Math.ceil(bytes / 1e6));
     if (file.size > this.about.max_upload) {
-      return this.tell(`${file.name} is too large: ${size} MB, and the limit is ${limit} MB. Scale it down.`);
+      return this.tell(
+        `${file.name} is too large: ${size} MB, and the limit is ${limit} MB. Scale it down.`,
+      );
     }
     try {
       await file.slice(0, 1).arrayBuffer(); // or sending a folder would look like a server that has gone
@@ -131,7 +138,10 @@ export class Input {
     if (source.example) return ask("example", source.example);
     if (source.strokes?.length === 0) return { answers: [] };
     const query = source.file ? { name: source.file.name, preview: true } : { name: "The drawing" };
-    const reading = await ask(`picture?${new URLSearchParams(query)}`, source.file ?? this.pad.file(source.strokes));
+    const reading = await ask(
+      `picture?${new URLSearchParams(query)}`,
+      source.file ?? this.pad.file(source.strokes),
+    );
     if (!source.file) return reading;
     if (reading.answers.every(({ refusal }) => refusal)) {
       this.history = this.history.filter((each) => each !== source); // the input before it stays
@@ -145,14 +155,24 @@ export class Input {
   show({ answers, preview, truth, file }) {
     if (preview && preview !== this.previewed) this.pad.showImage(preview);
     this.previewed = preview;
-    say(byId("origin"), [truth != null && `True class: ${truth}`, file].filter(Boolean).join(" · "));
+    say(
+      byId("origin"),
+      [truth != null && `True class: ${truth}`, file].filter(Boolean).join(" · "),
+    );
     const { models } = this.about;
     const make = () =>
-      html("div", { class: "verdict" }, picture(), html("div", {}, html("strong"), html("span", { class: "quiet" })));
+      html(
+        "div",
+        { class: "verdict" },
+        picture(),
+        html("div", {}, html("strong"), html("span", { class: "quiet" })),
+      );
     keep(byId("verdicts"), models.length, make).forEach((row, at) => {
       const [model, answer] = [models[at], answers[at]];
       const [name, detail] = row.lastChild.children;
-      const parts = [answer?.refusal ?? (answer ? `${model.presence} ${bestScores(answer)}` : "No image yet")];
+      const parts = [
+        answer?.refusal ?? (answer ? `${model.presence} ${bestScores(answer)}` : "No image yet"),
+      ];
       if (answer?.unsure) parts.push("unsure");
       if (models.length > 1) parts.unshift(model.name);
       paint(row.firstChild, answer?.image);

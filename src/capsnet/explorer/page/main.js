@@ -40,7 +40,7 @@ async function update() {
     identity = source.identity;
 
     const { answers } = reading;
-    const context = { index, model: about.models[index], answers, image: answers[index]?.image };
+    const context = { ...reading, index, model: about.models[index], image: answers[index]?.image };
     const why = open.why?.(context.model) ?? (open.needsNoImage ? "" : whyNoImage(open, answers));
     const data = why ? null : await open.load(context);
     if (!isCurrent()) return;
@@ -84,7 +84,9 @@ function open(next) {
 
 function choose(next) {
   index = next;
-  [...byId("models").children].forEach((each, at) => set(each, { "aria-pressed": String(at === index) }));
+  [...byId("models").children].forEach((each, at) =>
+    set(each, { "aria-pressed": String(at === index) }),
+  );
   for (const each of views) {
     each.setUp?.(about.models[index]);
     each.reset?.();
@@ -103,7 +105,9 @@ for (const each of views) {
 }
 byId("tabs").addEventListener("keydown", (event) => {
   const at = views.indexOf(view);
-  const next = { ArrowLeft: at - 1, ArrowRight: (at + 1) % views.length, Home: 0, End: -1 }[event.key];
+  const next = { ArrowLeft: at - 1, ArrowRight: (at + 1) % views.length, Home: 0, End: -1 }[
+    event.key
+  ];
   if (next === undefined || event.altKey) return;
   event.preventDefault();
   open(views.at(next));
@@ -115,7 +119,9 @@ about.models.forEach(({ name, kind, parameters }, at) => {
     open(view);
   };
   byId("models").append(button(name, onclick, { title: name }));
-  byId("about").append(html("span", {}, html("strong", {}, name), ` ${kind}, ${counted(parameters, "parameter")}`));
+  byId("about").append(
+    html("span", {}, html("strong", {}, name), ` ${kind}, ${counted(parameters, "parameter")}`),
+  );
 });
 
 const named = () => views.find(({ id }) => `#${id}` === location.hash) ?? views[0];

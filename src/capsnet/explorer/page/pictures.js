@@ -23,7 +23,8 @@ export function paint(canvas, image) {
   return canvas;
 }
 
-export const picture = (image) => paint(html("canvas", { class: "picture", "aria-hidden": "true" }), image);
+export const picture = (image) =>
+  paint(html("canvas", { class: "picture", "aria-hidden": "true" }), image);
 
 /** A picture above its caption. */
 export function figure(name, title) {

@@ -10,7 +10,11 @@ const COUNT = 10;
 export class Shelf {
   /** `onPick` gets {shelf, row}. */
   constructor(title, shelves, onPick) {
-    Object.assign(this, { shelves, onPick, query: { shelf: 0, label: null, start: 0, count: COUNT } });
+    Object.assign(this, {
+      shelves,
+      onPick,
+      query: { shelf: 0, label: null, start: 0, count: COUNT },
+    });
     this.sets = menu("shelf", "Data", (shelf) => this.turn({ shelf, label: null, start: 0 }));
     this.classes = menu("label", "Class", (label) => this.turn({ label, start: 0 }));
     this.cards = html("div", { class: "cards", role: "group", "aria-label": title });
@@ -33,7 +37,10 @@ export class Shelf {
   async load() {
     const query = { ...this.query };
     const classes = [[null, "All classes"], ...this.shelves[query.shelf].classes];
-    this.sets.show(this.shelves.map(({ title }, at) => [at, title]), query.shelf);
+    this.sets.show(
+      this.shelves.map(({ title }, at) => [at, title]),
+      query.shelf,
+    );
     this.classes.show(classes, query.label);
     let cards = [];
     try {

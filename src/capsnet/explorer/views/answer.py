@@ -42,7 +42,8 @@ def read_example(subjects: Sequence[Subject], examples: Examples, row: int) -> J
         return subject.preparation.read(as_file(image, "This image"))[1]
 
     answers = [_answer(subject, prepare) for subject in subjects]
-    return examples.card(row) | {"answers": answers, "preview": encode(image, PREVIEW)}
+    found = {"answers": answers, "preview": encode(image, PREVIEW)}
+    return examples.card(row) | found | {"objects": examples.labels.shape[1]}
 
 
 def verdict(seen: Observations, row: int = 0) -> Json:

@@ -17,7 +17,7 @@ from capsnet.training.metrics import answers_for, best_classes
 
 TURN = 0.1  # seconds of scoring for one request, so that other clients get their turn
 BATCH = 8
-PAGE = 24
+PAGE = 20
 
 
 class MistakesQuery(ModelQuery):
@@ -39,13 +39,13 @@ def mistakes(subjects: Sequence[Subject], query: MistakesQuery) -> Json:
     pairs = torch.stack([labels, answers], dim=2)  # [N,K,2]
     counts = Counter(map(tuple, pairs.flatten(0, 1).tolist()))
     wrong = (answers != labels).any(dim=1)
-    chosen = wrong
+    rows = leads(subject.scores, labels).argsort(stable=True)
     if query.cell:
         for label in query.cell:
             pick(subject.class_names, label, "class")
-        chosen = (pairs == torch.tensor(query.cell)).all(dim=2).any(dim=1)
-    rows = leads(subject.scores, labels).argsort(stable=True)
-    rows = rows[chosen[rows]].tolist()
+        rows = rows[(pairs[rows] == torch.tensor(query.cell)).all(dim=2).any(dim=1)]
+    else:  # the closest calls fill a page that the mistakes do not
+        rows = torch.cat([rows[wrong[rows]], rows[~wrong[rows]]])[: max(int(wrong.sum()), PAGE)]
     return {
         "source": examples.source.describe(len(examples)),
         "count": len(examples),
@@ -54,7 +54,7 @@ def mistakes(subjects: Sequence[Subject], query: MistakesQuery) -> Json:
         "cells": [[*cell, count] for cell, count in counts.items()],
         "total": len(rows),
         "page_size": PAGE,
-        "cards": [_card(alike, examples, row) for row in rows[query.page * PAGE :][:PAGE]],
+        "cards": [_card(alike, examples, row) for row in rows[query.page * PAGE :][:PAGE].tolist()],
     }
 
 

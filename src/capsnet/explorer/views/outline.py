@@ -54,9 +54,7 @@ def _why_no_pictures(subject: Subject) -> str | None:
 def _why_no_decoder(subject: Subject) -> str:
     reason = "This model has no decoder, so it cannot draw a capsule."
     if hasattr(subject.model, "decode"):
-        return (
-            f"{reason} Train with loss.reconstruction_weight=0.0005 and model.decoder=[512,1024]."
-        )
+        return f"{reason} To train one, set model.decoder and loss.reconstruction_weight."
     return reason
 
 

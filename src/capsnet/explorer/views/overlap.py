@@ -1,9 +1,10 @@
-"""Two images laid over each other, and the two best capsules decoded apart."""
+"""Two images laid over each other, and the capsule of each decoded alone."""
 
 import torch
 from pydantic import Field
+from torch import Tensor
 
-from capsnet.analysis.figures.separation import in_two_colours
+from capsnet.analysis.figures.separation import COLOURS
 from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
 from capsnet.explorer.pixels import Json, Pixels, encode
@@ -13,7 +14,7 @@ from capsnet.explorer.views.query import ImageQuery
 
 
 class OverlapQuery(ImageQuery):
-    other: Pixels
+    other: Pixels | None = None  # none for an image that holds two objects already
     right: int = Field(0, ge=-10_000, le=10_000)  # pixels from the image to the other
     down: int = Field(0, ge=-10_000, le=10_000)
 
@@ -21,17 +22,28 @@ class OverlapQuery(ImageQuery):
 def overlap(subject: Subject, query: OverlapQuery) -> Json:
     if len(subject.class_names) < 2:
         raise InputError("This model has one class, so it cannot name two objects.")
-    right, down = query.right // 2, query.down // 2  # each moves half the way
-    first = subject.move(query.image.image(subject.shape), right=-right, down=-down)
-    second = subject.move(
-        query.other.image(subject.shape), right=query.right - right, down=query.down - down
-    )
-    # On black this is MultiMNIST's sum. Photos have no empty background, so they are averaged.
-    both = first.lerp(second, 0.5) if subject.is_photo else first + second - subject.background
-    both = to_bytes(both.clamp(0, 1)) / 255
+    both, parts, labels = query.image.image(subject.shape), [], []
+    if query.other:
+        images = torch.stack([both, query.other.image(subject.shape)])
+        labels = subject.observe(images).objects[:, 0].tolist()
+        right, down = query.right // 2, query.down // 2  # each moves half the way
+        parts = [
+            subject.move(images[0], right=-right, down=-down),
+            subject.move(images[1], right=query.right - right, down=query.down - down),
+        ]
+        both = _overlay(subject, *parts)
     seen = subject.observe(both[None], objects=2)
-    found = {"first": encode(first), "second": encode(second), "both": encode(both)}
-    if subject.can_decode:
-        parts = in_two_colours(seen, torch.tensor([0]))[0]
-        found["drawn"] = [encode(each) for each in (*parts, parts.sum(dim=0))]
-    return found | {"answer": verdict(seen)}
+    found = {"parts": list(map(encode, parts)), "both": encode(both), "alone": labels}
+    if len(set(labels)) < 2:  # one capsule cannot hold two objects
+        labels = seen.objects[0].tolist()
+    if seen.capsules is not None and subject.can_decode:
+        drawn = seen.decode(seen.capsules.expand(2, -1, -1), torch.tensor(labels))
+        drawn = drawn.mean(dim=1, keepdim=True) * COLOURS[:, :, None, None]
+        found["drawn"] = [encode(each) for each in (*drawn, drawn.sum(dim=0))]
+    return found | {"labels": labels, "answer": verdict(seen)}
+
+
+def _overlay(subject: Subject, first: Tensor, second: Tensor) -> Tensor:
+    """On black this is MultiMNIST's sum. Photos have no empty background, so they are averaged."""
+    both = first.lerp(second, 0.5) if subject.is_photo else first + second - subject.background
+    return to_bytes(both.clamp(0, 1)) / 255

@@ -16,7 +16,11 @@ export function answerView({ about }) {
       ? "Each class has a capsule: a vector whose length says whether that class is there, and whose direction, its pose, says what it looks like."
       : "The model gives each class a score that says whether it is there, and a capsule adds a pose that says what it looks like.",
     allModels: true,
-    element: html("div", { class: "answers result" }, cards.map(({ element }) => element)),
+    element: html(
+      "div",
+      { class: "answers result" },
+      cards.map(({ element }) => element),
+    ),
     load: () => null,
     show: (_, { answers }) => cards.forEach(({ show }, at) => show(answers[at])),
   };
@@ -29,8 +33,18 @@ function card(model, isNamed) {
   const note = html("p", { class: "quiet" });
   const refusal = html("p", { class: "why" });
   const posesTitle = html("span", { class: "extra" }, "Pose");
-  const titles = [html("span", { class: "name" }, "Class"), posesTitle, html("span", {}, capital(model.presence))];
-  const classes = html("div", { class: "classes" }, html("div", { class: "bar titles" }, titles), list.element, note);
+  const titles = [
+    html("span", { class: "name" }, "Class"),
+    posesTitle,
+    html("span", {}, capital(model.presence)),
+  ];
+  const classes = html(
+    "div",
+    { class: "classes" },
+    html("div", { class: "bar titles" }, titles),
+    list.element,
+    note,
+  );
   const noDecoder = model.without.decoder && html("p", { class: "why" }, model.without.decoder);
   const flow = html("div", { class: "flow" }, received.element, classes, drawn.element, noDecoder);
 
@@ -41,20 +55,29 @@ function card(model, isNamed) {
     const [channels, height, width] = model.shape;
     const kind = { 1: "grey", 3: "colour" }[channels] ?? `the first of ${channels} channels`;
     received.show(answer.image, `${width}×${height} pixels, ${kind}`);
-    drawn.show(answer.drawn, `decoded from the capsule of ${bestNames(model, answer)} alone`);
+    drawn.show(
+      answer.drawn,
+      `decoded from the ${model.objects > 1 ? "capsules" : "capsule"} of ${bestNames(model, answer)}`,
+    );
     const rows = scoreRows(model, answer);
     const poses = answer.capsules?.[0].length <= MOST_CELLS ? answer.capsules : null;
     classes.classList.toggle("with-poses", Boolean(poses));
-    const reach = poses && Math.max(...rows.flatMap(({ index }) => poses[index].map(Math.abs)), 1e-6);
+    const reach =
+      poses && Math.max(...rows.flatMap(({ index }) => poses[index].map(Math.abs)), 1e-6);
     list.show(rows).forEach((cell, at) => poses && showPose(cell, poses[rows[at].index], reach));
     const notes = [
       poses && "In a pose, orange is positive and blue is negative.",
-      rows.length < model.classes.length && `These are the best ${rows.length} of ${model.classes.length} classes.`,
-      answer.unsure && `The answer's ${model.presence} is low, so the image may be unlike the training images.`,
+      rows.length < model.classes.length &&
+        `These are the best ${rows.length} of ${model.classes.length} classes.`,
+      answer.unsure &&
+        `The answer's ${model.presence} is low, so the image may be unlike the training images.`,
     ];
     say(note, notes.filter(Boolean).join(" "));
   }
-  return { element: html("article", {}, isNamed && html("h3", {}, model.name), refusal, flow), show };
+  return {
+    element: html("article", {}, isNamed && html("h3", {}, model.name), refusal, flow),
+    show,
+  };
 }
 
 function showPose(element, pose, reach) {

@@ -1,6 +1,6 @@
 // The confusion matrix, whose cells open their images.
 
-import { button, counted, fixed, html, percent, say, set } from "../dom.js";
+import { button, byId, counted, fixed, html, percent, say, set } from "../dom.js";
 import { picture } from "../pictures.js";
 import { ask } from "../server.js";
 
@@ -12,20 +12,34 @@ export function mistakesView({ about, input, refresh }) {
 
   const progress = html("progress", { "aria-label": "Scoring the images" });
   const scoring = html("p", { class: "why" }, "Scoring the images… ", progress);
-  const [story, overlap, part] = ["story", "quiet", "quiet"].map((name) => html("p", { class: name }));
+  const [story, overlap, part, order] = ["story", "quiet", "quiet", "quiet"].map((name) =>
+    html("p", { class: name }),
+  );
   const matrix = html("table", { class: "matrix" });
   const title = html("h3", { role: "status" });
   const cards = html("div", { class: "gallery" });
   const all = button("All mistakes", () => turn({ cell: null, page: 0 }));
-  const turnPage = (by) => query.page + by >= 0 && (query.page + by) * drawn.page_size < drawn.total && turn({ page: query.page + by });
-  const [earlier, later] = [button("Previous", () => turnPage(-1)), button("Next", () => turnPage(1))];
+  const turnPage = (by) =>
+    query.page + by >= 0 &&
+    (query.page + by) * drawn.page_size < drawn.total &&
+    turn({ page: query.page + by });
+  const [earlier, later] = [
+    button("Previous", () => turnPage(-1)),
+    button("Next", () => turnPage(1)),
+  ];
   const position = html("span", { class: "quiet" });
   const pages = html("div", { class: "tools" }, earlier, position, later);
   const halves = [
     html("div", {}, html("div", { class: "scrolls" }, matrix), part),
-    html("div", {}, html("div", { class: "tools spread" }, title, all), cards, pages),
+    html("div", {}, html("div", { class: "tools spread" }, title, all), order, cards, pages),
   ];
-  const found = html("div", { class: "result" }, story, overlap, html("div", { class: "mistakes" }, halves));
+  const found = html(
+    "div",
+    { class: "result" },
+    story,
+    overlap,
+    html("div", { class: "mistakes" }, halves),
+  );
 
   function turn(changes) {
     query = { ...query, ...changes };
@@ -41,25 +55,69 @@ export function mistakesView({ about, input, refresh }) {
       largest[kind] = Math.max(largest[kind], count);
       if (!kind) for (const index of [truth, answer]) errors[index] += count;
     }
-    const shown = [...errors.keys()].sort((a, b) => errors[b] - errors[a]).slice(0, MOST_CLASSES).sort((a, b) => a - b);
-    const heading = (index, scope) => html("th", { scope, title: model.classes[index] }, html("span", {}, model.classes[index]));
+    const shown = [...errors.keys()]
+      .sort((a, b) => errors[b] - errors[a])
+      .slice(0, MOST_CLASSES)
+      .sort((a, b) => a - b);
+    const heading = (index, scope) =>
+      html("th", { scope, title: model.classes[index] }, html("span", {}, model.classes[index]));
     const cell = (truth, answer) => {
       const count = counts.get(`${truth},${answer}`);
       if (!count) return html("td");
       const label = `${counted(count, "image")} of ${model.classes[truth]} read as ${model.classes[answer]}`;
-      const attributes = { title: label, "aria-label": label, "data-cell": `${truth},${answer}`, class: truth === answer ? "right" : "wrong" };
-      const opener = button(String(count), () => turn({ cell: [truth, answer], page: 0 }), attributes);
-      opener.style.setProperty("--fill", `${22 + 43 * Math.sqrt(count / largest[Number(truth === answer)])}%`);
+      const attributes = {
+        title: label,
+        "aria-label": label,
+        "data-cell": `${truth},${answer}`,
+        class: truth === answer ? "right" : "wrong",
+      };
+      const opener = button(
+        String(count),
+        () => turn({ cell: [truth, answer], page: 0 }),
+        attributes,
+      );
+      opener.style.setProperty(
+        "--fill",
+        `${22 + 43 * Math.sqrt(count / largest[Number(truth === answer)])}%`,
+      );
       return html("td", {}, opener);
     };
-    matrix.classList.toggle("long-names", shown.some((index) => model.classes[index].length > 3));
+    matrix.classList.toggle(
+      "long-names",
+      shown.some((index) => model.classes[index].length > 3),
+    );
+    matrix.classList.toggle("wide", shown.length > 12);
     matrix.style.setProperty("--classes", shown.length);
     matrix.replaceChildren(
       html("caption", {}, "Rows are true classes, and columns are answers."),
-      html("thead", {}, html("tr", {}, html("td"), shown.map((index) => heading(index, "col")))),
-      html("tbody", {}, shown.map((truth) => html("tr", {}, heading(truth, "row"), shown.map((answer) => cell(truth, answer))))),
+      html(
+        "thead",
+        {},
+        html(
+          "tr",
+          {},
+          html("td"),
+          shown.map((index) => heading(index, "col")),
+        ),
+      ),
+      html(
+        "tbody",
+        {},
+        shown.map((truth) =>
+          html(
+            "tr",
+            {},
+            heading(truth, "row"),
+            shown.map((answer) => cell(truth, answer)),
+          ),
+        ),
+      ),
     );
-    say(part, shown.length < errors.length && `These are the ${shown.length} most confused of ${errors.length} classes.`);
+    say(
+      part,
+      shown.length < errors.length &&
+        `These are the ${shown.length} most confused of ${errors.length} classes.`,
+    );
   }
 
   function card({ row, image, truth, file, answers }, shelf) {
@@ -69,20 +127,24 @@ export function mistakesView({ about, input, refresh }) {
         { class: right ? "right" : "wrong", title: name },
         `${right ? "✓" : "✗"} ${answer} `,
         html("span", { class: "quiet" }, fixed(score)),
-        answers.length > 1 && html("small", { class: "quiet" }, name),
       ),
     );
     const parts = [picture(image), html("span", { title: truth }, `True: ${truth}`), ...lines];
-    return button(parts, () => input.use({ example: { shelf, row } }), { title: file, "data-row": row });
+    const follow = () => {
+      input.use({ example: { shelf, row } });
+      byId("verdicts").scrollIntoView({ block: "nearest" });
+    };
+    return button(parts, follow, { title: file, "data-row": row });
   }
 
   return {
     id: "mistakes",
     title: "Mistakes",
-    lead: "Each cell counts the images of one class that got one answer. Open a cell to see its images, and choose one to follow it through the other views.",
+    lead: "Each cell counts the images of one class that got one answer. Open a cell, and choose an image to make it the input.",
     needsNoImage: true,
     element: html("div", {}, scoring, found),
-    why: ({ without }) => without.examples && `There are no labelled images to score. ${without.examples}`,
+    why: ({ without }) =>
+      without.examples && `There are no labelled images to score. ${without.examples}`,
     setUp(next) {
       [model, query] = [next, { cell: null, page: 0 }];
     },
@@ -107,14 +169,34 @@ export function mistakesView({ about, input, refresh }) {
       const { cell, page } = data.query;
       const shelf = about.shelves.findIndex(({ models }) => models.includes(index));
       const right = data.count - data.wrong;
-      const source = about.shelves[shelf].digits ? `Bundled digits, ${data.source.toLowerCase()}` : data.source;
-      story.textContent = `${source}. ${percent(right / data.count, 2)} are right, and ${data.wrong.toLocaleString("en")} wrong.`;
-      say(overlap, data.seen && `The model was trained or validated on ${counted(data.seen, "image")} here, so it may do worse on new ones.`);
-      for (const each of matrix.querySelectorAll("button")) set(each, { "aria-pressed": String(each.dataset.cell === String(cell)) });
+      const source = about.shelves[shelf].digits
+        ? `Bundled digits, ${data.source.toLowerCase()}`
+        : data.source;
+      story.textContent = `${source}. Accuracy ${percent(right / data.count, 2)}, with ${counted(data.wrong, "mistake")}.`;
+      say(
+        overlap,
+        data.seen &&
+          `The model was trained or validated on ${data.seen.toLocaleString("en")} of these, so it may do worse on new ones.`,
+      );
+      for (const each of matrix.querySelectorAll("button"))
+        set(each, { "aria-pressed": String(each.dataset.cell === String(cell)) });
       const [truth, answer] = cell?.map((each) => model.classes[each]) ?? [];
-      if (!cell) title.textContent = data.total ? "All mistakes, the most confident first" : "No mistakes. Open a cell for its closest calls";
-      else title.textContent = cell[0] === cell[1] ? `${truth}, read rightly: closest calls first` : `${truth}, read as ${answer}`;
+      const mistakes =
+        data.total > data.wrong
+          ? "Mistakes, and then the closest calls"
+          : "Mistakes, the most confident first";
+      if (!cell) title.textContent = data.wrong ? mistakes : "The closest calls";
+      else
+        title.textContent =
+          cell[0] === cell[1]
+            ? `${truth}, read rightly: closest calls first`
+            : `${truth}, read as ${answer}`;
       all.hidden = !cell;
+      const names = data.cards[0]?.answers.map((answer) => answer.model) ?? [];
+      say(
+        order,
+        names.length > 1 && `Under each image is the answer of ${names.join(", and then of ")}.`,
+      );
       cards.replaceChildren(...data.cards.map((each) => card(each, shelf)));
       const [first, end] = [page * data.page_size, page * data.page_size + data.cards.length];
       pages.hidden = data.total <= data.page_size;

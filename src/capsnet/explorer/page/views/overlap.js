@@ -1,4 +1,4 @@
-// The input with a second image laid over it, and the two best capsules decoded apart.
+// The input with a second image laid over it, and the capsule of each decoded alone.
 
 import { bars, scoreRows, slider } from "../controls.js";
 import { fixed, html, say, signed } from "../dom.js";
@@ -11,58 +11,114 @@ export function overlapView({ about, refresh }) {
   let other = null; // {shelf, row}, and its reading once that has come
 
   const pixels = { min: -8, max: 8, rest: 0, format: (value) => `${signed(value, 0)} px` };
-  const [right, down] = [slider("right", "Apart, across", pixels, refresh), slider("down", "Apart, down", pixels, refresh)];
+  const [right, down] = [
+    slider("right", "Apart, across", pixels, refresh),
+    slider("down", "Apart, down", pixels, refresh),
+  ];
   const shelf = new Shelf("Choose the second image", about.shelves, (example) => {
     other = { example };
     refresh();
   });
-  const laid = [figure("first", "The input"), figure("second", "A second image"), figure("both", "Overlaid")];
-  const drawn = [figure("best", "Best capsule"), figure("next", "Second best"), figure("drawn", "Both decoded")];
+  const laid = [
+    figure("first", "The input"),
+    figure("second", "The second"),
+    figure("both", "Overlaid"),
+  ];
+  const drawn = [
+    figure("one", "One capsule"),
+    figure("other", "The other"),
+    figure("drawn", "Both, decoded"),
+  ];
   const list = bars();
-  const [why, note] = ["why", "quiet"].map((name) => html("p", { class: name }));
-  const [above, below] = [laid, drawn].map((figures) => html("div", { class: "sum" }, figures.map(({ element }) => element)));
+  const [why, note, story] = ["why", "quiet", "story"].map((name) => html("p", { class: name }));
+  const [above, below] = [laid, drawn].map((figures) =>
+    html(
+      "div",
+      { class: "sum" },
+      figures.map(({ element }) => element),
+    ),
+  );
   const title = html("h3");
-  const pictures = html("div", { class: "result" }, above, below, why, note);
-  const side = html("div", {}, shelf.element, right.element, down.element, title, html("div", { class: "result" }, list.element));
+  const pictures = html("div", { class: "result" }, story, above, below, why, note);
+  const controls = html("div", {}, shelf.element, right.element, down.element);
+  const paired = html(
+    "p",
+    { class: "why" },
+    "This image holds two objects already. To make a pair of your own, start from a drawing or a bundled digit.",
+  );
+  const side = html(
+    "div",
+    {},
+    controls,
+    paired,
+    title,
+    html("div", { class: "result" }, list.element),
+  );
 
   /** Images of a model that was trained on pairs hold two objects already, so take single digits. */
   async function firstChoice() {
-    const own = about.shelves.findIndex(({ models }) => models.includes(about.models.indexOf(model)));
+    const own = about.shelves.findIndex(({ models }) =>
+      models.includes(about.models.indexOf(model)),
+    );
     const digits = about.shelves.findIndex(({ digits }) => digits);
     const from = model.objects > 1 || own < 0 ? digits : own;
     await shelf.turn({ shelf: Math.max(from, 0), label: null, start: 0 });
-    return { example: shelf.picks[7 % shelf.picks.length] };
+    return { example: shelf.picks[6 % shelf.picks.length] };
   }
 
   return {
     id: "overlap",
     title: "Overlap",
-    lead: "Capsules can explain one image as two objects, because each part chooses which whole to vote for. Lay a second image over the input, and see the two best capsules decoded apart.",
+    lead: "Capsules can explain one image as two objects, because each part chooses which whole to vote for. Lay a second image over the input, and see what the capsule of each makes of the mixture.",
     element: html("div", { class: "overlap" }, pictures, side),
-    why: () => (about.shelves.length ? undefined : "There are no examples to take a second image from."),
+    why: () =>
+      about.shelves.length ? undefined : "There are no examples to take a second image from.",
     setUp(next) {
       [model, other] = [next, null];
       const [height, width] = model.shape.slice(1).map((side) => Math.ceil(side / 3));
       right.reset({ min: -width, max: width, rest: Math.round(0.6 * width) });
       down.reset({ min: -height, max: height, rest: 0 });
-      title.textContent = `Each class's ${model.presence} for the overlaid image`;
+      title.textContent = `Each ${model.presence} for the mixture`;
       below.hidden = Boolean(model.without.decoder);
       say(why, model.without.decoder);
       const advice = model.digits ? " A model from experiment=multimnist is trained on pairs." : "";
-      say(note, model.objects < 2 && `This model was trained on one object at a time, so it may miss the second.${advice}`);
+      say(
+        note,
+        model.objects < 2 &&
+          `This model was trained on one object at a time, so it may miss the second.${advice}`,
+      );
     },
-    async load({ index, image }) {
+    async load({ index, image, objects }) {
+      if (objects > 1) return ask("overlap", { model: index, image });
       const chosen = other ?? (await firstChoice());
       other ??= chosen;
       chosen.reading ??= await ask("example", chosen.example);
       const { image: second, refusal } = chosen.reading.answers[index];
       if (refusal) throw new Error(refusal);
-      return ask("overlap", { model: index, image, other: second, right: right.value, down: down.value });
+      return ask("overlap", {
+        model: index,
+        image,
+        other: second,
+        right: right.value,
+        down: down.value,
+      });
     },
-    show({ first, second, both, answer, drawn: decoded = [] }) {
-      [first, second, both].forEach((image, at) => laid[at].show(image));
-      const names = answer.best.map((index) => `${model.classes[index]}, at ${fixed(answer.scores[index], 3)}`);
-      drawn.forEach(({ show }, at) => show(decoded[at], names[at]));
+    show({ parts, both, alone, labels, answer, drawn: decoded = [] }) {
+      const nameOf = (index) => model.classes[index];
+      paired.hidden = !(controls.hidden = !parts.length);
+      [0, 1].forEach((at) => laid[at].show(parts[at], `alone, read as ${nameOf(alone[at])}`));
+      laid[2].show(both);
+      const captions = labels.map(
+        (index) => `of ${nameOf(index)}, at ${fixed(answer.scores[index], 3)}`,
+      );
+      drawn.forEach(({ show }, at) => show(decoded[at], captions[at]));
+      const missed = alone.filter((index) => !answer.best.includes(index)).map(nameOf);
+      let remark = missed.length ? `It misses ${missed.join(" and ")}.` : "It finds both.";
+      if (alone[0] === alone[1])
+        remark = parts.length
+          ? "Both images are of one class, whose one capsule cannot hold two."
+          : "";
+      story.textContent = `The two best classes are ${answer.best.map(nameOf).join(" and ")}. ${remark}`;
       list.show(scoreRows(model, answer));
     },
   };

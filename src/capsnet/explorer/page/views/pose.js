@@ -14,10 +14,20 @@ export function poseView({ refresh }) {
 
   const pixels = { min: -8, max: 8, rest: 0, format: (value) => `${signed(value, 0)} px` };
   const changes = {
-    rotation: slider("rotation", "Rotate", { min: -90, max: 90, rest: 0, format: (value) => `${signed(value, 0)}°` }, refresh),
+    rotation: slider(
+      "rotation",
+      "Rotate",
+      { min: -90, max: 90, rest: 0, format: (value) => `${signed(value, 0)}°` },
+      refresh,
+    ),
     right: slider("right", "Shift right", pixels, refresh),
     down: slider("down", "Shift down", pixels, refresh),
-    scale: slider("scale", "Scale", { min: 0.5, max: 1.5, step: 0.01, rest: 1, format: (value) => `${fixed(value)}×` }, refresh),
+    scale: slider(
+      "scale",
+      "Scale",
+      { min: 0.5, max: 1.5, step: 0.01, rest: 1, format: (value) => `${fixed(value)}×` },
+      refresh,
+    ),
   };
   const classes = menu("label", "Capsule", (chosen) => {
     [label, offsets] = [chosen, []];
@@ -25,7 +35,9 @@ export function poseView({ refresh }) {
   });
   const [moved, drawn] = [figure("moved", "Input"), figure("drawn", "Reconstruction")];
   const dimensions = html("div", { class: "dimensions result" });
-  const [why, key, story] = ["why", "quiet", "story result"].map((name) => html("p", { class: name }));
+  const [why, key, story] = ["why", "quiet", "story result"].map((name) =>
+    html("p", { class: name }),
+  );
   const again = button("Reset", () => {
     reset();
     refresh();
@@ -36,7 +48,12 @@ export function poseView({ refresh }) {
     Object.values(changes).map(({ element }) => element),
     story,
   ];
-  const poseSide = [html("div", { class: "tools spread" }, classes.element, again), why, dimensions, key];
+  const poseSide = [
+    html("div", { class: "tools spread" }, classes.element, again),
+    why,
+    dimensions,
+    key,
+  ];
 
   function reset() {
     [label, offsets] = [null, []];
@@ -45,13 +62,26 @@ export function poseView({ refresh }) {
 
   function dimension(at) {
     const oninput = ({ target }) => {
-      offsets = data.after.map((value, other) => (other === at ? target.valueAsNumber - value : (offsets[other] ?? 0)));
+      offsets = data.after.map((value, other) =>
+        other === at ? target.valueAsNumber - value : (offsets[other] ?? 0),
+      );
       showDimensions();
       refresh();
     };
-    const input = html("input", { type: "range", step: "any", "aria-label": `Dimension ${at}`, oninput });
+    const input = html("input", {
+      type: "range",
+      step: "any",
+      "aria-label": `Dimension ${at}`,
+      oninput,
+    });
     const rail = html("span", { class: "rail" }, html("span", { class: "moved" }), input);
-    const parts = [html("span", { class: "name" }, String(at)), picture(), rail, picture(), html("span", { class: "number" })];
+    const parts = [
+      html("span", { class: "name" }, String(at)),
+      picture(),
+      rail,
+      picture(),
+      html("span", { class: "number" }),
+    ];
     return html("label", { class: "dimension" }, parts);
   }
 
@@ -73,7 +103,9 @@ export function poseView({ refresh }) {
   }
 
   function tell({ before, after }) {
-    const moves = after.map((value, at) => [at, value - before[at]]).filter(([, by]) => Math.abs(by) >= 0.005);
+    const moves = after
+      .map((value, at) => [at, value - before[at]])
+      .filter(([, by]) => Math.abs(by) >= 0.005);
     const most = moves.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, FOLLOWERS);
     if (!most.length) return "Move the input, and the dimensions that encode that change follow.";
     return `Dimensions that follow most: ${most.map(([at, by]) => `${at} (${signed(by)})`).join(", ")}.`;
@@ -83,30 +115,50 @@ export function poseView({ refresh }) {
     id: "pose",
     title: "Pose",
     lead: "A capsule's dimensions come to stand for things like width, slant and stroke. Move one to see what it draws, or move the input to see which ones follow.",
-    element: html("div", { class: "pose" }, html("div", {}, ...inputSide), html("div", {}, ...poseSide)),
+    element: html(
+      "div",
+      { class: "pose" },
+      html("div", {}, ...inputSide),
+      html("div", {}, ...poseSide),
+    ),
     setUp(next) {
       model = next;
       const [down, right] = model.shape.slice(1).map((side) => Math.ceil(side / 4));
       changes.right.reset({ min: -right, max: right });
       changes.down.reset({ min: -down, max: down });
-      say(why, model.without.poses ?? (model.without.decoder && `${model.without.decoder} Its dimensions still follow the input.`));
+      say(
+        why,
+        model.without.poses ??
+          (model.without.decoder &&
+            `${model.without.decoder} Its dimensions still follow the input.`),
+      );
     },
     reset,
     load({ index, image }) {
-      const amounts = Object.fromEntries(Object.entries(changes).map(([name, { value }]) => [name, value]));
+      const amounts = Object.fromEntries(
+        Object.entries(changes).map(([name, { value }]) => [name, value]),
+      );
       return ask("pose", { model: index, image, label, offsets, ...amounts });
     },
     show(loaded) {
       data = loaded;
       const name = model.classes[data.label];
-      const options = [[null, label === null ? `The answer: ${name}` : "The answer"], ...model.classes.entries()];
+      const options = [
+        [null, label === null ? `The answer: ${name}` : "The answer"],
+        ...model.classes.entries(),
+      ];
       classes.show(options, label);
       classes.element.hidden = !data.before;
-      moved.show(data.image, `read as ${bestNames(model, data.answer)}, at ${bestScores(data.answer)}`);
+      moved.show(
+        data.image,
+        `read as ${bestNames(model, data.answer)}, at ${bestScores(data.answer)}`,
+      );
       drawn.show(data.drawn, `from the capsule of ${name}`);
       showDimensions();
       say(story, data.before && tell(data));
-      const ends = data.ends?.length ? ` The small pictures show the dimension moved by ±${fixed(data.nudge)}.` : "";
+      const ends = data.ends?.length
+        ? ` The small pictures show the dimension moved by ±${fixed(data.nudge)}.`
+        : "";
       say(key, data.before && `A tick marks the value for the unchanged input.${ends}`);
     },
   };

@@ -27,40 +27,58 @@ export function routingView({ refresh }) {
     [output, region] = [index, null];
     refresh();
   });
-  const iterations = slider("iterations", "Number of iterations", { min: 1, max: 10, rest: 3 }, () => {
-    goTo(Infinity);
-    refresh();
-  });
+  const iterations = slider(
+    "iterations",
+    "Number of iterations",
+    { min: 1, max: 10, rest: 3 },
+    () => {
+      goTo(Infinity);
+      refresh();
+    },
+  );
   const list = bars((index) => {
     [output, region] = [index, null];
     draw();
   });
-  const map = voteMap(list.element, (cell) => {
+  const chart = lengthChart();
+  const map = voteMap(list.element, chart.element, (cell) => {
     region = cell;
     draw();
   });
-  const chart = lengthChart();
-  const play = button("Play", () => (playing ? goTo(step) : start()), { class: "primary", name: "play" });
+  const play = button("Play", () => (playing ? goTo(step) : start()), {
+    class: "primary",
+    name: "play",
+  });
   const steps = html("div", { class: "segments", role: "group", "aria-label": "Iteration" });
-  const stepper = html("div", { class: "tools" }, play, html("span", { class: "quiet" }, "Iteration"), steps);
-  const story = html("p", { class: "story", role: "status" });
-  const outcome = html("p", { class: "outcome result" });
-  const [noSteps, fixedCount] = [0, 1].map(() => html("p", { class: "why" }));
-  const scene = html("div", { class: "result" }, story, map.element);
-  const experiment = html("div", {}, html("h3", {}, "Does routing change the answer?"), iterations.element, fixedCount, outcome);
-  const element = html(
+  const stepper = html(
     "div",
-    {},
-    html("div", { class: "tools spread" }, stepper, html("div", { class: "tools" }, outputs.element, layers.element)),
-    noSteps,
-    scene,
-    html("div", { class: "halves" }, experiment, chart.element),
+    { class: "tools" },
+    play,
+    html("span", { class: "quiet" }, "Iteration"),
+    steps,
   );
+  const story = html("p", { class: "story", role: "status" });
+  const outcome = html("p", { class: "outcome quiet result" });
+  const [noSteps, fixedCount] = ["why", "quiet"].map((name) => html("p", { class: name }));
+  const scene = html("div", { class: "result" }, story, map.element);
+  const menus = html("div", { class: "tools" }, layers.element, outputs.element);
+  const controls = html(
+    "div",
+    { class: "tools spread" },
+    stepper,
+    menus,
+    iterations.element,
+    fixedCount,
+  );
+  const element = html("div", {}, controls, outcome, noSteps, scene);
 
   function chooseLayer(index) {
     [layerIndex, output, region, data] = [index, null, null, null];
     goTo(Infinity);
-    layers.show(model.layers.map(({ name }, at) => [at, name || model.kind]), index);
+    layers.show(
+      model.layers.map(({ name }, at) => [at, name || model.kind]),
+      index,
+    );
     iterations.reset({ max: layer().most, rest: layer().iterations ?? 1 });
     iterations.element.hidden = !layer().iterations;
     say(fixedCount, !layer().iterations && "This routing has no number of iterations to change.");
@@ -89,7 +107,9 @@ export function routingView({ refresh }) {
     const listed = data.outputs.indexOf(output);
     const place = listed < 0 ? strongest(data.lengths.at(-1)) : listed;
     const make = (at) => button(String(at + 1), () => goTo(at < lastStep() ? at : Infinity));
-    keep(steps, data.lengths.length, make).forEach((each, at) => set(each, { "aria-pressed": String(at === now) }));
+    keep(steps, data.lengths.length, make).forEach((each, at) =>
+      set(each, { "aria-pressed": String(at === now) }),
+    );
     play.hidden = !lastStep();
 
     const rows = data.outputs.map((index, at) => ({
@@ -104,18 +124,39 @@ export function routingView({ refresh }) {
     });
     outputs.element.hidden = data.outputs.length === data.count;
     if (!outputs.element.hidden) {
-      outputs.show([...Array(data.count).keys()].map((index) => [index, nameOf(index)]), data.outputs[place]);
+      outputs.show(
+        [...Array(data.count).keys()].map((index) => [index, nameOf(index)]),
+        data.outputs[place],
+      );
     }
     const kind = layer().gives_scores ? "Class" : "Output";
     const titles = [kind, region === null ? "" : "Vote", capital(layer().presence)];
-    map.show({ data, layer: layer(), image: context.image, now, place, region, titles });
-    chart.show(data.lengths, rows.map(({ name }) => name), place, now, layer().presence);
+    map.show({
+      data,
+      layer: layer(),
+      image: context.image,
+      now,
+      place,
+      region,
+      titles,
+      name: rows[place].name,
+    });
+    chart.show(
+      data.lengths,
+      rows.map(({ name }) => name),
+      place,
+      now,
+      layer().presence,
+    );
     say(story, tell(now, place));
   }
 
   function tell(now, place) {
     const shares = data.shares[now];
-    const [part, whole] = [layer().spacing ? "region" : "input capsule", layer().gives_scores ? "classes" : "outputs"];
+    const [part, whole] = [
+      layer().spacing ? "region" : "input capsule",
+      layer().gives_scores ? "classes" : "outputs",
+    ];
     const known = (values) => values.filter((value) => value !== null);
     const isEven = known(shares.flat()).every((share) => Math.abs(share - 1 / data.count) < 1e-4);
     const evenly = `evenly among the ${data.count} ${whole}, ${percent(1 / data.count)} each`;
@@ -148,24 +189,33 @@ export function routingView({ refresh }) {
       output = null;
     },
     async load({ index, image }) {
-      const query = { layer: layerIndex, output, iterations: layer().iterations && iterations.value };
+      const query = {
+        layer: layerIndex,
+        output,
+        iterations: layer().iterations && iterations.value,
+      };
       return { query, ...(await ask("routing", { model: index, image, ...query })) };
     },
     show(loaded, next) {
       if (loaded.query.layer !== layerIndex) return;
       [data, context] = [loaded, next];
-      scene.hidden = stepper.hidden = chart.element.hidden = outputs.element.hidden = !data.lengths;
-      say(noSteps, !data.lengths && "This layer's routing has no steps method, so its couplings cannot be followed.");
+      scene.hidden = stepper.hidden = outputs.element.hidden = !data.lengths;
+      say(
+        noSteps,
+        !data.lengths &&
+          "This layer's routing has no steps method, so its couplings cannot be followed.",
+      );
       const line = (count, answer, remark = "") =>
         html(
           "span",
           {},
           count ? `With ${counted(count, "iteration")}${remark}, the answer is ` : "The answer is ",
           html("strong", {}, bestNames(model, answer)),
-          `, at ${model.presence} ${bestScores(answer)}.`,
+          `, at ${model.presence} ${bestScores(answer)}. `,
         );
       const lines = [line(layer().iterations, context.answers[context.index], ", as trained")];
-      if (data.query.iterations !== layer().iterations) lines.push(line(data.query.iterations, data.answer));
+      if (data.query.iterations !== layer().iterations)
+        lines.push(line(data.query.iterations, data.answer));
       outcome.replaceChildren(...lines);
       draw();
     },

@@ -6,22 +6,40 @@ import { paint, picture } from "../pictures.js";
 const MOST_WIRES = 64;
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-/** `list` holds a row for each output. `onChoose` gets a cell's number, or null. */
-export function voteMap(list, onChoose) {
+/** `list` holds a row for each output, and `chart` goes under it. `onChoose` gets a cell's number, or null. */
+export function voteMap(list, chart, onChoose) {
   let shown; // what `show` was last given, and the layout that follows from it
 
   const canvas = picture();
-  const [cells, field, ring] = [svg("g"), svg("rect", { class: "field" }), svg("circle", { class: "ring" })];
+  const [cells, field, ring] = [
+    svg("g"),
+    svg("rect", { class: "field" }),
+    svg("circle", { class: "ring" }),
+  ];
   const overlay = svg("svg", { "aria-hidden": "true" }, field, cells, ring);
   const label = "Regions. Choose one with the arrow keys, and leave it with Escape.";
-  const stage = html("div", { class: "stage", tabindex: 0, role: "application", "aria-label": label }, canvas, overlay);
+  const stage = html(
+    "div",
+    { class: "stage", tabindex: 0, role: "application", "aria-label": label },
+    canvas,
+    overlay,
+  );
   const wires = svg("svg", { class: "wires", "aria-hidden": "true" });
   const ends = [html("span"), html("span"), html("span")];
   const scale = html("div", { class: "scale" }, ends);
   const key = html("p", { class: "quiet" });
   const titles = ["name", "extra", ""].map((name) => html("span", { class: name }));
-  const outputs = html("div", { class: "outputs" }, html("div", { class: "bar titles" }, titles), list);
-  const element = html("div", { class: "votes" }, stage, outputs, html("div", { class: "legend" }, scale, key), wires);
+  const outputs = html(
+    "div",
+    { class: "outputs" },
+    html("div", { class: "bar titles" }, titles),
+    list,
+  );
+  const columns = [
+    html("div", {}, stage, html("div", { class: "legend" }, scale, key)),
+    html("div", {}, outputs, chart),
+  ];
+  const element = html("div", { class: "votes" }, columns, wires);
 
   stage.addEventListener("click", ({ clientX, clientY }) => {
     const point = new DOMPoint(clientX, clientY).matrixTransform(overlay.getScreenCTM().inverse());
@@ -38,7 +56,8 @@ export function voteMap(list, onChoose) {
     event.preventDefault();
     const [[rows, columns], [down, right]] = [shown.data.grid, MOVES[event.key]];
     if (shown.region === null) onChoose(cellAt(rows >> 1, columns >> 1));
-    else onChoose(cellAt(Math.floor(shown.region / columns) + down, (shown.region % columns) + right));
+    else
+      onChoose(cellAt(Math.floor(shown.region / columns) + down, (shown.region % columns) + right));
   });
   new ResizeObserver(() => shown && drawWires()).observe(element);
 
@@ -51,13 +70,15 @@ export function voteMap(list, onChoose) {
   function centre(cell) {
     const columns = shown.data.grid[1];
     const places = [Math.floor(cell / columns), cell % columns];
-    const [y, x] = shown.spacing.map(([start, pitch], axis) => start + (places[axis] + 0.5) * pitch);
+    const [y, x] = shown.spacing.map(
+      ([start, pitch], axis) => start + (places[axis] + 0.5) * pitch,
+    );
     return { x, y };
   }
 
-  /** The amount of a vote, from 0 to 1 for the largest of any iteration. */
-  const amount = (place, cell) =>
-    ((shown.data.shares[shown.now][place][cell] ?? 0) * shown.data.present[cell]) / shown.largest;
+  /** A cell's vote for the chosen output, from 0 to 1 for the largest. */
+  const amount = (cell) =>
+    (shown.data.shares[shown.now][shown.place][cell] * shown.data.present[cell]) / shown.largest;
 
   /** What one class gains, all the others lose between them. The root keeps both visible. */
   function colour(share, neutral) {
@@ -84,12 +105,16 @@ export function voteMap(list, onChoose) {
       const [to, cell] = pairs[at];
       const from = DOMPoint.fromPoint(centre(cell)).matrixTransform(toScreen);
       const [x0, y0] = [from.x - origin.left, from.y - origin.top];
-      const [x1, y1] = [rows[to].left - origin.left, rows[to].top + rows[to].height / 2 - origin.top];
+      const [x1, y1] = [
+        rows[to].left - origin.left,
+        rows[to].top + rows[to].height / 2 - origin.top,
+      ];
       const share = data.shares[now][to][cell];
       const bend = x0 + 0.6 * (x1 - x0);
       set(wire, { d: `M${x0} ${y0}C${bend} ${y0} ${bend} ${y1} ${x1} ${y1}` });
       wire.style.stroke = colour(share, "#98a1ad");
-      wire.style.strokeWidth = region === null ? 4.5 * amount(to, cell) : 22 * (share ?? 0);
+      wire.style.strokeWidth =
+        region === null ? 4.5 * amount(cell) : (7 * share) / (shown.even + shown.reach);
       wire.style.opacity = region === null ? 0.5 : 0.85;
     });
   }
@@ -98,23 +123,39 @@ export function voteMap(list, onChoose) {
     const { data, layer, image, now, place, region } = given;
     const [height, width] = layer.spacing ? image.shape.slice(1) : data.grid;
     const even = 1 / data.count;
-    let [largest, reach] = [1e-9, 0.01 * even];
-    for (const shares of data.shares.flat()) {
-      shares.forEach((share, cell) => {
-        largest = Math.max(largest, share * data.present[cell]);
-        reach = Math.max(reach, Math.abs((share ?? even) - even));
-      });
-    }
-    shown = { ...given, even, largest, reach, spacing: layer.spacing ?? [[0, 1], [0, 1]] };
-    const radius = 0.46 * Math.min(...shown.spacing.map(([, pitch]) => pitch));
+    // Over all the iterations, so that sizes and colours can be compared from one to the next.
+    const most = (values) => values.reduce((a, b) => Math.max(a, b), 1e-9);
+    const votes = data.shares.flatMap((each) =>
+      each[place].map((share, cell) => share * data.present[cell]),
+    );
+    const leads = data.shares.flat(2).map((share) => Math.abs((share ?? even) - even));
+    const [largest, reach] = [most(votes), Math.max(most(leads), 0.01 * even)];
+    shown = {
+      ...given,
+      even,
+      largest,
+      reach,
+      spacing: layer.spacing ?? [
+        [0, 1],
+        [0, 1],
+      ],
+    };
+    const radius = Math.min(...shown.spacing.map(([, pitch]) => 0.46 * pitch), 0.045 * width);
 
     paint(canvas, layer.spacing && image);
     set(overlay, { viewBox: `0 0 ${width} ${height}` });
-    keep(cells, layer.spacing ? data.present.length : layer.inputs, () => svg("circle")).forEach((dot, cell) => {
-      const [{ x, y }, share] = [centre(cell), data.shares[now][place][cell]];
-      set(dot, { cx: x, cy: y, r: radius * Math.max(Math.sqrt(amount(place, cell)), 0.12), "data-share": share ?? "" });
-      dot.style.fill = share === null ? "none" : colour(share, "#cfd5dd");
-    });
+    keep(cells, layer.spacing ? data.present.length : layer.inputs, () => svg("circle")).forEach(
+      (dot, cell) => {
+        const [{ x, y }, share] = [centre(cell), data.shares[now][place][cell]];
+        set(dot, {
+          cx: x,
+          cy: y,
+          r: radius * Math.max(Math.sqrt(amount(cell)), 0.12),
+          "data-share": share ?? "",
+        });
+        dot.style.fill = share === null ? "none" : colour(share, "#cfd5dd");
+      },
+    );
     element.classList.toggle("of-region", region !== null);
     field.style.display = region !== null && layer.sees ? "" : "none";
     if (region !== null) {
@@ -125,9 +166,14 @@ export function voteMap(list, onChoose) {
 
     titles.forEach((title, at) => (title.textContent = given.titles[at]));
     const [low, high] = [Math.max(even - reach, 0), Math.min(even + reach, 1)];
-    [percent(low), `even: ${percent(even)}`, percent(high)].forEach((text, at) => (ends[at].textContent = text));
-    scale.style.setProperty("--ramp", [low, even, high].map((share) => colour(share, "#cfd5dd")).join());
-    key.textContent = `A dot's colour is the fraction of its vote that goes to the chosen output, and its area is that times its strength. ${where(layer)}`;
+    [percent(low), `even: ${percent(even)}`, percent(high)].forEach(
+      (text, at) => (ends[at].textContent = text),
+    );
+    scale.style.setProperty(
+      "--ramp",
+      [low, even, high].map((share) => colour(share, "#cfd5dd")).join(),
+    );
+    key.textContent = `Colour is the fraction of a dot's vote that goes to ${given.name}, and area is how much vote that is. ${where(layer)}`;
     drawWires();
   }
 
