@@ -13,7 +13,7 @@ PICTURES := perturbations routing_map
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo train explore tensorboard test test-slow test-gpu test-browser notebooks \
-	lint format doctor bench weights pictures clean
+	lint format doctor bench bench-explore weights pictures clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -59,7 +59,7 @@ test-slow: $(DEV) ## Test accuracy, and installing from a wheel and from git
 test-gpu: $(DEV) ## Test on CUDA; skips without a GPU
 	$(BIN)/pytest -m gpu $(ARGS)
 
-test-browser: $(DEV) ## Test TensorBoard's tabs in Chromium
+test-browser: $(DEV) ## Test the explorer and TensorBoard's tabs in Chromium
 	$(BIN)/pytest -m browser $(ARGS)
 
 notebooks: $(DEV) ## Execute the notebooks, one of which downloads ResNet-18
@@ -80,6 +80,9 @@ doctor: $(ENV) ## Report versions and devices, and try each device
 
 bench: $(ENV) ## Time the fast path beside the plain one
 	$(BIN)/capsnet-bench $(ARGS)
+
+bench-explore: $(DEV) ## Time the explorer in Chromium, and load its server
+	$(BIN)/python -m tests.explorer.benchmark $(ARGS)
 
 weights: $(ENV) ## Train the shipped weights again
 	$(BIN)/python src/train.py experiment=shipped hydra.run.dir=outputs/shipped

@@ -74,6 +74,14 @@ def tiny_run(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from tests.chromium import launch  # here, since most runs need no playwright
+
+    with launch() as chromium:
+        yield chromium
+
+
 @pytest.fixture
 def compiled(request, monkeypatch):
     """Whether there are kernels. `compare.with_and_without_kernels` also takes them away."""

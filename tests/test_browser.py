@@ -6,39 +6,20 @@ Each test leaves a screenshot in its temporary folder: pass --basetemp=FOLDER to
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests import commands
 from tests.analysis.examples import EVERY_FIGURE
 
 pytestmark = pytest.mark.browser
 
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--enable-unsafe-swiftshader",  # the projector needs WebGL, with or without a GPU
-]
 RATES = [0.002, 0.01]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := os.environ.get("CHROMIUM") or shutil.which("chromium")):
-        pytest.fail("Install Chromium, or set CHROMIUM to the path of Chromium or Chrome.")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture(scope="module")

@@ -63,6 +63,7 @@ def _answer(subject: Subject, prepare: Callable[[Subject], Tensor]) -> Json:
     if seen.capsules is not None and subject.has_poses:
         answer["capsules"] = numbers(seen.capsules[0])
     if seen.capsules is not None and subject.can_decode:
-        drawn = sum(seen.decode(seen.capsules, label)[0] for label in seen.objects.T)
-        answer["drawn"] = encode(drawn)
+        labels = seen.objects[0]
+        drawn = seen.decode(seen.capsules.expand(len(labels), -1, -1), labels)
+        answer["drawn"] = encode(drawn.sum(dim=0))
     return answer

@@ -54,7 +54,7 @@ def _why_no_pictures(subject: Subject) -> str | None:
 def _why_no_decoder(subject: Subject) -> str:
     reason = "This model has no decoder, so it cannot draw a capsule."
     if hasattr(subject.model, "decode"):
-        return f"{reason} To train one, set model.decoder and loss.reconstruction_weight."
+        return f"{reason} Train with a loss.reconstruction_weight over 0 to get one."
     return reason
 
 

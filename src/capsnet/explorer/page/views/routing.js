@@ -100,8 +100,9 @@ export function routingView({ refresh }) {
     }, BEAT);
   }
 
-  function draw() {
+  function draw(glides = true) {
     if (!data?.lengths) return;
+    scene.classList.toggle("gliding", glides);
     const now = Math.min(step, lastStep());
     const strongest = (lengths) => lengths.indexOf(Math.max(...lengths));
     const listed = data.outputs.indexOf(output);
@@ -217,7 +218,7 @@ export function routingView({ refresh }) {
       if (data.query.iterations !== layer().iterations)
         lines.push(line(data.query.iterations, data.answer));
       outcome.replaceChildren(...lines);
-      draw();
+      draw(false);
     },
   };
 }

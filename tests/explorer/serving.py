@@ -1,0 +1,94 @@
+"""Starting the explorer, and asking it as the page does."""
+
+import base64
+import json
+import re
+import socket
+import threading
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import torch
+import uvicorn
+
+from capsnet.cli.explore import read_subjects
+from capsnet.explorer.app import create_app
+from capsnet.explorer.listening import address, listen
+from tests import commands
+from tests.inference.checkpoints import configured
+
+
+def subjects_of(*overrides, **texts):
+    return read_subjects(configured("explore", "device=cpu", *overrides, **texts))
+
+
+@contextmanager
+def served(subjects, hosts=(), port=0):
+    """A real server on a thread of this process. Yields a `Client`."""
+    options = {"log_config": None, "ws": "none", "lifespan": "off"}
+    server = uvicorn.Server(uvicorn.Config(create_app(subjects, hosts), **options))
+    with listen("127.0.0.1", port) as listener:
+        client = Client(address(listener))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            client.ask("about")
+            yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def launched(*arguments, cwd):
+    """`capsnet-explore` as a user starts it. Yields its process and a `Client`."""
+    with commands.start("explore", *arguments, cwd=cwd, fresh=True) as process:
+        try:
+            yield process, Client(printed_address(process))
+        finally:
+            process.kill()
+
+
+def printed_address(process):
+    found = re.search(r"http://\S+/", process.stdout.readline())
+    assert found, process.communicate()
+    return found[0]
+
+
+class Client:
+    def __init__(self, url):
+        self.url, self.port = url, urlsplit(url).port
+
+    def send(self, method, path, body=None, headers=None):
+        """The status, the headers and the body. The path goes as it is written."""
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            return response.status, response.headers, response.read()
+
+    def ask(self, route, contents=None, status=200, **query):
+        """Post a file's `contents`, or else `query`."""
+        headers = {} if contents is not None else {"Content-Type": "application/json"}
+        body = json.dumps(query).encode() if contents is None else contents
+        actual, _, answer = self.send("POST", f"/api/{route}", body, headers)
+        assert actual == status, answer
+        return json.loads(answer)
+
+    def mistakes(self, **query):
+        while "progress" in (found := self.ask("mistakes", **query)):
+            pass
+        return found
+
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def pixels(image):
+    """A uint8 image as the page sends it."""
+    return {"shape": list(image.shape), "data": base64.b64encode(image.numpy().tobytes()).decode()}
+
+
+def unpacked(sent):
+    return torch.tensor(list(base64.b64decode(sent["data"])), dtype=torch.uint8).view(sent["shape"])
