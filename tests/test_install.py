@@ -6,13 +6,15 @@ import sys
 
 import pytest
 
+from capsnet.explorer.app import PAGE
 from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT, TINY
+from tests.explorer.serving import Client, printed_address
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_trains_on_two_devices(tmp_path, source, compiled):
+def test_an_installed_package_trains_on_two_devices_and_explores(tmp_path, source, compiled):
     pip, site = [sys.executable, "-m", "pip"], tmp_path / "site"
     package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
@@ -32,3 +34,14 @@ def test_an_installed_package_trains_on_two_devices(tmp_path, source, compiled):
     assert built == {"stem", "primary", "routing"}
     (folder,) = RunFolder.below(tmp_path / "outputs")
     assert folder.read_metrics()["test/count"] == 1000
+
+    command = [site / "bin/capsnet-explore", "port=0", f"ckpt_path={folder.path}"]
+    options = {"cwd": tmp_path, "env": os.environ | env, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **options) as server:
+        try:
+            client = Client(printed_address(server))
+            for file in PAGE.rglob("*.*"):
+                assert client.send("GET", f"/{file.relative_to(PAGE).as_posix()}")[0] == 200
+            assert client.mistakes()["count"] == 500
+        finally:
+            server.kill()

@@ -1,4 +1,4 @@
-"""Every model config through train, resume, load, evaluate, figures and export."""
+"""Every model config through train, resume, load, evaluate, figures, the explorer and export."""
 
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from capsnet.data import SampleDataModule
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import narrowing
+from tests.explorer.serving import served, subjects_of
 from tests.inference.checkpoints import configured
 
 CHOICES = [f"model={file.stem}" for file in sorted((CONF / "model").glob("*.yaml"))]
@@ -54,6 +55,19 @@ def test_a_model_from_training_to_export(config, tmp_path, monkeypatch, choice):
     routed = len(composed.model.get("types", [])) + ("routing" in composed.model)
     for figure in "routing_map", "routing_health":
         assert sum(name.startswith(figure) for name in drawn) == routed
+
+    with served(subjects_of("ckpt_path=run")) as client:
+        (outline,) = client.ask("about")["models"]
+        assert len(outline["layers"]) == routed
+        assert ("decoder" in outline["without"]) != ("perturbations" in drawn)
+        assert client.mistakes()["wrong"] == round(
+            (1 - metrics["val/accuracy"]) * metrics["val/count"]
+        )
+        (answer,) = client.ask("example", row=0)["answers"]
+        views = [("pose", {}), ("overlap", {}), *(("routing", {"layer": n}) for n in range(routed))]
+        for view, query in views:
+            found = client.ask(view, image=answer["image"], **query)
+            assert found["answer"]["scores"] == pytest.approx(answer["scores"], abs=1e-4)
 
     export(configured("export", "ckpt_path=run", "output=model.onnx"))
     (exported,) = onnxruntime.InferenceSession("model.onnx").run(

@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import socket
 import threading
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -79,10 +78,6 @@ class Client:
         while "progress" in (found := self.ask("mistakes", **query)):
             pass
         return found
-
-    def is_listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 def pixels(image):

@@ -1,0 +1,274 @@
+"""The server's numbers against the library's, and against the equations."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+from sklearn.metrics import confusion_matrix
+from torch import nn
+
+import capsnet
+from capsnet.checkpoint import Checkpoint
+from capsnet.data import SampleDataModule
+from capsnet.explorer.subject import Subject
+from capsnet.explorer.views import mistakes
+from capsnet.inference.prediction import classify
+from capsnet.inference.preparation import Preparation
+from capsnet.layers import DynamicRouting, squash
+from capsnet.models import CapsNet
+from tests.commands import ROOT
+from tests.data.photos import write_photos
+from tests.explorer.serving import pixels, served, subjects_of, unpacked
+from tests.inference.checkpoints import untrained
+
+DIGITS = SampleDataModule().splits.val
+TWO, SIX = (DIGITS.images[DIGITS.labels == label][0] for label in (2, 6))
+
+
+@pytest.fixture(autouse=True)
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def close(sent, expected):
+    torch.testing.assert_close(torch.tensor(sent), expected, atol=1e-4, rtol=0)
+
+
+def looks_like(sent, expected):
+    """To within the rounding to bytes."""
+    torch.testing.assert_close(unpacked(sent) / 255, expected, atol=0.51 / 255, rtol=0)
+
+
+def with_routing(routing):
+    model = CapsNet(stem_channels=4, primary_types=2, decoder=None, routing=routing).eval()
+    return served([Subject("mine", model, Checkpoint.read().description)])
+
+
+def test_an_upload_is_read_as_predict_reads_the_file(shipped, tmp_path):
+    paper = Image.new("RGB", (900, 600), "#ddd")
+    ImageDraw.Draw(paper).line([(300, 150), (560, 150), (400, 480)], "navy", 20)
+    paper.save(file := tmp_path / "seven.jpg")
+    model, description = capsnet.load(), Checkpoint.read().description
+    (expected,) = classify([file], model, "0123456789", Preparation.of(description), 1, print)
+
+    reading = shipped.ask("picture?preview=true", file.read_bytes())
+    (answer,) = reading["answers"]
+    assert answer["best"] == [7]
+    assert torch.equal(unpacked(answer["image"]), expected.image)
+    close(answer["scores"], torch.tensor(expected.scores))
+    close(answer["capsules"], expected.capsules)
+    looks_like(answer["drawn"], model.decode(expected.capsules[None], torch.tensor([[7]]))[0, 0])
+    assert reading["preview"]["shape"] == [3, 320, 480]
+
+
+def test_a_file_that_is_no_picture_is_refused_by_name(shipped):
+    (answer,) = shipped.ask("picture?name=notes.png", b"plain text")["answers"]
+    assert list(answer) == ["refusal"]
+    assert answer["refusal"].startswith("notes.png is damaged, or not a picture")
+
+
+def test_the_shelf_lets_the_classes_take_turns_and_wraps_round(shipped):
+    cards = shipped.ask("shelf", start=495, count=20)["cards"]
+    assert "".join(card["truth"] for card in cards) == "56789012345678901234"
+    for card in shipped.ask("shelf", label=4)["cards"]:
+        assert DIGITS.labels[card["row"]] == 4
+        assert torch.equal(unpacked(card["image"]), DIGITS.images[card["row"]])
+
+
+@pytest.mark.parametrize("iterations", [1, 3, 7])
+def test_the_routing_is_procedure_1(shipped, iterations):
+    model = capsnet.load()
+    primary = model.primary(model.stem(TWO[None] / 255))
+    votes, strength = model.classes.votes(primary)[0], primary[0].norm(dim=1).view(36, -1, 1)
+    found = shipped.ask("routing", image=pixels(TWO), iterations=iterations)
+    assert (found["grid"], len(found["lengths"])) == ([6, 6], iterations)
+    logits = torch.zeros(votes.shape[:2])
+    for lengths, shares in zip(found["lengths"], found["shares"], strict=True):
+        coupling = logits.softmax(dim=1)
+        output = squash((coupling[..., None] * votes).sum(dim=0))
+        logits += (votes * output).sum(dim=2)
+        close(lengths, output.norm(dim=1))
+        close(shares, ((coupling.view(36, -1, 10) * strength).sum(1) / strength.sum(1)).T)
+    close(found["answer"]["scores"], output.norm(dim=1))
+    # The model is left as it was.
+    assert len(shipped.ask("routing", image=pixels(TWO))["lengths"]) == 3
+
+
+def test_a_routing_of_ones_own_shows_what_it_has():
+    class Mean(nn.Module):
+        def forward(self, votes):
+            return squash(votes.mean(dim=1))
+
+    with with_routing(Mean()) as client:
+        (layer,) = client.ask("about")["models"][0]["layers"]
+        assert layer["iterations"] is None
+        assert set(client.ask("routing", image=pixels(TWO))) == {"answer"}
+        refusal = client.ask("routing", image=pixels(TWO), iterations=2, status=400)
+        assert "has no `iterations` to change" in refusal["error"]
+
+
+def test_a_model_that_fails_gives_its_reason_and_is_left_as_it_was():
+    class OnlyThree(DynamicRouting):
+        def steps(self, votes):
+            [0.1, 0.2, 0.3][self.iterations - 1]
+            return super().steps(votes)
+
+    with with_routing(OnlyThree()) as client:
+        failure = client.ask("routing", image=pixels(TWO), iterations=4, status=500)
+        assert "IndexError" in failure["error"]
+        assert len(client.ask("routing", image=pixels(TWO))["lengths"]) == 3
+
+
+def test_of_many_classes_the_strongest_are_sent_with_the_chosen_one(tmp_path):
+    path = untrained(tmp_path / "many.ckpt", map(str, range(40)), (1, 28, 28))
+    order = capsnet.load(path)(TWO[None] / 255).scores[0].argsort(descending=True).tolist()
+    with served(subjects_of("split=null", ckpt_path=str(path))) as client:
+        found = client.ask("routing", image=pixels(TWO), output=order[-1])
+    assert found["outputs"] == sorted([*order[:16], order[-1]])
+
+
+def test_a_slider_moves_one_dimension_of_the_decoded_capsule(shipped):
+    model, offsets = capsnet.load(), 0.2 * torch.eye(16)[5]
+    found = shipped.ask("pose", image=pixels(TWO), offsets=offsets.tolist())
+    capsules = model(TWO[None] / 255).capsules
+    close(found["after"], capsules[0, 2])
+
+    def drawn(added):
+        return model.decode(capsules + added, torch.tensor([[2]]))[0, 0]
+
+    looks_like(found["drawn"], drawn(offsets))
+    for end, sign in zip(found["ends"][9], (-1, 1), strict=True):
+        looks_like(end, drawn(offsets + sign * 0.25 * torch.eye(16)[9]))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, TWO),
+        ({"rotation": 90}, TWO.rot90(1, [1, 2])),
+        ({"right": 1, "down": -2}, TWO.roll([-2, 1], [1, 2])),
+    ],
+    ids=["none", "anticlockwise", "shift"],
+)
+def test_the_pose_follows_the_moved_input(shipped, change, expected):
+    found = shipped.ask("pose", image=pixels(TWO), **change)
+    assert torch.equal(unpacked(found["image"]), expected)
+    output = capsnet.load()(torch.stack([TWO, expected]) / 255)
+    close([found["before"], found["after"]], output.capsules[:, 2])  # even if the answer changes
+    close(found["answer"]["scores"], output.scores[1])
+
+
+def test_scaling_by_a_half_leaves_a_quarter_of_the_ink(shipped):
+    small = unpacked(shipped.ask("pose", image=pixels(TWO), scale=0.5)["image"])
+    assert small.sum() / TWO.sum() == pytest.approx(0.25, abs=0.01)
+
+
+def test_a_light_image_gets_no_black_corners(tmp_path):
+    path = untrained(tmp_path / "light.ckpt", "ab", (1, 28, 28), background=1.0)
+    with served(subjects_of("split=null", ckpt_path=str(path))) as client:
+        white = torch.full_like(TWO, 255)
+        found = client.ask("pose", image=pixels(white), rotation=45, scale=0.5, right=5)
+        assert torch.equal(unpacked(found["image"]), white)
+        found = client.ask("overlap", image=pixels(255 - TWO), other=pixels(255 - SIX))
+        looks_like(found["both"], 1 - (TWO / 255 + SIX / 255).clamp(max=1))
+
+
+def test_an_overlap_is_multimnists_sum_and_each_capsule_is_decoded_alone(shipped):
+    found = shipped.ask("overlap", image=pixels(TWO), other=pixels(SIX), right=2, down=1)
+    both = (TWO.roll(-1, 2) / 255 + SIX.roll([1, 1], [1, 2]) / 255).clamp(max=1)
+    looks_like(found["both"], both)
+    model = capsnet.load()
+    output = model(both[None])
+    close(found["answer"]["scores"], output.scores[0])
+    assert found["labels"] == [2, 6]
+    first, second = model.decode(output.capsules, torch.tensor([[2, 6]]))[0, :, 0]
+    red, _, blue = unpacked(found["drawn"][2]) / 255
+    torch.testing.assert_close([red, blue], [first, second], atol=0.51 / 255, rtol=0)
+
+
+def test_one_image_or_two_of_one_class_decode_the_two_best(shipped):
+    for other in None, pixels(TWO):
+        found = shipped.ask("overlap", image=pixels(TWO), other=other)
+        scores = capsnet.load()(unpacked(found["both"])[None] / 255).scores[0]
+        assert found["labels"] == scores.topk(2).indices.tolist()
+
+
+def test_the_confusion_matrix_is_scikit_learns_and_its_cells_hold_their_images(tiny_run):
+    scores = capsnet.load(tiny_run)(DIGITS.images / 255).scores
+    answers = scores.argmax(dim=1)
+    expected = confusion_matrix(DIGITS.labels, answers)
+    with served(subjects_of(ckpt_path=str(tiny_run))) as client:
+        found = client.mistakes()
+        assert sorted(found["cells"]) == [
+            [*cell, expected[*cell]] for cell in np.argwhere(expected)
+        ]
+        assert (found["wrong"], found["seen"]) == ((answers != DIGITS.labels).sum(), 0)
+        assert found["source"] == "Validation split: 500 images"
+
+        truth, answer, count = max(found["cells"], key=lambda cell: cell[2])
+        assert count > mistakes.PAGE
+        pages = [client.mistakes(cell=[truth, answer], page=page) for page in range(3)]
+    rows = [card["row"] for page in pages for card in page["cards"]]
+    assert sorted(rows) == ((DIGITS.labels == truth) & (answers == answer)).nonzero()[:, 0].tolist()
+
+
+def test_mistakes_come_most_confident_first_and_then_the_closest_calls(shipped):
+    found = shipped.mistakes()
+    scores = capsnet.load()(DIGITS.images / 255).scores.tolist()
+    leads = [
+        row[label] - max(row[:label] + row[label + 1 :])
+        for row, label in zip(scores, DIGITS.labels.tolist(), strict=True)
+    ]
+    assert [card["row"] for card in found["cards"]] == np.argsort(leads)[: mistakes.PAGE].tolist()
+    assert found["seen"] == 500  # the page must say that the shipped model knows these
+
+
+def test_two_models_each_prepare_the_same_photo_in_their_own_way(tmp_path):
+    folder = write_photos(tmp_path / "photos")
+    # They number the classes differently, too.
+    small = untrained(tmp_path / "small.ckpt", ["red", "green", "blue"])
+    grey = untrained(tmp_path / "grey.ckpt", ["blue", "red", "green"], (1, 30, 30))
+    keys = "data=folder", f"data.path={folder}", "split=all", f"ckpt_path=[{small},{grey}]"
+    with served(subjects_of(*keys)) as client:
+        assert [shelf["models"] for shelf in client.ask("about")["shelves"]] == [[0, 1], []]
+        card = client.mistakes(model=1)["cards"][0]
+        reading = client.ask("example", row=card["row"])
+    assert reading["file"] == card["file"]
+    assert card["file"].startswith(card["truth"])
+    for path, listed, answer in zip(
+        (small, grey), card["answers"], reading["answers"], strict=True
+    ):
+        description = Checkpoint.read(path).description
+        _, image = Preparation.of(description).read(folder / card["file"])
+        assert torch.equal(unpacked(answer["image"]), image)
+        name = description.class_names[capsnet.load(path)(image[None] / 255).scores.argmax()]
+        assert (listed["answer"], listed["right"]) == (name, name == card["truth"])
+
+
+def test_a_model_that_cannot_take_the_firsts_data_still_sees_its_images(tmp_path, capsys):
+    other = untrained(tmp_path / "other.ckpt", "ab")
+    with served(subjects_of(f"ckpt_path=[null,{other}]")) as client:
+        first, second = client.ask("about")["models"]
+        assert ("examples" in first["without"], "examples" in second["without"]) == (False, True)
+        shapes = [each["image"]["shape"] for each in client.ask("example", row=0)["answers"]]
+    assert shapes == [[1, 28, 28], [3, 20, 24]]
+    assert "other.ckpt has no images" in capsys.readouterr().err
+
+
+def test_a_stereo_model_refuses_pictures_and_says_why(tmp_path):
+    path = untrained(tmp_path / "stereo.ckpt", "ab", (2, 20, 20))
+    with served(subjects_of("split=null", ckpt_path=str(path))) as client:
+        about = client.ask("about")
+    assert "2 channels" in about["models"][0]["without"]["pictures"]
+    assert about["shelves"] == []
+
+
+def test_a_run_of_format_1_opens(tmp_path):
+    run = ROOT / "tests/fixtures/format_1"
+    shutil.copytree(run, tmp_path / "run")
+    with served(subjects_of(ckpt_path=str(tmp_path / "run"))) as client:
+        (answer,) = client.ask("example", row=0)["answers"]
+    close(answer["scores"], capsnet.load(run)(unpacked(answer["image"])[None] / 255).scores[0])
