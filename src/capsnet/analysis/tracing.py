@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,7 @@ class Trace:
     gives_scores: bool = True  # whether its output capsules are the classes
     presence: str = "length"  # what the output lengths are, in words
     contributions: Tensor | None = None  # [B,I,J] at the last iteration, if they were asked for
+    contributions_by_iteration: list[Tensor] = field(default_factory=list)  # and at each
 
 
 @torch.no_grad()
@@ -64,22 +65,22 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
         present = Capsules.of(inputs).activations.float().cpu()
         _, count, *more = present.shape
         grid = (count, more[0]) if more else grids.pop(count, None)
-        couplings, lengths = _iterations(layer, inputs, *parents)
+        couplings, lengths, given = _iterations(layer, contributions, inputs, *parents)
         if any(each is not None for each in parents) and name in found:
             # A concurrent stack calls a layer once for each iteration.
-            couplings, lengths = (
-                found[name].couplings + couplings,
-                found[name].output_lengths + lengths,
-            )
+            couplings = found[name].couplings + couplings
+            lengths = found[name].output_lengths + lengths
+            given = found[name].contributions_by_iteration + given
         else:
             uses[name] += 1
             name = name if uses[name] == 1 else f"{name}_{uses[name]}"
         presence = "length" if isinstance(output, Tensor) else "activation"
         presence = f"mean {presence}" if layer.on_grid else presence
         found[name] = Trace(present.flatten(1), couplings, lengths, name, grid, False, presence)
-        if contributions and couplings and not layer.on_grid:
-            given = _contributions(layer, inputs, couplings[-1], output)
-            found[name] = replace(found[name], contributions=given)
+        if given:
+            found[name] = replace(
+                found[name], contributions=given[-1], contributions_by_iteration=given
+            )
         last = name, Capsules.of(output).activations
     if found:
         scores = result.scores if hasattr(result, "scores") else Capsules.of(result).activations
@@ -88,11 +89,11 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
 
 
 def _iterations(
-    layer: Any, inputs: Tensor | Capsules, parents: Tensor | None = None
-) -> tuple[list[Tensor], list[Tensor]]:
-    """The couplings and the output lengths."""
+    layer: Any, contributions: bool, inputs: Tensor | Capsules, parents: Tensor | None = None
+) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
+    """The couplings, the output lengths, and the contributions if they are wanted."""
     poses = Capsules.of(inputs).poses
-    couplings, lengths = [], []
+    couplings, lengths, given = [], [], []
     for coupling, output in layer.steps(inputs, parents):
         present = Capsules.of(output).activations.float()
         if layer.on_grid:
@@ -101,7 +102,9 @@ def _iterations(
             present = present.mean(dim=(1, 2))
         couplings.append(coupling.float().cpu().expand(len(poses), -1, -1))
         lengths.append(present.cpu())
-    return couplings, lengths
+        if contributions and not layer.on_grid:
+            given.append(_contributions(layer, inputs, couplings[-1], output))
+    return couplings, lengths, given
 
 
 def _contributions(
