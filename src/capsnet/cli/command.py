@@ -96,6 +96,11 @@ def fail(message: str) -> NoReturn:
     sys.exit(f"Error: {message}")
 
 
+def _is_run(word: str) -> bool:
+    """Whether this is the path of a run folder or a checkpoint."""
+    return any(map(os.path.exists, [f"{word}/checkpoints", f"{word.removesuffix('.ckpt')}.ckpt"]))
+
+
 def read_overrides() -> list[Override]:
     """Parse the command line's overrides, and move them behind its flags.
 
@@ -108,6 +113,8 @@ def read_overrides() -> list[Override]:
         try:
             parsed = parser.parse_override(line)
         except HydraException:
+            if _is_run(line):
+                fail(f"Name a checkpoint with {command_line(override('ckpt_path', line))}")
             if "=" not in line and index:  # the shell split a value at a space
                 line = f"{lines[index - 1]} {line}"
             key, _, value = line.partition("=") if "=" in line else ("input", "", line)
