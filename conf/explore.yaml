@@ -35,6 +35,6 @@ hydra:
       host=           the address to listen on; by default 127.0.0.1, for this machine alone
       allowed_hosts=  other names by which browsers reach the server, like [lab.example.org]
       data=           any data set that capsnet-train takes, with the same keys; by default the one
-                      that the model was trained on, or mnist_sample for the shipped model
+                      that the first model was trained on, or mnist_sample for the shipped model
       split=          train, val, test or all; by default val. null reads no data
       max_images=     the most images to use, picked at random; by default 5000

@@ -56,6 +56,11 @@ def test_data_that_was_asked_for_must_be_there(tmp_path):
     assert "There is nothing at missing" in message
 
 
+def test_a_run_folder_without_its_key_is_shown_the_key(tiny_run):
+    for path in "run", "run/checkpoints/best.ckpt":
+        assert f'ckpt_path="{path}"' in refusal("explore", "port=0", path, cwd=tiny_run.parent)
+
+
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setattr(explore, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'pip install "\.\[explorer\]"'):

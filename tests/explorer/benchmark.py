@@ -90,7 +90,7 @@ def load(server, client):
     def visit(number):
         image = pixels(images[number])
         for step in range(REQUESTS // 10 // CLIENTS // 5):
-            (own,) = client.ask("picture", as_file(images[number], "").contents)["answers"]
+            (own,) = client.ask("drawing", as_file(images[number], "").contents)["answers"]
             answers = [own, *(client.ask(v, image=image)["answer"] for v in ("routing", "pose"))]
             for answer in answers:
                 torch.testing.assert_close(

@@ -15,11 +15,13 @@ from playwright.sync_api import expect
 import capsnet
 from capsnet.analysis.regions import regional_shares
 from capsnet.analysis.tracing import trace
-from capsnet.checkpoint import Description
+from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import SampleDataModule
 from capsnet.explorer import app
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.subject import Subject
+from capsnet.layers import DynamicRouting
+from capsnet.models import CapsNet, Output
 from tests.data.photos import write_photos
 from tests.explorer.pen import STROKES, draw, on_screen, settle
 from tests.explorer.serving import served, subjects_of
@@ -119,6 +121,8 @@ def test_the_first_screen_shows_the_librarys_answer_for_an_example(page):
     looks_like(page, "#answer-view [data-name=received] canvas", image)
     drawn = model.decode(output.capsules, output.scores.argmax(dim=1, keepdim=True))[0]
     looks_like(page, "#answer-view [data-name=drawn] canvas", drawn)
+    colours = "cells => cells.map((cell) => getComputedStyle(cell).backgroundColor)"
+    assert "rgba(0, 0, 0, 0)" not in page.locator(".extra > span").evaluate_all(colours)
 
 
 def test_every_digit_that_a_mouse_draws_is_recognised(page):
@@ -171,12 +175,12 @@ def test_fast_drawing_on_a_slow_server_ends_on_the_last_drawing(page, monkeypatc
     settle(page)
     three, asked = received(page), []
 
-    def slowly(*arguments, read=app.read_picture):
+    def slowly(*arguments, read=app.read_drawing):
         asked.append(None)
         time.sleep(0.3)
         return read(*arguments)
 
-    monkeypatch.setattr(app, "read_picture", slowly)
+    monkeypatch.setattr(app, "read_drawing", slowly)
     page.click("#routing-tab")
     for digit in "863":
         page.click("#clear")
@@ -299,7 +303,8 @@ def test_the_pose_sliders_lead_the_reconstruction_and_follow_the_input(page):
     for name, value in ("right", "-3"), ("down", "2"), ("scale", "0.8"):
         before = painted(page, "[data-name=moved] canvas")
         act(page, "fill", f"#pose-view [name={name}]", value)
-        assert not torch.equal(after := painted(page, "[data-name=moved] canvas"), before)
+        after = painted(page, "[data-name=moved] canvas")
+        assert not torch.equal(after, before)
         shows(page, ".dimension .number", model(after).capsules[0, 9])
 
 
@@ -350,6 +355,40 @@ def test_two_checkpoints_answer_the_same_drawing(visit, tiny_run):
     act(page, "click", "#models button >> nth=1")
     shows(page, "#routing-view .bars .number", scores[1])
 
+    # An experiment is the same for both.
+    for view, name in ("pose", "moved"), ("overlap", "both"):
+        act(page, "click", f"#{view}-tab")
+        act(page, "fill", f"#{view}-view [name=down]", "3")
+        made = painted(page, f"[data-name={name}] canvas")
+        act(page, "click", "#models [aria-pressed=false]")
+        assert torch.equal(painted(page, f"[data-name={name}] canvas"), made)
+
+
+def test_a_runner_up_with_no_score_is_not_called_found(visit):
+    class Certain(torch.nn.Linear):
+        def forward(self, images):
+            scores = torch.zeros(len(images), 10)
+            scores[:, 2], scores[:, 6] = 1, 0.001
+            if len(images) == 2:  # the two images alone
+                scores[1, 6] = 2
+            return Output(scores, scores[..., None])
+
+    page = visit([Subject("certain", Certain(1, 1), Checkpoint.read().description)])
+    act(page, "click", "#overlap-tab")
+    expect(page.locator("#overlap-view .story")).to_contain_text("6 at 0.001. It misses 6.")
+
+
+def test_a_routing_that_ignores_its_iterations_is_shown_up(visit):
+    class Fixed(DynamicRouting):
+        def steps(self, votes):
+            return DynamicRouting(3).steps(votes)
+
+    model = CapsNet(stem_channels=4, primary_types=2, routing=Fixed()).eval()
+    page = visit([Subject("fixed", model, Checkpoint.read().description)])
+    act(page, "click", "#routing-tab")
+    act(page, "fill", "[name=iterations]", "6")
+    expect(page.locator(".outcome")).to_contain_text("Asked for 6, this routing made 3")
+
 
 KINDS = {  # a model's settings, and the reason that each view must give
     "matrix": (
@@ -377,6 +416,8 @@ def test_every_kind_of_model_gets_each_view_or_a_reason(visit, kind, seven):
     description = Description({"model": settings}, shape, names, preparation, torch.zeros(0))
     subject = Subject(kind, description.build().eval(), description, None, "It has no data.")
     page = visit([subject])
+    box = page.locator("#pad").bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(shape[2] / shape[1], rel=0.01)
     page.set_input_files("#file", seven)
     expect(page.locator("#origin")).to_have_text("seven.png")
     for view in VIEWS:
@@ -419,11 +460,15 @@ def test_a_server_that_has_gone_is_reported_until_it_is_back(visit, errors):
     draw(page, "7")
     expect(page.locator("#gone")).to_contain_text("The server does not answer")
     expect(page.locator("#verdicts")).to_have_css("opacity", "0.25")
+    with served(subjects, port=client.port):
+        expect(answer(page)).to_have_text("7")  # the drawing is kept
+        expect(page.locator("#gone")).to_be_hidden()
+        settle(page)
     subjects[0].name = "another"
+    draw(page, "1")
     with served(subjects, port=client.port):
         expect(page.locator("#about")).to_contain_text("another")
         settle(page)
-        expect(page.locator("#gone")).to_be_hidden()
     errors[:] = [error for error in errors if "net::ERR_" not in str(error)]
 
 

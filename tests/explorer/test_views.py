@@ -12,6 +12,7 @@ from torch import nn
 import capsnet
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
+from capsnet.explorer.pixels import as_file
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views import mistakes
 from capsnet.inference.prediction import classify
@@ -54,7 +55,7 @@ def test_an_upload_is_read_as_predict_reads_the_file(shipped, tmp_path):
     model, description = capsnet.load(), Checkpoint.read().description
     (expected,) = classify([file], model, "0123456789", Preparation.of(description), 1, print)
 
-    reading = shipped.ask("picture?preview=true", file.read_bytes())
+    reading = shipped.ask("picture", file.read_bytes())
     (answer,) = reading["answers"]
     assert answer["best"] == [7]
     assert torch.equal(unpacked(answer["image"]), expected.image)
@@ -86,11 +87,14 @@ def test_the_routing_is_procedure_1(shipped, iterations):
     found = shipped.ask("routing", image=pixels(TWO), iterations=iterations)
     assert (found["grid"], len(found["lengths"])) == ([6, 6], iterations)
     logits = torch.zeros(votes.shape[:2])
-    for lengths, shares in zip(found["lengths"], found["shares"], strict=True):
+    rounds = zip(found["lengths"], found["shares"], found["support"], strict=True)
+    for lengths, shares, support in rounds:
         coupling = logits.softmax(dim=1)
         output = squash((coupling[..., None] * votes).sum(dim=0))
         logits += (votes * output).sum(dim=2)
         close(lengths, output.norm(dim=1))
+        along = (votes * output).sum(dim=2) / output.norm(dim=1)
+        close(support, (coupling * along).view(36, -1, 10).sum(dim=1).T)
         close(shares, ((coupling.view(36, -1, 10) * strength).sum(1) / strength.sum(1)).T)
     close(found["answer"]["scores"], output.norm(dim=1))
     # The model is left as it was.
@@ -174,6 +178,24 @@ def test_a_light_image_gets_no_black_corners(tmp_path):
         assert torch.equal(unpacked(found["image"]), white)
         found = client.ask("overlap", image=pixels(255 - TWO), other=pixels(255 - SIX))
         looks_like(found["both"], 1 - (TWO / 255 + SIX / 255).clamp(max=1))
+    model = capsnet.load(path)
+    capsules = model(unpacked(found["both"])[None] / 255).capsules
+    ink = 1 - model.decode(capsules, torch.tensor([found["labels"]]))[0, 0, 0]
+    torch.testing.assert_close(unpacked(found["drawn"][0])[0] / 255, ink, atol=0.003, rtol=0)
+
+
+def test_each_model_gets_a_drawing_or_a_bundled_digit_on_its_own_paper(tmp_path):
+    light = untrained(tmp_path / "light.ckpt", "ab", (1, 28, 28), background=1.0)
+    with served(subjects_of("split=null", f"ckpt_path=[null,{light}]")) as client:
+        assert [model["name"] for model in client.ask("about")["models"]] == [
+            "shipped",
+            "light.ckpt",
+        ]
+        drawn = client.ask("drawing", as_file(TWO, "").contents)
+        picked = client.ask("example", row=int((DIGITS.labels == 2).nonzero()[0]))
+    for reading in drawn, picked:
+        images = [unpacked(answer["image"]) for answer in reading["answers"]]
+        torch.testing.assert_close(images, [TWO, 255 - TWO])
 
 
 def test_an_overlap_is_multimnists_sum_and_each_capsule_is_decoded_alone(shipped):
@@ -187,6 +209,13 @@ def test_an_overlap_is_multimnists_sum_and_each_capsule_is_decoded_alone(shipped
     first, second = model.decode(output.capsules, torch.tensor([[2, 6]]))[0, :, 0]
     red, _, blue = unpacked(found["drawn"][2]) / 255
     torch.testing.assert_close([red, blue], [first, second], atol=0.51 / 255, rtol=0)
+
+
+def test_an_overlap_tells_when_the_shift_alone_changes_an_answer(shipped):
+    found = shipped.ask("overlap", image=pixels(TWO), other=pixels(SIX), right=20, down=20)
+    parts = torch.stack([unpacked(part) for part in found["parts"]]) / 255
+    assert found["alone"] == [2, 6] != found["moved"]
+    assert found["moved"] == capsnet.load()(parts).scores.argmax(dim=1).tolist()
 
 
 def test_one_image_or_two_of_one_class_decode_the_two_best(shipped):
@@ -224,6 +253,12 @@ def test_mistakes_come_most_confident_first_and_then_the_closest_calls(shipped):
     ]
     assert [card["row"] for card in found["cards"]] == np.argsort(leads)[: mistakes.PAGE].tolist()
     assert found["seen"] == 500  # the page must say that the shipped model knows these
+
+
+@pytest.mark.parametrize(("split", "seen"), [("val", 0), ("test", 0), ("train", 50)])
+def test_only_images_beyond_a_models_validation_split_count_as_seen(tiny_run, split, seen):
+    _, second = subjects_of(f"ckpt_path=[null,'{tiny_run}']", f"split={split}", "max_images=50")
+    assert second.examples.seen == seen
 
 
 def test_two_models_each_prepare_the_same_photo_in_their_own_way(tmp_path):

@@ -2,6 +2,7 @@
 
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hydra.errors import InstantiationException
@@ -13,9 +14,7 @@ from capsnet.cli.data_choice import choose_data, choose_split
 from capsnet.errors import InputError, require_between, require_counts
 
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
-    from capsnet.checkpoint import Checkpoint
     from capsnet.data import ImageDataModule
-    from capsnet.explorer.examples import Examples
     from capsnet.explorer.subject import Subject
 
 MOST_MODELS = 2
@@ -71,40 +70,32 @@ def _check(config: DictConfig) -> None:
 def read_subjects(config: DictConfig) -> list["Subject"]:
     """The models and their images. A second model gets the first's data if it can take that."""
     from capsnet.data import SampleDataModule
+    from capsnet.explorer.examples import Examples
     from capsnet.explorer.subject import Subject
 
-    subjects: list[Subject] = []
+    models, subjects = read_checkpoints(config), []
+    short = [Path(name).name for name in models]
+    names = short if len(set(short)) == len(short) else list(models)
     shared: list[ImageDataModule] = []
-    for name, (checkpoint, model) in read_checkpoints(config).items():
+    for name, (checkpoint, model) in zip(names, models.values(), strict=True):
         subjects.append(subject := Subject(name, model, checkpoint.description))
         if config.split is None:
             subject.why_no_examples = "With split=null, no images were read. Leave that out."
             continue
         for data in [*shared, None]:
             try:
-                is_own = data is None and config.get("data") is None
                 data = data or choose_data(config, checkpoint, for_shipped=SampleDataModule)
-                subject.examples = _examples(config, data, checkpoint, is_own)
+                chosen = choose_split(config, data, checkpoint)
+                subject.examples = Examples.of(chosen, subject.description, config.max_images, data)
                 subject.why_no_examples, shared = "", [data]
                 break
             except (InputError, OSError, InstantiationException) as error:
                 if config.get("data") is not None:
-                    raise
+                    raise InputError(f"For {name}: " * (len(names) > 1) + explain(error)) from error
                 subject.why_no_examples = explain(error)
         else:  # drawings and uploads need no data
             print(f"Warning: {name} has no images. {subject.why_no_examples}", file=sys.stderr)
     return subjects
-
-
-def _examples(
-    config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint", is_own: bool
-) -> "Examples":
-    from capsnet.checkpoint import SHIPPED
-    from capsnet.explorer.examples import Examples
-
-    is_own = is_own and checkpoint.path.resolve() != SHIPPED.resolve()
-    selected, names = choose_split(config, data, checkpoint), checkpoint.description.class_names
-    return Examples.of(selected, names, config.max_images, data, is_own)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """The server's routes: the page's files, and one for each question that it asks."""
 
 import asyncio
+import hashlib
 import json
 import logging
-import secrets
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +20,7 @@ from capsnet.explorer.guard import OwnPageOnly
 from capsnet.explorer.pixels import Json
 from capsnet.explorer.shelves import ExampleQuery, ShelfQuery, Shelves
 from capsnet.explorer.subject import Subject
-from capsnet.explorer.views.answer import read_example, read_picture
+from capsnet.explorer.views.answer import read_drawing, read_example, read_picture
 from capsnet.explorer.views.mistakes import MistakesQuery, mistakes
 from capsnet.explorer.views.outline import outline
 from capsnet.explorer.views.overlap import OverlapQuery, overlap
@@ -56,10 +56,12 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
     shelves = Shelves(subjects)
     files = {path.relative_to(PAGE).as_posix(): path for path in PAGE.rglob("*.*")}
     about = {"models": list(map(outline, subjects)), "shelves": shelves.outline()}
-    launch = secrets.token_hex(8)  # by which an open page notices that the models may be others
+    # After a restart, an open page carries on if this is the same, and otherwise reloads.
+    traits = about, [each.probe.scores.tolist() for each in subjects], shelves.fingerprints()
+    identity = hashlib.sha256(json.dumps(traits).encode()).hexdigest()
 
     def reply(contents: Json, status: int = 200) -> Response:
-        headers = HEADERS | {"X-Launch": launch}
+        headers = HEADERS | {"X-Models": identity}
         return Response(json.dumps(contents), status, headers, "application/json")
 
     async def work(job: Callable[..., Json], *arguments: Any) -> Response:
@@ -85,10 +87,12 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
         return reply(about | {"max_upload": MAX_UPLOAD})
 
     @app.post("/api/picture")
-    async def post_picture(
-        request: Request, name: str = "This file", preview: bool = False
-    ) -> Response:
-        return await work(read_picture, subjects, InMemory(name, await request.body()), preview)
+    async def post_picture(request: Request, name: str = "This file") -> Response:
+        return await work(read_picture, subjects, InMemory(name, await request.body()))
+
+    @app.post("/api/drawing")
+    async def post_drawing(request: Request) -> Response:
+        return await work(read_drawing, subjects, InMemory("The drawing", await request.body()))
 
     @app.post("/api/shelf")
     async def post_shelf(query: ShelfQuery) -> Response:

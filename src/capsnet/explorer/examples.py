@@ -10,6 +10,7 @@ from torch import Tensor
 
 from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
+from capsnet.checkpoint import Description
 from capsnet.data import SampleDataModule, Split
 from capsnet.explorer.pixels import Json, encode
 from capsnet.inference.labelled import Labelled
@@ -24,22 +25,20 @@ class Examples:
     source: Source
     data: object = None  # the DataModule that they are from
     files: Sequence[Path] = ()  # within their data set
-    seen: int = 0  # how many the model has met in training, where that is not plain from the split
+    seen: int = 0  # how many the model has met, unless they are just its validation images
 
     @classmethod
-    def of(
-        cls, selected: Labelled, class_names: Sequence[str], limit: int, data: object, is_own: bool
-    ) -> "Examples":
-        """Up to `limit` of a split. `is_own` says that the model was trained on this data."""
+    def of(cls, selected: Labelled, model: Description, limit: int, data: object) -> "Examples":
+        """Up to `limit` of a split."""
         rows = sample(size := len(selected.seen), limit)
-        files = []
+        split, files = selected.take(rows), []
         if selected.files:
             folder = os.path.commonpath([file.parent for file in selected.files])
             files = [selected.files[row].relative_to(folder) for row in rows]
-        seen = 0 if is_own else int(selected.seen[rows].sum())
-        return cls(
-            selected.take(rows), class_names, Source(selected.split, size), data, files, seen
-        )
+        # A model's fingerprints end with those of its validation images.
+        are_last = torch.isin(split.fingerprints(), model.fingerprints[-size:]).all()
+        seen = 0 if selected.split == "val" and are_last else int(selected.seen[rows].sum())
+        return cls(split, model.class_names, Source(selected.split, size), data, files, seen)
 
     @classmethod
     def bundled(cls) -> "Examples":
@@ -53,6 +52,10 @@ class Examples:
     def labels(self) -> Tensor:
         """[N,K]"""
         return self.split.labels.view(len(self), -1)
+
+    @property
+    def are_bundled(self) -> bool:
+        return isinstance(self.data, SampleDataModule)
 
     def is_like(self, other: "Examples") -> bool:
         """Whether a row is the same picture in both, each prepared for its own model."""

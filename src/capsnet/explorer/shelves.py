@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from pydantic import Field, NonNegativeInt
 
-from capsnet.data import SampleDataModule
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.pixels import Json
 from capsnet.explorer.subject import Subject
@@ -30,12 +29,15 @@ class Shelves:
         for subject in subjects:
             if subject.examples and not any(map(subject.examples.is_like, self.sets)):
                 self.sets.append(subject.examples)
-        is_offered = any(isinstance(each.data, SampleDataModule) for each in self.sets)
+        is_offered = any(each.are_bundled for each in self.sets)
         if not is_offered and any(subject.shape[0] in (1, 3) for subject in subjects):
             self.sets.append(Examples.bundled())
 
     def outline(self) -> list[Json]:
         return list(map(self._outline, self.sets))
+
+    def fingerprints(self) -> list[list[int]]:
+        return [each.split.fingerprints().tolist() for each in self.sets]
 
     def page(self, query: ShelfQuery) -> Json:
         examples = pick(self.sets, query.shelf, "shelf")
@@ -56,10 +58,15 @@ class Shelves:
             if subject.examples and subject.examples.is_like(examples)
         ]
         title = examples.source.name
-        if digits := isinstance(examples.data, SampleDataModule):
+        if examples.are_bundled:
             title = "Bundled digits"
-        elif models and len(models) < len(self.subjects):
+        elif len(self.subjects) > 1:
             title += f" of {self.subjects[models[0]].name}"
         present = examples.labels.unique().tolist()
         classes = [[label, examples.class_names[label]] for label in present]
-        return {"title": title, "models": models, "digits": digits, "classes": classes}
+        return {
+            "title": title,
+            "models": models,
+            "digits": examples.are_bundled,
+            "classes": classes,
+        }

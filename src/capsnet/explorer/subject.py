@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from capsnet.analysis.observations import Observations, is_photo
@@ -14,6 +15,7 @@ from capsnet.analysis.robustness import change
 from capsnet.analysis.tracing import Trace, traces
 from capsnet.checkpoint import Description
 from capsnet.data.transforms import shift, to_bytes
+from capsnet.data.user.pictures import InMemory
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.inference.preparation import Preparation
@@ -55,6 +57,32 @@ class Subject:
     @property
     def is_photo(self) -> bool:
         return is_photo(torch.empty(0, *self.shape))
+
+    @property
+    def reads_digits(self) -> bool:
+        return self.preparation.method == "handwriting"
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a drawing for this model should be black on white."""
+        return self.is_photo or self.background.mean().item() > 0.5
+
+    @cached_property
+    def why_no_pictures(self) -> str | None:
+        try:
+            self.preparation.require_pictures()
+        except InputError:
+            return (
+                f"This model takes images of {self.shape[0]} channels, which no drawing or picture "
+                "file holds. Pick an image from its own data."
+            )
+        return None
+
+    def prepare(self, file: InMemory) -> tuple[Image.Image, Tensor]:
+        """The picture in a file, and what the model sees of it, as in `capsnet-predict`."""
+        if self.why_no_pictures:
+            raise InputError(self.why_no_pictures)
+        return self.preparation.read(file)
 
     @cached_property
     def background(self) -> Tensor:

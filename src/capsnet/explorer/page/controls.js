@@ -16,8 +16,13 @@ export function slider(name, title, { min, max, step = 1, rest, format = String 
     get value() {
       return input.valueAsNumber;
     },
+    /** Go as far as this each way, and keep the value if it fits. */
+    limit(reach) {
+      set(input, { min: -reach, max: reach });
+      label();
+    },
     reset(options = {}) {
-      set(input, { min: (min = options.min ?? min), max: (max = options.max ?? max) });
+      set(input, { max: options.max });
       input.value = rest = options.rest ?? rest;
       label();
     },

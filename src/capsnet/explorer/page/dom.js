@@ -50,3 +50,7 @@ export const counted = (count, thing) =>
   `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** A CSS colour between two. Chromium paints nothing for a percentage a hair over 100. */
+export const mix = (colour, fraction, other) =>
+  `color-mix(in oklab, ${colour} ${clamp(100 * fraction, 0, 100).toFixed(1)}%, ${other})`;

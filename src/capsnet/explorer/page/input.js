@@ -9,7 +9,7 @@ import { Shelf } from "./shelf.js";
 
 const HISTORY = 100;
 
-// A source is {strokes}, {file} or {example}. The strokes of one drawing share an `identity`.
+// A source is {strokes}, {name, file} or {example}. The strokes of one drawing share an `identity`.
 const blank = () => ({ strokes: [], identity: {} });
 
 export class Input {
@@ -19,7 +19,7 @@ export class Input {
     this.whyNoPictures = usable.length ? "" : about.models[0].without.pictures;
     this.pad = new Pad(byId("pad"), {
       light: about.models[0].light,
-      side: Math.max(...about.models.flatMap((model) => model.shape.slice(1))),
+      shape: about.models[0].shape,
       onStroke: usable.length && ((stroke) => this.draw(stroke)),
       onMove: () => this.changed(),
     });
@@ -45,6 +45,7 @@ export class Input {
     const suits = picks.length && (shelves[0].models.length || models[0].digits);
     const untouched = this.history.length === 1;
     if (suits && untouched) this.history = [{ example: picks[2 % picks.length], identity: {} }];
+    if (!suits) this.tell(models[0].without.examples);
     this.changed();
   }
 
@@ -102,12 +103,11 @@ export class Input {
         `${file.name} is too large: ${size} MB, and the limit is ${limit} MB. Scale it down.`,
       );
     }
-    try {
-      await file.slice(0, 1).arrayBuffer(); // or sending a folder would look like a server that has gone
-    } catch {
-      return this.tell(`${file.name} cannot be read. Choose one picture file, not a folder.`);
-    }
-    this.use({ file: new File([await file.arrayBuffer()], file.name) });
+    // Read here, or a folder or a file that has gone would look like a server that has.
+    const contents = await file.arrayBuffer().catch(() => null);
+    if (!contents)
+      return this.tell(`${file.name} cannot be read. Choose a picture file, not a folder.`);
+    this.use({ name: file.name, file: new Blob([contents]) });
     if (others.length) this.tell(`The page shows one picture at a time, so this is ${file.name}.`);
   }
 
@@ -137,19 +137,16 @@ export class Input {
   async request(source) {
     if (source.example) return ask("example", source.example);
     if (source.strokes?.length === 0) return { answers: [] };
-    const query = source.file ? { name: source.file.name, preview: true } : { name: "The drawing" };
-    const reading = await ask(
-      `picture?${new URLSearchParams(query)}`,
-      source.file ?? this.pad.file(source.strokes),
-    );
-    if (!source.file) return reading;
+    if (source.strokes) return ask("drawing", this.pad.file(source.strokes));
+    const reading = await ask(`picture?${new URLSearchParams({ name: source.name })}`, source.file);
+    source.file = null; // Undo needs only the reading
     if (reading.answers.every(({ refusal }) => refusal)) {
       this.history = this.history.filter((each) => each !== source); // the input before it stays
       if (!this.history.length) this.history = [blank()];
       this.tell(reading.answers[0].refusal);
       this.changed();
     }
-    return { ...reading, file: source.file.name };
+    return { ...reading, file: source.name };
   }
 
   show({ answers, preview, truth, file }) {
@@ -177,6 +174,7 @@ export class Input {
       if (models.length > 1) parts.unshift(model.name);
       paint(row.firstChild, answer?.image);
       say(name, answer?.best && bestNames(model, answer));
+      name.classList.toggle("long", name.textContent.length > 12);
       say(detail, parts.join(" · "));
     });
   }

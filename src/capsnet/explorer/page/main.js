@@ -56,14 +56,15 @@ async function update() {
 
 function whyNoImage({ allModels }, answers) {
   if (!answers.length) return "Give the model an image: draw one, upload one, or pick an example.";
-  return (allModels ? answers.every(({ refusal }) => refusal) : true) ? answers[index].refusal : "";
+  return allModels && answers.some(({ image }) => image) ? "" : answers[index].refusal;
 }
 
 function show(reading, why, failure) {
   input.show(reading);
   say(view.reason, why);
   say(byId("failure"), failure);
-  view.element.hidden = Boolean(why);
+  view.element.hidden = Boolean(view.why?.(about.models[index]));
+  view.panel.classList.toggle("vacant", Boolean(why)); // keeps its room, so nothing jumps under a pen
   // After a failure the controls stay, since one of them may undo it.
   view.panel.classList.toggle("failed", Boolean(failure));
   view.panel.classList.remove("outdated");
@@ -78,7 +79,11 @@ function open(next) {
   }
   view.panel.classList.add("outdated");
   byId("models").hidden = about.models.length < 2 || Boolean(view.allModels);
-  history.replaceState(null, "", view === views[0] ? location.pathname : `#${view.id}`);
+  history.replaceState(
+    null,
+    "",
+    view === views[0] ? location.pathname + location.search : `#${view.id}`,
+  );
   refresh();
 }
 
@@ -87,10 +92,7 @@ function choose(next) {
   [...byId("models").children].forEach((each, at) =>
     set(each, { "aria-pressed": String(at === index) }),
   );
-  for (const each of views) {
-    each.setUp?.(about.models[index]);
-    each.reset?.();
-  }
+  views.forEach((each) => each.setUp?.(about.models[index]));
 }
 
 for (const each of views) {
@@ -105,9 +107,8 @@ for (const each of views) {
 }
 byId("tabs").addEventListener("keydown", (event) => {
   const at = views.indexOf(view);
-  const next = { ArrowLeft: at - 1, ArrowRight: (at + 1) % views.length, Home: 0, End: -1 }[
-    event.key
-  ];
+  const targets = { ArrowLeft: at - 1, ArrowRight: (at + 1) % views.length, Home: 0, End: -1 };
+  const next = targets[event.key];
   if (next === undefined || event.altKey) return;
   event.preventDefault();
   open(views.at(next));
@@ -115,6 +116,7 @@ byId("tabs").addEventListener("keydown", (event) => {
 });
 about.models.forEach(({ name, kind, parameters }, at) => {
   const onclick = () => {
+    if (at === index) return;
     choose(at);
     open(view);
   };

@@ -1,17 +1,27 @@
-// The square that shows the input, and is drawn on.
+// The canvas that shows the input, and is drawn on.
 
 import { html } from "./dom.js";
 import { picture } from "./pictures.js";
 
-const PEN = 0.07; // of the side
-const SENT = 140; // pixels a side, at least. More would only slow the preparation
+const PEN = 0.07; // of the shorter side
+const SHOWN = 640; // pixels along the longer side
+const SENT = 140; // at least. More would only slow the preparation
 
 export class Pad {
-  /** `onStroke` gets a new stroke: a list of points in 0..1, which grows before each `onMove`. */
-  constructor(canvas, { light, side, onStroke, onMove }) {
-    this.canvas = canvas;
-    [this.paper, this.ink] = light ? ["#fff", "#000"] : ["#000", "#fff"];
-    this.sheet = html("canvas", { width: Math.max(SENT, side), height: Math.max(SENT, side) });
+  /**
+   * It has the proportions of the model's `shape`. `onStroke` gets a new stroke: a list of points
+   * in 0..1, which grows before each `onMove`.
+   */
+  constructor(canvas, { light, shape: [, height, width], onStroke, onMove }) {
+    const longer = Math.max(height, width);
+    const size = (side) => ({
+      width: Math.round((side * width) / longer),
+      height: Math.round((side * height) / longer),
+    });
+    this.canvas = Object.assign(canvas, size(SHOWN));
+    canvas.style.setProperty("--width", width / longer);
+    this.light = light;
+    this.sheet = html("canvas", size(Math.max(SENT, longer)));
     this.sheet.getContext("2d", { willReadFrequently: true });
     if (!onStroke) return;
 
@@ -41,35 +51,35 @@ export class Pad {
     }
   }
 
-  showStrokes(strokes, canvas = this.canvas) {
+  showStrokes(strokes, canvas = this.canvas, light = this.light) {
+    const { width, height } = canvas;
     const pen = canvas.getContext("2d");
-    pen.setTransform(canvas.width, 0, 0, canvas.height, 0, 0);
-    Object.assign(pen, { fillStyle: this.paper, strokeStyle: this.ink });
-    Object.assign(pen, { lineWidth: PEN, lineCap: "round", lineJoin: "round" });
-    pen.fillRect(0, 0, 1, 1);
+    [pen.fillStyle, pen.strokeStyle] = light ? ["#fff", "#000"] : ["#000", "#fff"];
+    pen.lineWidth = PEN * Math.min(width, height);
+    pen.lineCap = pen.lineJoin = "round";
+    pen.fillRect(0, 0, width, height);
     for (const stroke of strokes) {
       pen.beginPath();
-      pen.moveTo(stroke[0][0] - 1e-4, stroke[0][1]); // so that a tap leaves a dot
-      for (const point of stroke) pen.lineTo(...point);
+      pen.moveTo(stroke[0][0] * width - 0.01, stroke[0][1] * height); // so that a tap leaves a dot
+      for (const [x, y] of stroke) pen.lineTo(x * width, y * height);
       pen.stroke();
     }
-    pen.resetTransform();
   }
 
   showImage(image) {
     const source = picture(image);
-    const side = this.canvas.width;
-    const scale = side / Math.max(source.width, source.height);
+    const { width: across, height: down } = this.canvas;
+    const scale = Math.min(across / source.width, down / source.height);
     const [width, height] = [scale * source.width, scale * source.height];
     const pen = this.canvas.getContext("2d");
-    pen.clearRect(0, 0, side, side);
+    pen.clearRect(0, 0, across, down);
     pen.imageSmoothingQuality = "high";
-    pen.drawImage(source, (side - width) / 2, (side - height) / 2, width, height);
+    pen.drawImage(source, (across - width) / 2, (down - height) / 2, width, height);
   }
 
-  /** A PNG file. `toBlob` would wait for the browser to be idle, which it is not under a pen. */
+  /** A PNG, white on black. `toBlob` would wait for the browser to be idle, which it is not under a pen. */
   file(strokes) {
-    this.showStrokes(strokes, this.sheet);
+    this.showStrokes(strokes, this.sheet, false);
     const bytes = atob(this.sheet.toDataURL().split(",")[1]);
     return new Blob([Uint8Array.from(bytes, (letter) => letter.charCodeAt(0))]);
   }

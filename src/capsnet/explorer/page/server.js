@@ -4,7 +4,7 @@ const PATIENCE = 60_000; // milliseconds
 
 export class Gone extends Error {}
 
-let launch;
+let models; // what the server says that it serves
 
 /** `body` is a file, or else is sent as JSON. */
 export async function ask(route, body = {}, patience = PATIENCE) {
@@ -20,10 +20,10 @@ export async function ask(route, body = {}, patience = PATIENCE) {
   } catch {
     throw new Gone();
   }
-  const from = response.headers.get("X-Launch");
+  const from = response.headers.get("X-Models");
   if (!from) throw response.status >= 500 ? new Gone() : new Error(text); // a proxy's, or the guard's
-  if ((launch ??= from) !== from) {
-    location.reload(); // it may have other models
+  if ((models ??= from) !== from) {
+    location.reload();
     return new Promise(() => {});
   }
   const answer = JSON.parse(text);

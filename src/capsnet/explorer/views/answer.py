@@ -6,7 +6,7 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from capsnet.analysis.observations import Observations
-from capsnet.data.user.pictures import InMemory, opaque
+from capsnet.data.user.pictures import InMemory, opaque, open_picture
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.pixels import Json, as_file, encode, numbers
@@ -16,13 +16,12 @@ from capsnet.inference.prediction import SURE
 PREVIEW = 480  # pixels
 
 
-def read_picture(subjects: Sequence[Subject], file: InMemory, preview: bool) -> Json:
-    """Each model prepares the file as `capsnet-predict` would."""
+def read_picture(subjects: Sequence[Subject], file: InMemory) -> Json:
     shown: list[Json] = []
 
     def prepare(subject: Subject) -> Tensor:
-        picture, image = subject.preparation.read(file)
-        if preview and not shown:
+        picture, image = subject.prepare(file)
+        if not shown:
             picture.thumbnail((PREVIEW, PREVIEW))
             shown.append(encode(pil_to_tensor(opaque(picture))))
         return image
@@ -31,15 +30,30 @@ def read_picture(subjects: Sequence[Subject], file: InMemory, preview: bool) -> 
     return {"answers": answers, "preview": next(iter(shown), None)}
 
 
+def read_drawing(subjects: Sequence[Subject], file: InMemory) -> Json:
+    """A drawing comes white on black, and each model gets it on its own paper."""
+    drawing = pil_to_tensor(open_picture(file).convert("L"))
+
+    def prepare(subject: Subject) -> Tensor:
+        try:
+            return _on_own_paper(subject, drawing)
+        except InputError as error:  # as every digit is, at the start of its first stroke
+            raise InputError(subject.why_no_pictures or "Keep drawing, or draw larger.") from error
+
+    return {"answers": [_answer(subject, prepare) for subject in subjects]}
+
+
 def read_example(subjects: Sequence[Subject], examples: Examples, row: int) -> Json:
     image = examples.split.images[row]
 
     def prepare(subject: Subject) -> Tensor:
         if subject.examples and subject.examples.is_like(examples):
             return subject.examples.split.images[row]
-        if list(image.shape) == subject.shape:
+        if examples.are_bundled:
+            return _on_own_paper(subject, image)
+        if list(image.shape) == subject.shape and not subject.reads_digits:
             return image
-        return subject.preparation.read(as_file(image, "This image"))[1]
+        return subject.prepare(as_file(image, "This image"))[1]
 
     answers = [_answer(subject, prepare) for subject in subjects]
     found = {"answers": answers, "preview": encode(image, PREVIEW)}
@@ -50,6 +64,11 @@ def verdict(seen: Observations, row: int = 0) -> Json:
     scores, answers = seen.scores[row], seen.objects[row]
     unsure = bool((scores[answers] < SURE).any())
     return {"scores": numbers(scores), "best": answers.tolist(), "unsure": unsure}
+
+
+def _on_own_paper(subject: Subject, white_on_black: Tensor) -> Tensor:
+    image = 255 - white_on_black if subject.is_light else white_on_black
+    return subject.prepare(as_file(image, "This image"))[1]
 
 
 def _answer(subject: Subject, prepare: Callable[[Subject], Tensor]) -> Json:

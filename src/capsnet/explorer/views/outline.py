@@ -2,7 +2,6 @@
 
 from capsnet.analysis.regions import cell_spacing, field_of_view
 from capsnet.analysis.tracing import Trace
-from capsnet.errors import InputError
 from capsnet.explorer.pixels import Json
 from capsnet.explorer.subject import Subject
 from capsnet.models import CapsNet
@@ -13,7 +12,7 @@ MOST_ITERATIONS = 10  # unless the model was trained with more
 def outline(subject: Subject) -> Json:
     kind = type(subject.model).__name__
     reasons = {
-        "pictures": _why_no_pictures(subject),
+        "pictures": subject.why_no_pictures,
         "examples": subject.why_no_examples,
         "routing": not subject.layers
         and f"{kind} has no routed layer, so there are no votes to follow.",
@@ -29,8 +28,8 @@ def outline(subject: Subject) -> Json:
         "classes": subject.class_names,
         "objects": subject.preparation.objects,
         "presence": subject.presence,
-        "digits": subject.preparation.method == "handwriting",
-        "light": subject.is_photo or subject.background.mean().item() > 0.5,
+        "digits": subject.reads_digits,
+        "light": subject.is_light,
         "layers": [_layer(subject, layer) for layer in subject.layers],
         "without": {lack: reason for lack, reason in reasons.items() if reason},
     }
@@ -40,21 +39,10 @@ def most_iterations(subject: Subject, layer: Trace) -> int:
     return max(subject.iterations(layer) or 0, MOST_ITERATIONS)
 
 
-def _why_no_pictures(subject: Subject) -> str | None:
-    try:
-        subject.preparation.require_pictures()
-    except InputError:
-        return (
-            f"This model takes images of {subject.shape[0]} channels, which no drawing or picture "
-            "file holds. Pick an image from its data."
-        )
-    return None
-
-
 def _why_no_decoder(subject: Subject) -> str:
     reason = "This model has no decoder, so it cannot draw a capsule."
     if hasattr(subject.model, "decode"):
-        return f"{reason} Train with a loss.reconstruction_weight over 0 to get one."
+        return f"{reason} To get one, train with loss.reconstruction_weight over 0."
     return reason
 
 
@@ -62,7 +50,6 @@ def _layer(subject: Subject, layer: Trace) -> Json:
     facts = {
         "name": layer.name,
         "inputs": layer.input_lengths.shape[1],
-        "steps": bool(layer.couplings),
         "iterations": subject.iterations(layer),
         "most": most_iterations(subject, layer),
         "gives_scores": layer.gives_scores,

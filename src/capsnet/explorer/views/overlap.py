@@ -32,14 +32,19 @@ def overlap(subject: Subject, query: OverlapQuery) -> Json:
             subject.move(images[1], right=query.right - right, down=query.down - down),
         ]
         both = _overlay(subject, *parts)
-    seen = subject.observe(both[None], objects=2)
+    seen = subject.observe(torch.stack([both, *parts]), objects=2)
     found = {"parts": list(map(encode, parts)), "both": encode(both), "alone": labels}
+    found["moved"] = seen.objects[1:, 0].tolist()  # the shift alone may change an answer
     if len(set(labels)) < 2:  # one capsule cannot hold two objects
         labels = seen.objects[0].tolist()
     if seen.capsules is not None and subject.can_decode:
-        drawn = seen.decode(seen.capsules.expand(2, -1, -1), torch.tensor(labels))
-        drawn = drawn.mean(dim=1, keepdim=True) * COLOURS[:, :, None, None]
-        found["drawn"] = [encode(each) for each in (*drawn, drawn.sum(dim=0))]
+        drawn = seen.decode(seen.capsules[:1].expand(2, -1, -1), torch.tensor(labels))
+        if subject.shape[0] == 3:  # they have colours of their own
+            together = _overlay(subject, *drawn)
+        else:
+            drawn = (drawn - subject.background).abs()[:, :1] * COLOURS[:, :, None, None]
+            together = drawn.sum(dim=0)
+        found["drawn"] = [encode(each) for each in (*drawn, together)]
     return found | {"labels": labels, "answer": verdict(seen)}
 
 

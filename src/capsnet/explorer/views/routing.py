@@ -2,10 +2,11 @@
 
 import torch
 from pydantic import NonNegativeInt
+from torch import Tensor
 from torch.nn.functional import pad
 
 from capsnet.analysis.regions import vote_maps
-from capsnet.analysis.tracing import traces
+from capsnet.analysis.tracing import Trace, traces
 from capsnet.errors import require_between
 from capsnet.explorer.pixels import Json, numbers
 from capsnet.explorer.subject import Subject
@@ -30,7 +31,9 @@ def routing(subject: Subject, query: RoutingQuery) -> Json:
         require_between(1, most_iterations(subject, layer), iterations=query.iterations)
     with subject.iterating(layer, query.iterations):
         answer = verdict(subject.observe(images))
-        followed = pick(traces(subject.model, images), query.layer, "routed layer")
+        followed = pick(
+            traces(subject.model, images, contributions=True), query.layer, "routed layer"
+        )
     if not followed.couplings:
         return {"answer": answer}
 
@@ -40,9 +43,6 @@ def routing(subject: Subject, query: RoutingQuery) -> Json:
         outputs.add(pick(range(lengths.shape[1]), query.output, "output capsule"))
     shown = sorted(outputs)
     maps = vote_maps(followed)[:, 0]  # [iteration,J,row,column]
-    cells, present = maps[0, 0].numel(), followed.input_lengths[0]
-    if followed.grid:
-        present = present.view(cells, -1).mean(dim=1)
     return {
         "answer": answer,
         "count": lengths.shape[1],
@@ -50,5 +50,16 @@ def routing(subject: Subject, query: RoutingQuery) -> Json:
         "grid": maps.shape[2:],
         "lengths": numbers(lengths[:, shown]),
         "shares": numbers(maps[:, shown].flatten(2)),
-        "present": numbers(pad(present, [0, cells - len(present)])),
+        "support": numbers(_support(followed, maps[0, 0].numel())[:, shown]),
     }
+
+
+def _support(followed: Trace, cells: int) -> Tensor:
+    """What each cell gives to each output: [iteration,J,cell]."""
+    given = followed.contributions_by_iteration
+    if not given:  # outputs on a grid have no one direction to agree with
+        given = [each * followed.input_lengths[..., None] for each in followed.couplings]
+    by_input = torch.stack(given)[:, 0].mT
+    if followed.grid:
+        return by_input.unflatten(2, (cells, -1)).sum(dim=3)
+    return pad(by_input, [0, cells - by_input.shape[2]])

@@ -1,7 +1,7 @@
 // From the image, through the class capsules, to the reconstruction. One card for each model.
 
 import { bars, bestNames, scoreRows } from "../controls.js";
-import { capital, fixed, html, keep, say } from "../dom.js";
+import { capital, fixed, html, keep, mix, say } from "../dom.js";
 import { figure } from "../pictures.js";
 
 const MOST_CELLS = 32; // of a pose, beyond which its cells would be too thin to see
@@ -13,7 +13,7 @@ export function answerView({ about }) {
     id: "answer",
     title: "Answer",
     lead: isVector
-      ? "Each class has a capsule: a vector whose length says whether that class is there, and whose direction, its pose, says what it looks like."
+      ? "Each class has a capsule: a vector whose length says whether it is there, and whose direction, or pose, says how it looks."
       : "The model gives each class a score that says whether it is there, and a capsule adds a pose that says what it looks like.",
     allModels: true,
     element: html(
@@ -62,9 +62,8 @@ function card(model, isNamed) {
     const rows = scoreRows(model, answer);
     const poses = answer.capsules?.[0].length <= MOST_CELLS ? answer.capsules : null;
     classes.classList.toggle("with-poses", Boolean(poses));
-    const reach =
-      poses && Math.max(...rows.flatMap(({ index }) => poses[index].map(Math.abs)), 1e-6);
-    list.show(rows).forEach((cell, at) => poses && showPose(cell, poses[rows[at].index], reach));
+    if (poses) showPoses(list.show(rows), rows, poses, model.presence === "length");
+    else list.show(rows);
     const notes = [
       poses && "In a pose, orange is positive and blue is negative.",
       rows.length < model.classes.length &&
@@ -80,10 +79,20 @@ function card(model, isNamed) {
   };
 }
 
-function showPose(element, pose, reach) {
-  keep(element, pose.length, () => html("span")).forEach((cell, at) => {
-    const colour = pose[at] < 0 ? "--blue" : "--orange";
-    cell.style.background = `color-mix(in oklab, var(${colour}) ${(100 * Math.abs(pose[at])) / reach}%, var(--well))`;
-    cell.title = `Dimension ${at}: ${fixed(pose[at], 3)}`;
+/** A pose whose length is not its score is faded by that score, or absent classes would stand out. */
+function showPoses(strips, rows, poses, isVector) {
+  const reach = Math.max(...rows.flatMap(({ index }) => poses[index].map(Math.abs)), 1e-6);
+  rows.forEach(({ index, value: score }, row) => {
+    const pose = poses[index];
+    const own = Math.max(...pose.map(Math.abs), 1e-6);
+    keep(strips[row], pose.length, () => html("span")).forEach((cell, at) => {
+      const strength = Math.abs(pose[at]) * (isVector ? 1 / reach : score / own);
+      cell.style.background = mix(
+        `var(--${pose[at] < 0 ? "blue" : "orange"})`,
+        strength,
+        "var(--well)",
+      );
+      cell.title = `Dimension ${at}: ${fixed(pose[at], 3)}`;
+    });
   });
 }

@@ -55,7 +55,9 @@ export function mistakesView({ about, input, refresh }) {
       largest[kind] = Math.max(largest[kind], count);
       if (!kind) for (const index of [truth, answer]) errors[index] += count;
     }
+    const met = new Set(cells.flatMap(([truth, answer]) => [truth, answer]));
     const shown = [...errors.keys()]
+      .filter((index) => errors.length <= MOST_CLASSES || met.has(index))
       .sort((a, b) => errors[b] - errors[a])
       .slice(0, MOST_CLASSES)
       .sort((a, b) => a - b);
@@ -116,7 +118,7 @@ export function mistakesView({ about, input, refresh }) {
     say(
       part,
       shown.length < errors.length &&
-        `These are the ${shown.length} most confused of ${errors.length} classes.`,
+        `Of ${errors.length} classes, these are the ${shown.length} that are most confused here.`,
     );
   }
 
@@ -169,9 +171,11 @@ export function mistakesView({ about, input, refresh }) {
       const { cell, page } = data.query;
       const shelf = about.shelves.findIndex(({ models }) => models.includes(index));
       const right = data.count - data.wrong;
-      const source = about.shelves[shelf].digits
-        ? `Bundled digits, ${data.source.toLowerCase()}`
-        : data.source;
+      const { digits, models } = about.shelves[shelf];
+      const whose = digits
+        ? "Bundled digits"
+        : models[0] !== index && `Data of ${about.models[models[0]].name}`;
+      const source = whose ? `${whose}, ${data.source.toLowerCase()}` : data.source;
       story.textContent = `${source}. Accuracy ${percent(right / data.count, 2)}, with ${counted(data.wrong, "mistake")}.`;
       say(
         overlap,
@@ -191,7 +195,7 @@ export function mistakesView({ about, input, refresh }) {
           cell[0] === cell[1]
             ? `${truth}, read rightly: closest calls first`
             : `${truth}, read as ${answer}`;
-      all.hidden = !cell;
+      all.ariaDisabled = String(!cell);
       const names = data.cards[0]?.answers.map((answer) => answer.model) ?? [];
       say(
         order,

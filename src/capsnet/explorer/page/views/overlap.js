@@ -6,6 +6,8 @@ import { figure } from "../pictures.js";
 import { ask } from "../server.js";
 import { Shelf } from "../shelf.js";
 
+const ABSENT = 0.1; // the score that the margin loss allows a class that is not there
+
 export function overlapView({ about, refresh }) {
   let model;
   let other = null; // {shelf, row}, and its reading once that has come
@@ -74,10 +76,13 @@ export function overlapView({ about, refresh }) {
     why: () =>
       about.shelves.length ? undefined : "There are no examples to take a second image from.",
     setUp(next) {
-      [model, other] = [next, null];
-      const [height, width] = model.shape.slice(1).map((side) => Math.ceil(side / 3));
-      right.reset({ min: -width, max: width, rest: Math.round(0.6 * width) });
-      down.reset({ min: -height, max: height, rest: 0 });
+      // A pair that the user has made stays, so that two models can be compared on it.
+      const [height, width] = next.shape.slice(1).map((side) => Math.ceil(side / 3));
+      right.limit(width);
+      down.limit(height);
+      if (!model) right.reset({ rest: Math.round(0.6 * width) });
+      if (other?.reading?.answers[about.models.indexOf(next)].refusal) other = null;
+      model = next;
       title.textContent = `Each ${model.presence} for the mixture`;
       below.hidden = Boolean(model.without.decoder);
       say(why, model.without.decoder);
@@ -103,22 +108,23 @@ export function overlapView({ about, refresh }) {
         down: down.value,
       });
     },
-    show({ parts, both, alone, labels, answer, drawn: decoded = [] }) {
+    show({ parts, both, alone, moved, labels, answer, drawn: decoded = [] }) {
       const nameOf = (index) => model.classes[index];
+      const scored = (index) => `${nameOf(index)} at ${fixed(answer.scores[index], 3)}`;
       paired.hidden = !(controls.hidden = !parts.length);
-      [0, 1].forEach((at) => laid[at].show(parts[at], `alone, read as ${nameOf(alone[at])}`));
+      for (const at of [0, 1]) {
+        const shifted = moved[at] === alone[at] ? "" : `, but as ${nameOf(moved[at])} once shifted`;
+        laid[at].show(parts[at], `alone, read as ${nameOf(alone[at])}${shifted}`);
+      }
       laid[2].show(both);
-      const captions = labels.map(
-        (index) => `of ${nameOf(index)}, at ${fixed(answer.scores[index], 3)}`,
-      );
-      drawn.forEach(({ show }, at) => show(decoded[at], captions[at]));
-      const missed = alone.filter((index) => !answer.best.includes(index)).map(nameOf);
+      drawn.forEach(({ show }, at) => show(decoded[at], at < 2 ? `of ${scored(labels[at])}` : ""));
+      const isFound = (index) => answer.best.includes(index) && answer.scores[index] > ABSENT;
+      const missed = alone.filter((index) => !isFound(index)).map(nameOf);
       let remark = missed.length ? `It misses ${missed.join(" and ")}.` : "It finds both.";
       if (alone[0] === alone[1])
-        remark = parts.length
-          ? "Both images are of one class, whose one capsule cannot hold two."
-          : "";
-      story.textContent = `The two best classes are ${answer.best.map(nameOf).join(" and ")}. ${remark}`;
+        remark = "Both images are of one class, whose one capsule cannot hold two.";
+      if (!parts.length || model.classes.length < 3) remark = "";
+      story.textContent = `The two best classes are ${answer.best.map(scored).join(" and ")}. ${remark}`;
       list.show(scoreRows(model, answer));
     },
   };

@@ -96,7 +96,7 @@ export function poseView({ refresh }) {
       Object.assign(rail.lastChild, { min: -reach, max: reach, value, disabled: !data.drawn });
       set(rail.lastChild, { "aria-valuetext": (number.textContent = signed(value, 3)) });
       rail.style.setProperty("--rest", along(before[at]));
-      rail.style.setProperty("--now", along(value));
+      rail.style.setProperty("--now", along(after[at]));
       paint(low, ends[at]?.[0]);
       paint(high, ends[at]?.[1]);
     });
@@ -122,10 +122,11 @@ export function poseView({ refresh }) {
       html("div", {}, ...poseSide),
     ),
     setUp(next) {
-      model = next;
+      // The input stays as it was moved, so that two models can be compared on it.
+      [model, label, offsets] = [next, null, []];
       const [down, right] = model.shape.slice(1).map((side) => Math.ceil(side / 4));
-      changes.right.reset({ min: -right, max: right });
-      changes.down.reset({ min: -down, max: down });
+      changes.right.limit(right);
+      changes.down.limit(down);
       say(
         why,
         model.without.poses ??
@@ -159,7 +160,11 @@ export function poseView({ refresh }) {
       const ends = data.ends?.length
         ? ` The small pictures show the dimension moved by ±${fixed(data.nudge)}.`
         : "";
-      say(key, data.before && `A tick marks the value for the unchanged input.${ends}`);
+      say(
+        key,
+        data.before &&
+          `A tick is the value for the unchanged input, and orange is how far moving the input took it.${ends}`,
+      );
     },
   };
 }

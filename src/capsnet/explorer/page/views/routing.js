@@ -1,10 +1,11 @@
-// One routed layer, iteration by iteration: its controls, and the words for what they show.
+// One routed layer, iteration by iteration: which layer, iteration, class and region is on show.
 
 import { bars, bestNames, bestScores, menu, slider } from "../controls.js";
 import { button, capital, counted, html, keep, percent, say, set } from "../dom.js";
 import { ask } from "../server.js";
 import { lengthChart } from "./routing_chart.js";
 import { voteMap } from "./routing_map.js";
+import { tell } from "./routing_story.js";
 
 const BEAT = 900; // milliseconds that Play gives each iteration
 
@@ -37,11 +38,13 @@ export function routingView({ refresh }) {
     },
   );
   const list = bars((index) => {
+    if (!data) return; // these rows are still the last layer's
     [output, region] = [index, null];
     draw();
   });
   const chart = lengthChart();
   const map = voteMap(list.element, chart.element, (cell) => {
+    if (!data) return;
     region = cell;
     draw();
   });
@@ -149,30 +152,10 @@ export function routingView({ refresh }) {
       now,
       layer().presence,
     );
-    say(story, tell(now, place));
-  }
-
-  function tell(now, place) {
-    const shares = data.shares[now];
-    const [part, whole] = [
-      layer().spacing ? "region" : "input capsule",
-      layer().gives_scores ? "classes" : "outputs",
-    ];
-    const known = (values) => values.filter((value) => value !== null);
-    const isEven = known(shares.flat()).every((share) => Math.abs(share - 1 / data.count) < 1e-4);
-    const evenly = `evenly among the ${data.count} ${whole}, ${percent(1 / data.count)} each`;
-    if (region === null) {
-      if (isEven) return `Every ${part} divides its vote ${evenly}.`;
-      const [low, high] = [Math.min, Math.max].map((end) => percent(end(...known(shares[place]))));
-      return `${capital(part)}s send from ${low} to ${high} of their vote to ${nameOf(data.outputs[place])}.`;
-    }
-    const [row, column] = [Math.floor(region / data.grid[1]) + 1, (region % data.grid[1]) + 1];
-    const which = `The ${part} in row ${row}, column ${column}`;
-    const votes = shares.map((each) => each[region]);
-    if (votes[0] === null) return `${which} casts no vote: no window of this layer covers it.`;
-    if (isEven) return `${which} divides its vote ${evenly}.`;
-    const most = Math.max(...votes);
-    return `${which} sends the largest part of its vote, ${percent(most)}, to ${nameOf(data.outputs[votes.indexOf(most)])}.`;
+    say(
+      story,
+      tell({ data, layer: layer(), now, place, region, names: rows.map(({ name }) => name) }),
+    );
   }
 
   return {
@@ -217,6 +200,10 @@ export function routingView({ refresh }) {
       const lines = [line(layer().iterations, context.answers[context.index], ", as trained")];
       if (data.query.iterations !== layer().iterations)
         lines.push(line(data.query.iterations, data.answer));
+      const [asked, made] = [data.query.iterations, data.lengths?.length];
+      if (lines.length > 1 && made && made !== asked) {
+        lines[1] = `Asked for ${asked}, this routing made ${made}: it does not follow its iterations attribute.`;
+      }
       outcome.replaceChildren(...lines);
       draw(false);
     },

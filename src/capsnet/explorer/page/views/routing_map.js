@@ -1,9 +1,10 @@
 // The grid of voting regions over the image, with a wire from a region to each class it votes for.
 
-import { clamp, html, keep, percent, set, svg } from "../dom.js";
+import { clamp, html, keep, mix, percent, set, svg } from "../dom.js";
 import { paint, picture } from "../pictures.js";
 
 const MOST_WIRES = 64;
+const UNIT = [0, 1]; // where cells start and how far apart they are, with no image under them
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 /** `list` holds a row for each output, and `chart` goes under it. `onChoose` gets a cell's number, or null. */
@@ -76,25 +77,28 @@ export function voteMap(list, chart, onChoose) {
     return { x, y };
   }
 
-  /** A cell's vote for the chosen output, from 0 to 1 for the largest. */
-  const amount = (cell) =>
-    (shown.data.shares[shown.now][shown.place][cell] * shown.data.present[cell]) / shown.largest;
+  /** What a cell gives to an output, from −1 to 1 for the largest. */
+  const amount = (place, cell) => shown.data.support[shown.now][place][cell] / shown.largest;
 
   /** What one class gains, all the others lose between them. The root keeps both visible. */
   function colour(share, neutral) {
     const lead = (share ?? shown.even) - shown.even;
-    const strength = 100 * Math.sqrt(Math.min(Math.abs(lead) / shown.reach, 1));
-    return `color-mix(in oklab, var(${lead < 0 ? "--sky" : "--amber"}) ${strength}%, ${neutral})`;
+    return mix(
+      `var(--${lead < 0 ? "sky" : "amber"})`,
+      Math.sqrt(Math.abs(lead) / shown.reach),
+      neutral,
+    );
   }
 
   function drawWires() {
     const { data, now, place, region } = shown;
     const toScreen = overlay.getScreenCTM();
     if (!element.offsetWidth || !toScreen) return;
+    const last = data.support.at(-1)[place];
     const pairs =
       region === null
-        ? [...data.present.keys()]
-            .sort((a, b) => data.present[b] - data.present[a])
+        ? [...last.keys()]
+            .sort((a, b) => last[b] - last[a])
             .slice(0, MOST_WIRES)
             .sort((a, b) => a - b)
             .map((cell) => [place, cell])
@@ -113,9 +117,9 @@ export function voteMap(list, chart, onChoose) {
       const bend = x0 + 0.6 * (x1 - x0);
       set(wire, { d: `M${x0} ${y0}C${bend} ${y0} ${bend} ${y1} ${x1} ${y1}` });
       wire.style.stroke = colour(share, "#98a1ad");
-      wire.style.strokeWidth =
-        region === null ? 4.5 * amount(cell) : (7 * share) / (shown.even + shown.reach);
-      wire.style.opacity = region === null ? 0.5 : 0.85;
+      const [thinnest, thickest] = region === null ? [0, 7] : [0.5, 14];
+      wire.style.strokeWidth = Math.max(thickest * amount(to, cell), thinnest);
+      wire.style.opacity = region === null ? 0.6 : 0.9;
     });
   }
 
@@ -125,9 +129,8 @@ export function voteMap(list, chart, onChoose) {
     const even = 1 / data.count;
     // Over all the iterations, so that sizes and colours can be compared from one to the next.
     const most = (values) => values.reduce((a, b) => Math.max(a, b), 1e-9);
-    const votes = data.shares.flatMap((each) =>
-      each[place].map((share, cell) => share * data.present[cell]),
-    );
+    const compared = layer.gives_scores ? data.support : data.support.map((each) => each[place]);
+    const votes = compared.flat(2).map(Math.abs);
     const leads = data.shares.flat(2).map((share) => Math.abs((share ?? even) - even));
     const [largest, reach] = [most(votes), Math.max(most(leads), 0.01 * even)];
     shown = {
@@ -135,27 +138,25 @@ export function voteMap(list, chart, onChoose) {
       even,
       largest,
       reach,
-      spacing: layer.spacing ?? [
-        [0, 1],
-        [0, 1],
-      ],
+      spacing: layer.spacing ?? [UNIT, UNIT],
     };
     const radius = Math.min(...shown.spacing.map(([, pitch]) => 0.46 * pitch), 0.045 * width);
 
     paint(canvas, layer.spacing && image);
     set(overlay, { viewBox: `0 0 ${width} ${height}` });
-    keep(cells, layer.spacing ? data.present.length : layer.inputs, () => svg("circle")).forEach(
-      (dot, cell) => {
-        const [{ x, y }, share] = [centre(cell), data.shares[now][place][cell]];
-        set(dot, {
-          cx: x,
-          cy: y,
-          r: radius * Math.max(Math.sqrt(amount(cell)), 0.12),
-          "data-share": share ?? "",
-        });
-        dot.style.fill = share === null ? "none" : colour(share, "#cfd5dd");
-      },
-    );
+    keep(cells, layer.spacing ? data.grid[0] * data.grid[1] : layer.inputs, () =>
+      svg("circle"),
+    ).forEach((dot, cell) => {
+      const [{ x, y }, share] = [centre(cell), data.shares[now][place][cell]];
+      set(dot, {
+        cx: x,
+        cy: y,
+        r: radius * Math.max(Math.sqrt(Math.abs(amount(place, cell))), 0.14),
+        "data-share": share ?? "",
+      });
+      dot.classList.toggle("against", amount(place, cell) < 0);
+      dot.style.fill = share === null ? "none" : colour(share, "#cfd5dd");
+    });
     element.classList.toggle("of-region", region !== null);
     field.style.display = region !== null && layer.sees ? "" : "none";
     if (region !== null) {
@@ -173,7 +174,11 @@ export function voteMap(list, chart, onChoose) {
       "--ramp",
       [low, even, high].map((share) => colour(share, "#cfd5dd")).join(),
     );
-    key.textContent = `Colour is the fraction of a dot's vote that goes to ${given.name}, and area is how much vote that is. ${where(layer)}`;
+    const area =
+      layer.presence === "length"
+        ? "how far its prediction agrees, and so lengthens the capsule. A ring pulls against it"
+        : "how much vote that is";
+    key.textContent = `Colour is the fraction of a dot's vote that goes to ${given.name}. Size is ${area}. ${where(layer)}`;
     drawWires();
   }
 

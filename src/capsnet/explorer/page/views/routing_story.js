@@ -1,0 +1,33 @@
+// What the routing map shows, in a sentence.
+
+import { capital, percent } from "../dom.js";
+
+const NEARLY = 0.1; // of an even share, within which a vote has no favourite to speak of
+
+export function tell({ data, layer, now, place, region, names }) {
+  const [shares, even] = [data.shares[now], 1 / data.count];
+  const part = layer.spacing ? "region" : "input capsule";
+  const known = (values) => values.filter((value) => value !== null);
+  const within = (values, margin) =>
+    known(values).every((share) => Math.abs(share - even) < margin);
+  const evenly = `evenly among the ${data.count} ${layer.gives_scores ? "classes" : "outputs"}`;
+  if (region === null) {
+    if (within(shares.flat(), 1e-4))
+      return `Every ${part} divides its vote ${evenly}, ${percent(even)} each.`;
+    const [low, high] = [Math.min, Math.max].map((end) => percent(end(...known(shares[place]))));
+    return `${capital(part)}s send from ${low} to ${high} of their vote to ${names[place]}.`;
+  }
+
+  const [row, column] = [Math.floor(region / data.grid[1]) + 1, (region % data.grid[1]) + 1];
+  const which = `The ${part} in row ${row}, column ${column}`;
+  const [votes, support] = [shares, data.support[now]].map((all) =>
+    all.map((each) => each[region]),
+  );
+  if (votes[0] === null) return `${which} casts no vote: no window of this layer covers it.`;
+  const favourite = (values) => names[values.indexOf(Math.max(...values))];
+  const vote = within(votes, NEARLY * even)
+    ? `divides its vote ${within(votes, 1e-4) ? "" : "almost "}${evenly}`
+    : `sends the largest part of its vote, ${percent(Math.max(...votes))}, to ${favourite(votes)}`;
+  const agrees = layer.presence === "length" && Math.max(...support) > 0;
+  return `${which} ${vote}${agrees ? `, and adds most to ${favourite(support)}` : ""}.`;
+}
