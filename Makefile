@@ -88,10 +88,11 @@ weights: $(ENV) ## Train the shipped weights again
 	$(BIN)/python src/train.py experiment=shipped hydra.run.dir=outputs/shipped
 	$(BIN)/python src/ship.py outputs/shipped
 
-pictures: $(ENV) ## Draw the README's pictures from the shipped weights
+pictures: $(DEV) ## Draw the manual's pictures from the shipped weights, some in Chromium
 	$(BIN)/capsnet-figures output=outputs/pictures example_class=7
 	mkdir -p docs/images
 	cp $(PICTURES:%=outputs/pictures/%.png) docs/images
+	$(BIN)/python -m tests.explorer.screenshots
 
 include studies.mk
 

@@ -115,6 +115,6 @@ if __name__ == "__main__":
     with launched("port=0", "device=cpu", cwd=ROOT) as (server, client):
         headers = ["View", "Action", "Count", "Median, ms", "90th percentile, ms"]
         print(tabulate(latencies(client.url), headers, floatfmt=".0f"), flush=True)
-        print(f"\n{CLIENTS} clients at once, each checked against the library:")
+        print(f"\n{CLIENTS} clients at once, each of which got the scores of its own digit:")
         headers = ["Requests", "A second", "Server's memory, MiB"]
         print(tabulate(load(server, client), headers, floatfmt=".1f"))
