@@ -126,6 +126,14 @@ def test_a_model_that_fails_gives_its_reason_and_is_left_as_it_was():
         assert len(client.ask("routing", image=pixels(TWO))["lengths"]) == 3
 
 
+def test_with_shared_routing_an_image_is_answered_alone():
+    model = capsnet.load()
+    model.classes.routing.shared = True
+    with served([Subject("shared", model, Checkpoint.read().description)]) as client:
+        found = client.ask("pose", image=pixels(TWO), rotation=90)
+    close(found["before"], model(TWO[None] / 255).capsules[0, 2])
+
+
 def test_of_many_classes_the_strongest_are_sent_with_the_chosen_one(tmp_path):
     path = untrained(tmp_path / "many.ckpt", map(str, range(40)), (1, 28, 28))
     order = capsnet.load(path)(TWO[None] / 255).scores[0].argsort(descending=True).tolist()

@@ -55,7 +55,7 @@ class Examples:
 
     @property
     def are_bundled(self) -> bool:
-        return isinstance(self.data, SampleDataModule)
+        return type(self.data) is SampleDataModule
 
     def is_like(self, other: "Examples") -> bool:
         """Whether a row is the same picture in both, each prepared for its own model."""

@@ -38,7 +38,7 @@ class Subject:
 
     def observe(self, images: Tensor, objects: int | None = None) -> Observations:
         """Run the model on images [B,C,H,W]. Its best answers stand in for the labels."""
-        scores, capsules = infer(self.model, [images])
+        scores, capsules = infer(self.model, images.split(1) if self._mixes_images else [images])
         if not scores.isfinite().all():
             raise InputError(f"{self.name} gives scores that are not numbers. Did it diverge?")
         answers = best_classes(scores, objects or self.preparation.objects)
@@ -97,6 +97,14 @@ class Subject:
         return self.observe(noise)
 
     @cached_property
+    def _mixes_images(self) -> bool:
+        """Whether an answer depends on the rest of its batch, as with `routing=shared`."""
+        noise = torch.rand(self.shape, generator=torch.Generator().manual_seed(0))
+        images = torch.stack([noise, torch.zeros_like(noise)])
+        together, apart = (infer(self.model, images.split(size)).scores for size in (2, 1))
+        return not torch.allclose(together, apart, atol=1e-5, rtol=0)
+
+    @cached_property
     def layers(self) -> list[Trace]:
         return traces(self.model, self.probe.images)
 
@@ -128,10 +136,10 @@ class Subject:
     @contextmanager
     def iterating(self, layer: Trace, count: int | None) -> Iterator[None]:
         """Let one layer make another number of iterations for a while."""
-        if count is None:
+        if count in (None, trained := self.iterations(layer)):
             yield
             return
-        if (trained := self.iterations(layer)) is None:
+        if trained is None:
             raise InputError(f"The routing of {layer.name} has no `iterations` to change.")
         routing = self._routing(layer)
         routing.iterations = count
