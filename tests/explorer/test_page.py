@@ -365,12 +365,16 @@ def test_two_checkpoints_answer_the_same_drawing(visit, tiny_run):
 
 
 def test_a_runner_up_with_no_score_is_not_called_found(visit):
+    digits = SampleDataModule().splits.val
+    six = digits.images[digits.labels == 6][0] / 255
+
     class Certain(torch.nn.Linear):
+        """Of that one 6, and that all else is a 2."""
+
         def forward(self, images):
             scores = torch.zeros(len(images), 10)
             scores[:, 2], scores[:, 6] = 1, 0.001
-            if len(images) == 2:  # the two images alone
-                scores[1, 6] = 2
+            scores[(images == six).flatten(1).all(dim=1), 2] = 0
             return Output(scores, scores[..., None])
 
     page = visit([Subject("certain", Certain(1, 1), Checkpoint.read().description)])
