@@ -33,8 +33,12 @@ class Trace:
     grid: tuple[int, int] | None = None  # the rows and columns of its inputs, if they have any
     gives_scores: bool = True  # whether its output capsules are the classes
     presence: str = "length"  # what the output lengths are, in words
-    contributions: Tensor | None = None  # [B,I,J] at the last iteration, if they were asked for
-    contributions_by_iteration: list[Tensor] = field(default_factory=list)  # and at each
+    contributions_by_iteration: list[Tensor] = field(default_factory=list)  # [B,I,J], if asked for
+
+    @property
+    def contributions(self) -> Tensor | None:
+        """Those of the last iteration."""
+        return self.contributions_by_iteration[-1] if self.contributions_by_iteration else None
 
 
 @torch.no_grad()
@@ -76,11 +80,9 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
             name = name if uses[name] == 1 else f"{name}_{uses[name]}"
         presence = "length" if isinstance(output, Tensor) else "activation"
         presence = f"mean {presence}" if layer.on_grid else presence
-        found[name] = Trace(present.flatten(1), couplings, lengths, name, grid, False, presence)
-        if given:
-            found[name] = replace(
-                found[name], contributions=given[-1], contributions_by_iteration=given
-            )
+        found[name] = Trace(
+            present.flatten(1), couplings, lengths, name, grid, False, presence, given
+        )
         last = name, Capsules.of(output).activations
     if found:
         scores = result.scores if hasattr(result, "scores") else Capsules.of(result).activations
@@ -93,7 +95,7 @@ def _iterations(
 ) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
     """The couplings, the output lengths, and the contributions if they are wanted."""
     poses = Capsules.of(inputs).poses
-    couplings, lengths, given = [], [], []
+    couplings, lengths, outputs = [], [], []
     for coupling, output in layer.steps(inputs, parents):
         present = Capsules.of(output).activations.float()
         if layer.on_grid:
@@ -102,21 +104,25 @@ def _iterations(
             present = present.mean(dim=(1, 2))
         couplings.append(coupling.float().cpu().expand(len(poses), -1, -1))
         lengths.append(present.cpu())
-        if contributions and not layer.on_grid:
-            given.append(_contributions(layer, inputs, couplings[-1], output))
-    return couplings, lengths, given
+        outputs.append(output)
+    wanted = contributions and couplings and not layer.on_grid
+    return couplings, lengths, _contributions(layer, inputs, couplings, outputs) if wanted else []
 
 
 def _contributions(
-    layer: Any, inputs: Tensor | Capsules, coupling: Tensor, output: Tensor | Capsules
-) -> Tensor:
+    layer: Any, inputs: Tensor | Capsules, couplings: list[Tensor], outputs: list[Any]
+) -> list[Tensor]:
     """[B,I,J]. Over I they add up to the output's length before the squash, or else to its mass."""
-    if isinstance(output, Capsules):
-        return coupling * Capsules.of(inputs).activations.flatten(1)[..., None].float().cpu()
+    if isinstance(outputs[0], Capsules):
+        activations = Capsules.of(inputs).activations.flatten(1)[..., None].float().cpu()
+        return [coupling * activations for coupling in couplings]
     sees_activations = "inputs" in names(layer.routing)  # as in `RoutedLayer`
     votes = layer.votes(poses_of(inputs) if sees_activations else as_vectors(inputs)).float()
-    direction = nn.functional.normalize(output.float(), dim=-1)
-    return coupling * torch.einsum("bije,bje->bij", votes, direction).cpu()
+    directions = (nn.functional.normalize(output.float(), dim=-1) for output in outputs)
+    return [
+        coupling * torch.einsum("bije,bje->bij", votes, direction).cpu()
+        for coupling, direction in zip(couplings, directions, strict=True)
+    ]
 
 
 def trace(model: nn.Module, images: Tensor) -> Trace:
