@@ -14,11 +14,14 @@ from capsnet.cli.data_choice import choose_data, choose_split
 from capsnet.errors import InputError, require_between, require_counts
 
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
+    from capsnet.checkpoint import Checkpoint
     from capsnet.data import ImageDataModule
+    from capsnet.explorer.examples import Examples
     from capsnet.explorer.subject import Subject
 
 MOST_MODELS = 2
 SPLITS = "train", "val", "test", "all", None
+DATA_ERRORS = InputError, OSError, InstantiationException
 
 
 def main() -> None:
@@ -68,34 +71,44 @@ def _check(config: DictConfig) -> None:
 
 
 def read_subjects(config: DictConfig) -> list["Subject"]:
-    """The models and their images. A second model gets the first's data if it can take that."""
-    from capsnet.data import SampleDataModule
-    from capsnet.explorer.examples import Examples
+    """The models and their images."""
     from capsnet.explorer.subject import Subject
 
-    models, subjects = read_checkpoints(config), []
+    models = read_checkpoints(config)
     short = [Path(name).name for name in models]
     names = short if len(set(short)) == len(short) else list(models)
-    shared: list[ImageDataModule] = []
+    subjects: list[Subject] = []
     for name, (checkpoint, model) in zip(names, models.values(), strict=True):
         subjects.append(subject := Subject(name, model, checkpoint.description))
         if config.split is None:
             subject.why_no_examples = "With split=null, no images were read. Leave that out."
             continue
-        for data in [*shared, None]:
-            try:
-                data = data or choose_data(config, checkpoint, for_shipped=SampleDataModule)
-                chosen = choose_split(config, data, checkpoint)
-                subject.examples = Examples.of(chosen, subject.description, config.max_images, data)
-                subject.why_no_examples, shared = "", [data]
-                break
-            except (InputError, OSError, InstantiationException) as error:
-                if config.get("data") is not None:
-                    raise InputError(f"For {name}: " * (len(names) > 1) + explain(error)) from error
-                subject.why_no_examples = explain(error)
-        else:  # drawings and uploads need no data
+        try:
+            subject.examples = _examples(config, checkpoint, first=subjects[0].examples)
+        except DATA_ERRORS as error:
+            if config.get("data") is not None:
+                raise InputError(f"For {name}: " * (len(names) > 1) + explain(error)) from error
+            subject.why_no_examples = explain(error)  # drawings and uploads need no data
             print(f"Warning: {name} has no images. {subject.why_no_examples}", file=sys.stderr)
     return subjects
+
+
+def _examples(config: DictConfig, checkpoint: "Checkpoint", first: "Examples | None") -> "Examples":
+    """A second model gets the first's data if it can take that, and otherwise its own."""
+    from capsnet.data import SampleDataModule
+    from capsnet.explorer.examples import Examples
+
+    def read(data: "ImageDataModule") -> Examples:
+        chosen = choose_split(config, data, checkpoint)
+        return Examples.of(chosen, checkpoint.description, config.max_images, data)
+
+    if first:
+        try:
+            return read(first.data)
+        except DATA_ERRORS:
+            if config.get("data") is not None:  # then it has no other
+                raise
+    return read(choose_data(config, checkpoint, for_shipped=SampleDataModule))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from torch import Tensor
 from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
 from capsnet.checkpoint import Description
-from capsnet.data import SampleDataModule, Split
+from capsnet.data import ImageDataModule, SampleDataModule, Split
 from capsnet.explorer.pixels import Json, encode
 from capsnet.inference.labelled import Labelled
 
@@ -23,12 +23,14 @@ class Examples:
     split: Split
     class_names: Sequence[str]
     source: Source
-    data: object = None  # the DataModule that they are from
+    data: ImageDataModule  # that they are from
     files: Sequence[Path] = ()  # within their data set
     seen: int = 0  # how many the model has met, unless they are just its validation images
 
     @classmethod
-    def of(cls, selected: Labelled, model: Description, limit: int, data: object) -> "Examples":
+    def of(
+        cls, selected: Labelled, model: Description, limit: int, data: ImageDataModule
+    ) -> "Examples":
         """Up to `limit` of a split."""
         rows = sample(size := len(selected.seen), limit)
         split, files = selected.take(rows), []

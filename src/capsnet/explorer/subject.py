@@ -93,14 +93,16 @@ class Subject:
     @cached_property
     def probe(self) -> Observations:
         """The model on noise, which shows what kind of outputs it has."""
-        noise = torch.rand(1, *self.shape, generator=torch.Generator().manual_seed(0))
-        return self.observe(noise)
+        return self.observe(self._noise)
+
+    @cached_property
+    def _noise(self) -> Tensor:
+        return torch.rand(1, *self.shape, generator=torch.Generator().manual_seed(0))
 
     @cached_property
     def _mixes_images(self) -> bool:
         """Whether an answer depends on the rest of its batch, as with `routing=shared`."""
-        noise = torch.rand(self.shape, generator=torch.Generator().manual_seed(0))
-        images = torch.stack([noise, torch.zeros_like(noise)])
+        images = torch.cat([self._noise, torch.zeros_like(self._noise)])
         together, apart = (infer(self.model, images.split(size)).scores for size in (2, 1))
         return not torch.allclose(together, apart, atol=1e-5, rtol=0)
 

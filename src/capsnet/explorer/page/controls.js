@@ -1,6 +1,6 @@
 // Sliders, menus and class bars, which several views use.
 
-import { fixed, html, keep, set } from "./dom.js";
+import { clamp, fixed, html, keep, set, signed } from "./dom.js";
 
 export function slider(name, title, { min, max, step = 1, rest, format = String }, onChange) {
   const input = html("input", { type: "range", name, min, max, step, "aria-label": title });
@@ -31,6 +31,15 @@ export function slider(name, title, { min, max, step = 1, rest, format = String 
   return control;
 }
 
+/** A shift in pixels. Its `limit` is set once the model is known. */
+export const shiftSlider = (name, title, onChange) =>
+  slider(
+    name,
+    title,
+    { min: 0, max: 0, rest: 0, format: (value) => `${signed(value, 0)} px` },
+    onChange,
+  );
+
 /** A select whose options are [value, text]. Its value is a number, or null for "". */
 export function menu(name, title, onChange) {
   const select = html("select", { name, "aria-label": title });
@@ -51,9 +60,9 @@ export function menu(name, title, onChange) {
 }
 
 /** The classes to list, in their own order: all of a few, or else the strongest. */
-export function strongest(scores, count = 12) {
+function strongest(scores) {
   const ranked = [...scores.keys()].sort((a, b) => scores[b] - scores[a]);
-  return ranked.slice(0, scores.length <= 16 ? 16 : count).sort((a, b) => a - b);
+  return ranked.slice(0, scores.length <= 16 ? 16 : 12).sort((a, b) => a - b);
 }
 
 /** Rows of name, bar and number. With `onChoose`, each is a button. */
@@ -79,7 +88,7 @@ export function bars(onChoose) {
       row.classList.toggle("best", best);
       if (onChoose) set(row, { "aria-pressed": String(chosen) });
       label.textContent = label.title = name;
-      track.firstChild.style.width = `${100 * Math.min(Math.max(value, 0), 1)}%`;
+      track.firstChild.style.width = `${100 * clamp(value, 0, 1)}%`;
       number.textContent = fixed(value, 3);
       return extra;
     });

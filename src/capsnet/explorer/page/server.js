@@ -1,5 +1,7 @@
 // Asking the server, and noticing when it has gone or is another one.
 
+import { byId } from "./dom.js";
+
 const PATIENCE = 60_000; // milliseconds
 
 export class Gone extends Error {}
@@ -37,11 +39,11 @@ let waiting;
 export function untilBack() {
   return (waiting ??= (async () => {
     document.body.classList.add("gone");
-    document.getElementById("gone").hidden = false;
+    byId("gone").hidden = false;
     do await new Promise((wake) => setTimeout(wake, 1500));
     while (!(await ask("about", {}, 5000).catch(() => false)));
     document.body.classList.remove("gone");
-    document.getElementById("gone").hidden = true;
+    byId("gone").hidden = true;
     waiting = null;
   })());
 }

@@ -1,7 +1,6 @@
 """Two images laid over each other, and the capsule of each decoded alone."""
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from capsnet.analysis.figures.separation import COLOURS
@@ -10,13 +9,13 @@ from capsnet.errors import InputError
 from capsnet.explorer.pixels import Json, Pixels, encode
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views.answer import verdict
-from capsnet.explorer.views.query import ImageQuery
+from capsnet.explorer.views.query import ImageQuery, Shift
 
 
 class OverlapQuery(ImageQuery):
     other: Pixels | None = None  # none for an image that holds two objects already
-    right: int = Field(0, ge=-10_000, le=10_000)  # pixels from the image to the other
-    down: int = Field(0, ge=-10_000, le=10_000)
+    right: Shift = 0  # from the image to the other
+    down: Shift = 0
 
 
 def overlap(subject: Subject, query: OverlapQuery) -> Json:

@@ -9,7 +9,7 @@ from capsnet.errors import InputError
 from capsnet.explorer.pixels import Json, encode, numbers
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views.answer import verdict
-from capsnet.explorer.views.query import ImageQuery, pick
+from capsnet.explorer.views.query import ImageQuery, Shift, pick
 
 NUDGE = 0.25  # as in the paper's figure 4
 PREVIEW_BYTES = 200_000  # beyond this, decoding both ends of every slider would hold them all up
@@ -19,8 +19,8 @@ class PoseQuery(ImageQuery):
     label: NonNegativeInt | None = None  # by default the answer for the unchanged image
     rotation: float = Field(0, ge=-180, le=180)  # degrees, anticlockwise
     scale: float = Field(1, ge=0.1, le=10)
-    right: int = Field(0, ge=-10_000, le=10_000)  # pixels
-    down: int = Field(0, ge=-10_000, le=10_000)
+    right: Shift = 0
+    down: Shift = 0
     offsets: tuple[float, ...] = ()  # added to the pose
 
 

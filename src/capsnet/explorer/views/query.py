@@ -1,14 +1,15 @@
 """What the views' requests have in common."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from capsnet.errors import InputError
 from capsnet.explorer.pixels import Pixels
 
 Item = TypeVar("Item")
+Shift = Annotated[int, Field(ge=-10_000, le=10_000)]  # pixels
 
 
 class Query(BaseModel):

@@ -1,7 +1,7 @@
 // The input with a second image laid over it, and the capsule of each decoded alone.
 
-import { bars, scoreRows, slider } from "../controls.js";
-import { fixed, html, say, signed } from "../dom.js";
+import { bars, scoreRows, shiftSlider } from "../controls.js";
+import { fixed, html, say } from "../dom.js";
 import { figure } from "../pictures.js";
 import { ask } from "../server.js";
 import { Shelf } from "../shelf.js";
@@ -10,12 +10,11 @@ const ABSENT = 0.1; // the score that the margin loss allows a class that is not
 
 export function overlapView({ about, refresh }) {
   let model;
-  let other = null; // {shelf, row}, and its reading once that has come
+  let other = null; // {example}, with its `reading` once that has come
 
-  const pixels = { min: -8, max: 8, rest: 0, format: (value) => `${signed(value, 0)} px` };
   const [right, down] = [
-    slider("right", "Apart, across", pixels, refresh),
-    slider("down", "Apart, down", pixels, refresh),
+    shiftSlider("right", "Apart, across", refresh),
+    shiftSlider("down", "Apart, down", refresh),
   ];
   const shelf = new Shelf("Choose the second image", about.shelves, (example) => {
     other = { example };

@@ -1,7 +1,7 @@
 // A class capsule's dimensions as sliders, which follow the input and lead the reconstruction.
 
-import { bestNames, bestScores, menu, slider } from "../controls.js";
-import { button, fixed, html, keep, say, set, signed } from "../dom.js";
+import { bestNames, bestScores, menu, shiftSlider, slider } from "../controls.js";
+import { button, clamp, fixed, html, keep, say, set, signed } from "../dom.js";
 import { figure, paint, picture } from "../pictures.js";
 import { ask } from "../server.js";
 
@@ -12,7 +12,6 @@ export function poseView({ refresh }) {
   let label = null; // null for the answer
   let offsets = [];
 
-  const pixels = { min: -8, max: 8, rest: 0, format: (value) => `${signed(value, 0)} px` };
   const changes = {
     rotation: slider(
       "rotation",
@@ -20,8 +19,8 @@ export function poseView({ refresh }) {
       { min: -90, max: 90, rest: 0, format: (value) => `${signed(value, 0)}°` },
       refresh,
     ),
-    right: slider("right", "Shift right", pixels, refresh),
-    down: slider("down", "Shift down", pixels, refresh),
+    right: shiftSlider("right", "Shift right", refresh),
+    down: shiftSlider("down", "Shift down", refresh),
     scale: slider(
       "scale",
       "Scale",
@@ -88,7 +87,7 @@ export function poseView({ refresh }) {
   function showDimensions() {
     const { before = [], after, ends = [], nudge } = data;
     const reach = Math.max(...before.map(Math.abs)) + 1.5 * nudge;
-    const along = (value) => `${50 + (50 * Math.max(-reach, Math.min(value, reach))) / reach}%`;
+    const along = (value) => `${50 + (50 * clamp(value, -reach, reach)) / reach}%`;
     dimensions.classList.toggle("with-ends", ends.length > 0);
     keep(dimensions, before.length, dimension).forEach((row, at) => {
       const [, low, rail, high, number] = row.children;
