@@ -8,6 +8,7 @@ import torch
 from hydra.errors import InstantiationException
 from omegaconf import OmegaConf
 
+import capsnet
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch.run_folder import RunFolder
@@ -44,6 +45,7 @@ def test_a_run_writes_its_folder_and_says_where(tmp_path):
     assert not printed.stderr
     assert "Test accuracy" in folder.log.read_text()
     assert (record["seed"], record["status"]) == (7, "finished")
+    assert record["parameters"] == sum(p.numel() for p in capsnet.load(folder.path).parameters())
     assert record["launches"][0]["versions"]["torch"] in torch.__version__
     assert all(path.exists() for path in (folder.best, folder.last, folder.config))
     assert not {"=", ","} & set("".join(path.name for path in tmp_path.rglob("*")))

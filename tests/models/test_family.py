@@ -9,7 +9,7 @@ from capsnet.analysis.routing import routing_health
 from capsnet.analysis.tracing import traces
 from capsnet.data import SampleDataModule
 from capsnet.layers import InvertedAttentionRouting
-from capsnet.models import HomogeneousCapsNet, MatrixCapsNet
+from capsnet.models import CNN, EfficientCapsNet, HomogeneousCapsNet, MatrixCapsNet
 from capsnet.models.homogeneous import HomogeneousCapsules
 from capsnet.training.build import build_module
 from capsnet.training.launch.memory import activation_bytes
@@ -40,6 +40,15 @@ def test_a_homogeneous_entry_depends_on_that_entry_alone():
     moved = u.clone()
     moved[..., 2] += torch.randn(5, 6)
     assert (layer(moved) != layer(u)).any(dim=0).any(dim=0).tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize("kind", [CNN, EfficientCapsNet, HomogeneousCapsNet])
+def test_grey_images_are_convolved_with_their_channels_last(kind):
+    model, maps = kind(image_shape=(1, 20, 20)), []
+    first = next(each for each in model.modules() if isinstance(each, torch.nn.Conv2d))
+    first.register_forward_hook(lambda layer, images, output: maps.append(output))
+    model(torch.rand(2, 1, 20, 20))
+    assert maps[0].stride(1) == 1
 
 
 def test_the_homogeneous_branches_are_the_papers():

@@ -17,7 +17,7 @@ from capsnet.errors import (
 )
 from capsnet.layers.precision import full_precision
 from capsnet.models.output import Output
-from capsnet.models.parts import Background, declare_input, take_in
+from capsnet.models.parts import Background, channels_last, declare_input, take_in
 
 
 class CNN(nn.Module):
@@ -74,6 +74,6 @@ class CNN(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        images = take_in(self, images)
+        images = channels_last(take_in(self, images))
         scores = full_precision(self.head(self.features(images))).softmax(dim=1)
         return Output(scores=scores, capsules=scores[..., None])

@@ -13,6 +13,7 @@ from capsnet.layers.squash import Squash, exponential_squash
 from capsnet.models.output import Output
 from capsnet.models.parts import (
     Background,
+    channels_last,
     class_output,
     declare_input,
     require_decoder,
@@ -81,7 +82,7 @@ class EfficientCapsNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        images = take_in(self, images)
+        images = channels_last(take_in(self, images))
         channels = self.primary(self.features(images)).flatten(1)  # [B,128]
         squash = self.squash or exponential_squash
         primary = squash(channels.unflatten(1, (-1, self.classes.in_dim)))  # [B,I,D]

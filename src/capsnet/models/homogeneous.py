@@ -14,7 +14,7 @@ from capsnet.errors import InputError, require_counts, require_flags, require_wi
 from capsnet.layers.precision import full_precision
 from capsnet.layers.squash import length
 from capsnet.models.output import Output
-from capsnet.models.parts import Background, declare_input, take_in
+from capsnet.models.parts import Background, channels_last, declare_input, take_in
 
 STD = 0.05  # of the initial weights
 
@@ -72,7 +72,7 @@ class HomogeneousCapsNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        features = take_in(self, images).contiguous(memory_format=torch.channels_last)
+        features = channels_last(take_in(self, images))
         capsules = []
         for stage, branch in zip(self.stages, self.branches, strict=True):
             features = stage(features)

@@ -31,6 +31,15 @@ def take_in(model: Any, images: Tensor) -> Tensor:
     return images if model.background is None else images - model.background
 
 
+def channels_last(images: Tensor) -> Tensor:
+    """Images [B,C,H,W] in the memory layout in which a CPU convolves and pools fastest.
+
+    `contiguous` would leave images of one channel as they are, and `to` fails under `vmap`.
+    """
+    pixels = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format)
+    return pixels.permute(0, 3, 1, 2)
+
+
 def class_output(capsules: Tensor | Capsules) -> Output:
     """A class's score is its capsule's activation, or else its length."""
     poses, activations = Capsules.of(capsules)

@@ -128,9 +128,10 @@ def _begin(experiment: Experiment, config: DictConfig) -> None:
         launches[:0] = folder.read_record().get("launches", [])
         if not folder.was_started_with(overrides):  # as a requeued job repeats them
             overrides[:0] = folder.read_overrides()
-    folder.update_record(
-        status="running", error=None, warnings=[], seed=config.seed, launches=launches
-    )
+    model = experiment.module.model
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    facts = {"seed": config.seed, "parameters": parameters, "launches": launches}
+    folder.update_record(status="running", error=None, warnings=[], **facts)
     stored = config.copy()
     stored.resume = None
     # A resume knows nothing of the groups that were first chosen.
@@ -140,8 +141,6 @@ def _begin(experiment: Experiment, config: DictConfig) -> None:
     file = logging.FileHandler(folder.log, encoding="utf-8")
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger().addHandler(file)
-    model = experiment.module.model
-    parameters = sum(parameter.numel() for parameter in model.parameters())
     log.info(f"Data:  {experiment.data.splits}")
     log.info(f"Model: {type(model).__name__} with {parameters:,} parameters")
     for line in experiment.origin.lines:

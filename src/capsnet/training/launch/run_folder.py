@@ -110,7 +110,7 @@ class RunFolder:
         _write_json(self.metrics, dict(sorted(metrics.items())))
 
     def read_record(self) -> dict[str, Any]:
-        """`status` (running, stopped, failed or finished), `error`, `seed` and `launches`."""
+        """`status` (running, stopped, failed or finished), `error`, `seed`, `launches` and more."""
         return _read_json(self.record)
 
     def update_record(self, **values: Any) -> None:
