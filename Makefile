@@ -16,7 +16,7 @@ PICTURES := perturbations routing_map
 	lint format doctor bench bench-explore weights pictures clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z%-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 # Hydra 1.3 does not start on Python 3.14.
 $(VENV):

@@ -228,12 +228,13 @@ def _line(value: object) -> str:
     return " ".join(str(value).split())
 
 
-def _table(rows: Sequence[Row], markdown: bool) -> str:
-    def text(value: object) -> str:
-        line = _line(value)
-        # Within a word, an underscore is already plain text.
-        return re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", line) if markdown else line
+def as_markdown(value: object) -> str:
+    """Text for a table's cell. Within a word, an underscore is already plain text."""
+    return re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", _line(value))
 
+
+def _table(rows: Sequence[Row], markdown: bool) -> str:
+    text = as_markdown if markdown else _line
     cells = [[text(value) for value in row.values()] for row in rows]
     style = "github" if markdown else "simple"
     return tabulate(cells, [text(key) for key in rows[0]], style, disable_numparse=True)

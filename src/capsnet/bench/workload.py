@@ -33,18 +33,17 @@ class Setting:
     loss: dict[str, Any] | None = None  # by default the paper's
 
 
-class Workload:
-    def __init__(self, setting: Setting, fast: bool) -> None:
+class Training:
+    """A training step of any model. The options go to the model."""
+
+    def __init__(self, setting: Setting, **options: Any) -> None:
         self.setting = setting
         torch.manual_seed(0)  # both paths get the same weights and images
         sizes = {"image_shape": setting.image_shape, "num_classes": setting.classes}
         self.loss = instantiate(setting.loss) if setting.loss else CapsuleLoss()
-        bare = {} if self.loss.reconstruction_weight else {"decoder": None}
-        model = instantiate(setting.model, **sizes, **bare, fast=fast, _convert_="all")
-        if not isinstance(model, CapsNet | MatrixCapsNet):
-            raise InputError(
-                f"Only a CapsNet or a MatrixCapsNet can be timed, not a {type(model).__name__}."
-            )
+        if "decoder" in setting.model and not self.loss.reconstruction_weight:
+            options["decoder"] = None
+        model = instantiate(setting.model, **sizes, **options, _convert_="all")
         self.model: Any = model.to(setting.device)
         self.images = torch.rand(setting.batch_size, *setting.image_shape).to(setting.device)
         self.labels = torch.randint(setting.classes, (setting.batch_size, 1)).to(setting.device)
@@ -53,19 +52,38 @@ class Workload:
             model.parameters(), lr=1e-7, fused=True, capturable=self.images.is_cuda
         )
 
-    def forms(self) -> dict[str, str]:
-        """What each layer runs in a step."""
-        with self._precision():
-            if isinstance(self.model, CapsNet):
-                return in_use(self.model, self.images)
-            return {name: routing_in_use(*stage) for name, stage in [*self._stages().items()][2:-1]}
-
     def step(self) -> None:
         self.optimizer.zero_grad()
         with self._precision():
             loss = self._loss(self.model(self.images))
         loss.backward()
         self.optimizer.step()
+
+    def _loss(self, output: Output) -> Tensor:
+        drawn = None
+        if self.loss.reconstruction_weight:
+            drawn = self.model.decode(output.capsules, self.labels)
+        return self.loss(output.scores, self.labels, drawn, self.images[:, None])["loss"]
+
+    def _precision(self) -> torch.autocast:
+        return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.setting.bf16)
+
+
+class Workload(Training):
+    """One path of a model that has two, and the parts of its step."""
+
+    def __init__(self, setting: Setting, fast: bool) -> None:
+        super().__init__(setting, fast=fast)
+        if not isinstance(self.model, CapsNet | MatrixCapsNet):
+            kind = type(self.model).__name__
+            raise InputError(f"Only a CapsNet or a MatrixCapsNet can be timed, not a {kind}.")
+
+    def forms(self) -> dict[str, str]:
+        """What each layer runs in a step."""
+        with self._precision():
+            if isinstance(self.model, CapsNet):
+                return in_use(self.model, self.images)
+            return {name: routing_in_use(*stage) for name, stage in [*self._stages().items()][2:-1]}
 
     def inference(self, batch_size: int) -> Job:
         model, images = copy.deepcopy(self.model).eval(), self.images[:batch_size]
@@ -109,15 +127,6 @@ class Workload:
             return torch.autograd.grad(outputs, inputs + weights, grads, allow_unused=True)
 
         return job
-
-    def _loss(self, output: Output) -> Tensor:
-        drawn = None
-        if self.model.decoder is not None:
-            drawn = self.model.decode(output.capsules, self.labels)
-        return self.loss(output.scores, self.labels, drawn, self.images[:, None])["loss"]
-
-    def _precision(self) -> torch.autocast:
-        return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.setting.bf16)
 
 
 def _tensors(x: Tensor | Capsules) -> list[Tensor]:

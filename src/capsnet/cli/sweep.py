@@ -16,9 +16,9 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.command import fail
-from capsnet.cli.quoting import command_line, override
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
+from capsnet.quoting import command_line, override
 from capsnet.training.launch import signals
 from capsnet.training.launch.run_folder import RunFolder
 from capsnet.training.metric_names import CLASS_MEANS

@@ -12,10 +12,10 @@ from omegaconf import DictConfig
 
 from capsnet.cli.command import fail, run_command, short_errors
 from capsnet.cli.keys import check_added_keys
-from capsnet.cli.quoting import command_line
 from capsnet.cli.resume import prepare_resume, resume_command, resume_if_requeued
 from capsnet.cli.sweep import run_job
 from capsnet.errors import DivergedError
+from capsnet.quoting import command_line
 from capsnet.training.launch import signals, slurm
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.process import keep_freed_memory, quick_imports

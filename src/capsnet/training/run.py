@@ -104,8 +104,11 @@ class _OnceRanksHaveStarted(Callback):
     def record_end(self, error: Exception) -> None:
         if self.done:
             status = "stopped" if isinstance(error, signals.StoppedError) else "failed"
+            diverged = isinstance(error, DivergedError)
             with suppress(OSError):  # the disk may be what failed
-                self.experiment.folder.update_record(status=status, error=str(error))
+                self.experiment.folder.update_record(
+                    status=status, error=str(error), diverged=diverged
+                )
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         asked: Any = self.experiment.module.make_optimizer
@@ -131,7 +134,7 @@ def _begin(experiment: Experiment, config: DictConfig) -> None:
     model = experiment.module.model
     parameters = sum(parameter.numel() for parameter in model.parameters())
     facts = {"seed": config.seed, "parameters": parameters, "launches": launches}
-    folder.update_record(status="running", error=None, warnings=[], **facts)
+    folder.update_record(status="running", error=None, diverged=False, warnings=[], **facts)
     stored = config.copy()
     stored.resume = None
     # A resume knows nothing of the groups that were first chosen.

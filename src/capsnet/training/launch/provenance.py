@@ -18,25 +18,23 @@ if TYPE_CHECKING:
 PACKAGES = ["capsnet", "torch", "torchvision", "lightning", "hydra-core", "torchmetrics", "numpy"]
 
 
-def git_commit() -> str | None:
-    """The commit of the checkout that this code runs from, marked if it has local changes."""
-    root = Path(__file__).parents[4]
+def git_commit(root: Path = Path(__file__).parents[4]) -> str | None:
+    """The commit of the checkout that this code runs from, marked if it has local changes.
+
+    Those in docs/ do not count, since a study adds each run's row there before the next starts.
+    """
     if not (root / ".git").exists():
         return None
-    command = [
-        "git",
-        "-C",
-        str(root),
-        "describe",
-        "--always",
-        "--dirty",
-        "--abbrev=40",
-        "--exclude=*",
-    ]
+
+    def git(*words: str) -> str:
+        return subprocess.run(["git", "-C", root, *words], capture_output=True, text=True).stdout
+
     try:
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+        commit = git("rev-parse", "--verify", "HEAD").strip()
     except FileNotFoundError:
         return None
+    changes = git("--no-optional-locks", "status", "--porcelain", "-uno", "--", ":!docs")
+    return commit + "-dirty" * bool(changes) if commit else None
 
 
 def cpu_name() -> str:

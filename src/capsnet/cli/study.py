@@ -1,0 +1,81 @@
+"""`python src/study.py`: train the runs of a study that its record lacks."""
+
+import argparse
+from pathlib import Path
+
+from capsnet.cli.command import short_errors
+from capsnet.errors import InputError, require_counts
+from capsnet.studies.page import PAGE, RECORD, publish, tables_of
+from capsnet.studies.record import Record
+from capsnet.studies.runner import Runner
+from capsnet.studies.step_times import read_step_times, time_steps
+from capsnet.studies.study import Study, names
+from capsnet.studies.tables import boards_of
+
+
+@short_errors
+def main() -> None:
+    options = _parser().parse_intermixed_args()
+    require_counts(jobs=options.jobs)
+    study, home = Study.load(options.study), options.folder.expanduser().absolute()
+    study.extra = options.overrides
+    _require_free_keys(study)
+    # Runs with other overrides are not the page's, and must not replace its rows.
+    path = options.record or (home / "record.csv" if study.extra else RECORD)
+    record = Record(path.expanduser().absolute())
+    is_the_pages = record.path.resolve() == RECORD.resolve()
+    if is_the_pages and study.extra:
+        raise InputError("The page's record takes no overrides. Edit the study's file instead.")
+
+    runner = Runner(study.only(options.only) if options.only else study, record, home, options.jobs)
+    if options.again:
+        runner.forget()
+    added = runner.train()
+    timed = bool(study.control) and _time_boards(study, runner.study, record, bool(added))
+    print(f"\n{tables_of(study, record)}\n")
+    if added:
+        print(f"Added {added} to the rows of {record.path}")
+    else:
+        print(
+            f"Nothing was trained, since {record.path} has all these runs. To replace them, as "
+            "after an edit, add AGAIN=1 (--again). To repeat them, add RECORD=mine.csv (--record)."
+        )
+    if is_the_pages and (added or timed):
+        publish(plot=bool(study.control))
+        print(f"Updated {PAGE}")
+
+
+def _time_boards(study: Study, chosen: Study, record: Record, changed: bool) -> bool:
+    """Time the data sets' boards that the chosen settings are on, if that is due."""
+    boards = boards_of(study, record)
+    entries = [each.setting for name in boards_of(chosen, record) for each in boards[name]]
+    if due := changed or bool(entries - read_step_times(study, record).keys()):
+        print("\nTiming a step of every entry.", flush=True)
+        time_steps(study, entries, record)
+    return due
+
+
+def _require_free_keys(study: Study) -> None:
+    """An override wins over the study's own, so these would make its runs all alike."""
+    taken = {"seed": "lists its seeds", "hydra.run.dir": "names its folders below --folder"}
+    taken |= {"optimizer.lr": "tunes the learning rate"} if study.tuning else {}
+    for word in study.extra:
+        key, is_override, _ = word.partition("=")
+        if not is_override and not word.startswith("~"):
+            raise InputError(f"{word!r} is no override. To pick a setting, write --only {word}.")
+        if reason := taken.get(key.lstrip("+")):
+            raise InputError(f"Leave out {word}: studies/{study.name}.yaml {reason}.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description="Train the runs of a study that the record lacks.")
+    add = parser.add_argument
+    add("study", help=", ".join(names()))
+    add("overrides", nargs="*", default=[], help="of src/train.py, for every run")
+    add("--only", metavar="NAME", help="one setting, such as a routing of the leaderboard")
+    add("--again", action="store_true", help="train the runs again, and replace their rows")
+    add("--jobs", type=int, default=1, help="runs at a time, which share the cores")
+    add("--folder", type=Path, default=Path("outputs/studies"), help="by default %(default)s")
+    default = "docs/results/runs.csv, or with overrides FOLDER/record.csv"
+    add("--record", type=Path, help=f"the CSV file of the runs; by default {default}")
+    return parser
