@@ -4,13 +4,21 @@ overrides: >-
   trainer.check_val_every_n_epoch=100 callbacks.dashboard.enabled=false
 settings:
   fashion/*:
-    overrides: data=fashion_mnist model=capsnet_small model.stem_channels=32 model.primary_types=4 routing=*
+    overrides: >-
+      data=fashion_mnist
+      model=capsnet_small model.stem_channels=32 model.primary_types=4 routing=*
   fashion/cnn:
-    overrides: data=fashion_mnist model=cnn_small model.channels=[32,64] model.hidden=[210]
+    overrides: >-
+      data=fashion_mnist
+      model=cnn_small model.channels=[32,64] model.hidden=[210] model.dropout=0.2
   smallnorb/*:
-    overrides: data=smallnorb data.val_toys=[4] model=capsnet_small model.stem_channels=32 model.primary_types=4 routing=*
+    overrides: >-
+      data=smallnorb data.val_toys=[4]
+      model=capsnet_small model.stem_channels=32 model.primary_types=4 routing=*
   smallnorb/cnn:
-    overrides: data=smallnorb data.val_toys=[4] model=cnn_small model.channels=[32,64] model.hidden=[124]
+    overrides: >-
+      data=smallnorb data.val_toys=[4]
+      model=cnn_small model.channels=[32,64] model.hidden=[124] model.dropout=0.2
 tuning:
   overrides: trainer.max_steps=500
   start: 0.01
