@@ -7,6 +7,7 @@ from capsnet.studies.record import Record, Row, Run, number
 from capsnet.studies.study import Study
 
 QUIET = "test=false callbacks.dashboard.enabled=false"
+PATIENCE = 9  # learning rates that may all diverge before a search gives up
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ def _search(study: Study, setting: str, record: Record) -> tuple[list[Run], floa
         if len(rows) < len(runs):
             return runs, None
         scores = [number(row, "val/accuracy") or 0 for row in rows]  # none, if it diverged
-        best = rungs[scores.index(max(scores))]
+        best = rungs[scores.index(max(scores))] if any(scores) else min(rungs)
+        if not any(scores) and len(rungs) == PATIENCE:
+            return runs, None
         if min(rungs) < best < max(rungs):
             return runs, learning_rate(best)
         rungs.append(best - 1 if best == min(rungs) else best + 1)

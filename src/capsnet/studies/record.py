@@ -80,6 +80,8 @@ class Record:
     def _read(self) -> dict[tuple[object, ...], Row]:
         rows: dict[tuple[object, ...], Row] = {}
         for row in read_table(self.path, [*KEY, "overrides", "status"]):
+            for name in METRICS:  # now, and not after hours of training
+                number(row, name)
             key = tuple(row[name] for name in KEY)
             if rows.setdefault(key, row) != row:
                 raise InputError(f"{self.path} has two rows for {', '.join(key)}. Delete one.")
@@ -92,11 +94,12 @@ def read_table(path: Path, needed: Sequence[str]) -> list[Row]:
         return []
     fix = "Save it as UTF-8 with commas and the header first, or restore it from git."
     try:
-        reader = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), restval="")
-        rows = [row for row in reader if any(row.values())]
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.DictReader(file, restval="")
+            header, rows = reader.fieldnames, [row for row in reader if any(row.values())]
     except (UnicodeError, csv.Error) as error:
         raise InputError(f"{path} cannot be read ({error}). {fix}") from error
-    if missing := [name for name in needed if name not in (reader.fieldnames or needed)]:
+    if missing := [name for name in needed if name not in (header or needed)]:
         raise InputError(f"{path} has no column {missing[0]}. {fix}")
     if any(None in row for row in rows):
         raise InputError(f"{path} has a row with more cells than its header. {fix}")

@@ -16,7 +16,7 @@ from capsnet.cgroups import cpu_quota
 from capsnet.errors import InputError
 from capsnet.quoting import path_override
 from capsnet.studies import ROOT
-from capsnet.studies.plan import runs_of
+from capsnet.studies.plan import Plan, runs_of
 from capsnet.studies.record import Record, Run
 from capsnet.studies.study import Study
 from capsnet.training.launch.run_folder import RunFolder
@@ -51,6 +51,11 @@ class Runner:
                         added += 1
         if failures:
             raise failures[0]
+        for setting in self.study.settings:
+            if not Plan.of(self.study, setting, self.record).seeds:
+                raise InputError(
+                    f"{setting} diverged at every learning rate. Fix it, and add AGAIN=1 (--again)."
+                )
         return added
 
     def forget(self) -> None:
@@ -104,7 +109,9 @@ class Runner:
         return scores.read_metrics()["test/accuracy"]
 
     def _succeeds(self, *arguments: str) -> bool:
-        environment = dict(os.environ)
+        # As for src/train.py, a user's own modules in src/ can be imported.
+        paths = [str(ROOT / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         if self.jobs > 1:  # runs that each took every core would slow one another many times over
             cores = min(psutil.cpu_count(logical=False) or 1, cpu_quota() or sys.maxsize)
             environment.setdefault("OMP_NUM_THREADS", str(max(1, cores // self.jobs)))
