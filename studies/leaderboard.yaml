@@ -24,3 +24,16 @@ tuning:
   start: 0.01
 control: uniform
 as_error: false
+claims:
+  - text: Dynamic routing beats uniform coupling [on Fashion-MNIST](#routing-leaderboard)
+    better: fashion/dynamic
+    than: fashion/uniform
+  - text: The same on smallNORB
+    better: smallnorb/dynamic
+    than: smallnorb/uniform
+  - text: Dynamic routing beats a CNN of its size on Fashion-MNIST
+    better: fashion/dynamic
+    than: fashion/cnn
+  - text: The same on smallNORB
+    better: smallnorb/dynamic
+    than: smallnorb/cnn
