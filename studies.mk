@@ -8,7 +8,7 @@ study-%: $(ENV) ## Train the runs of a study that the record lacks, as in make s
 	$(BIN)/python src/study.py $* --folder '$(STUDIES)' $(OPTIONS) $(ARGS)
 	@test ! -d '$(STUDIES)/$*' || \
 		$(BIN)/capsnet-report 'input="$(STUDIES)/$*"' 'metrics=[$(METRICS)]' > /dev/null
-	$(if $(CURVES),$(CURVES))
+	$(CURVES)
 
 OPTIONS = $(if $(ONLY),--only '$(ONLY)') $(if $(filter-out 0 false no,$(AGAIN)),--again) \
 	$(if $(RECORD),--record '$(RECORD)') $(patsubst -j%,--jobs %,$(filter-out -j,$(filter -j%,$(MAKEFLAGS))))

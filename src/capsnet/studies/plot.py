@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 
-from capsnet.analysis.picture import BLUE, GREY, ORANGE, Picture, printable
+from capsnet.analysis.picture import BLUE, GREY, ORANGE, Picture, open_frame, printable
 from capsnet.studies.intervals import Interval
 from capsnet.studies.tables import Result, control_of
 
@@ -38,13 +38,11 @@ def _draw(axes: Axes, entries: Sequence[Result], milliseconds: Mapping[str, floa
             axes.scatter(values, [place] * len(values), **look)  # type: ignore[arg-type]
             if entry is control:
                 axes.axvline(middle, color=ORANGE, linewidth=0.8, zorder=0)
-    names = printable([entry.setting.rpartition("/")[2] for entry in entries], 24)
+    names = printable([entry.name for entry in entries], 24)
     axes.set_yticks(range(len(entries)), names)
     axes.set(xlabel="Test accuracy, %", ylim=(len(entries) - 0.5, -0.5))
+    open_frame(axes)
     axes.grid(color="0.92")
-    axes.set_axisbelow(True)
-    axes.tick_params(labelsize=9)
-    axes.spines[["top", "right"]].set_visible(False)
 
     steps = [milliseconds.get(entry.setting) for entry in entries]
     times = axes.secondary_yaxis("right")

@@ -82,9 +82,6 @@ class Study:
         words = [word for text in texts for word in shlex.split(text)] + self.extra
         return tuple({word.partition("=")[0]: word for word in words}.values())
 
-    def label(self, setting: str) -> str:
-        return self.settings[setting].label or setting.rpartition("/")[2]
-
     def _check(self, path: Path) -> None:
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
             raise InputError(f"{path} must list one or more different seeds, not {self.seeds}.")

@@ -23,6 +23,11 @@ class Result:
     learning_rate: float | None
     rows: list[Row]
 
+    @property
+    def name(self) -> str:
+        """The setting's, without the data set before it."""
+        return self.setting.rpartition("/")[2]
+
     def values(self, metric: str | None = None) -> list[float]:
         """A figure of each seed that has it, with fractions in per cent."""
         metric = metric or self.study.metric
@@ -68,7 +73,7 @@ def boards_of(study: Study, record: Record) -> dict[str, list[Result]]:
 
 
 def control_of(entries: Sequence[Result]) -> Result | None:
-    named = (each for each in entries if each.setting.rpartition("/")[2] == each.study.control)
+    named = (each for each in entries if each.name == each.study.control)
     return next((each for each in named if each.values()), None)
 
 
@@ -133,7 +138,7 @@ def _verdict(claim: Claim, results: Mapping[str, Result]) -> Cells:
 def _opening(result: Result, heading: str) -> Cells:
     label = result.study.settings[result.setting].label  # ours are Markdown, and a name is text
     return {
-        heading: label or as_markdown(result.study.label(result.setting)),
+        heading: label or as_markdown(result.name),
         "Parameters": result.mean("parameters"),
         "Learning rate": f"{result.learning_rate:g}" if result.learning_rate else "",
     }
