@@ -24,16 +24,19 @@ class Plan:
         if search and chosen is None:
             return cls(search, None, [])
         tuned = f"optimizer.lr={chosen:g}" if chosen else ""
-        seeds = []
-        for seed in study.seeds:
-            several = study.seeds != [0]
-            overrides = study.overrides_of(setting, tuned, f"seed={seed}" * several)
-            folder = f"{study.name}/{setting}" + f"_seed{seed}" * several
-            seeds.append(Run(study.name, setting, seed, overrides, folder))
-        return cls(search, chosen, seeds)
+        return cls(search, chosen, seeds_of(study, setting, tuned))
 
     def rows(self, record: Record) -> list[Row]:
         return [row for row in map(record.find, self.seeds) if row]
+
+
+def seeds_of(study: Study, setting: str, more: str = "") -> list[Run]:
+    runs, several = [], study.seeds != [0]
+    for seed in study.seeds:
+        overrides = study.overrides_of(setting, more, f"seed={seed}" * several)
+        folder = f"{study.name}/{setting}" + f"_seed{seed}" * several
+        runs.append(Run(study.name, setting, seed, overrides, folder))
+    return runs
 
 
 def runs_of(study: Study, record: Record) -> list[Run]:

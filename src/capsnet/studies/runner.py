@@ -16,7 +16,7 @@ from capsnet.cgroups import cpu_quota
 from capsnet.errors import InputError
 from capsnet.quoting import path_override
 from capsnet.studies import ROOT
-from capsnet.studies.plan import Plan, runs_of
+from capsnet.studies.plan import Plan, runs_of, seeds_of
 from capsnet.studies.record import Record, Run
 from capsnet.studies.study import Study
 from capsnet.training.launch.run_folder import RunFolder
@@ -63,10 +63,11 @@ class Runner:
         if self.record.path.exists():
             shutil.copy(self.record.path, self._place_for(Path(self.record.path.name)))
         names = [f"{self.study.name}/{setting}" for setting in self.study.settings]
-        for name in names:  # with every learning rate, since a new search may go further
+        for name, setting in zip(names, self.study.settings, strict=True):
+            # With every learning rate, since a new search may go further.
             self._set_aside(self.home / "tuning" / name)
-            for folder in [name, *(f"{name}_seed{seed}" for seed in self.study.seeds)]:
-                self._set_aside(self.home / folder)
+            for run in seeds_of(self.study, setting):
+                self._set_aside(self._folder(run).path)
         self.record.remove(
             lambda row: (
                 f"{row['study']}/{row['setting']}" in names
