@@ -1,8 +1,12 @@
-# Matrix capsules and a CNN on smallNORB.
-overrides: experiment=smallnorb
-seeds: [0]
+# Matrix capsules and a CNN on smallNORB. Both are tuned on a held-out toy, and train on all five.
+overrides: experiment=smallnorb data.val_toys=[] callbacks.dashboard.enabled=false
 settings:
-  matrix_short: {label: "`matrix_shallow`, four toys of each class, 3 epochs", overrides: trainer.max_epochs=3}
-  matrix_held_out: {label: "`matrix_shallow`, four toys, 20 epochs"}
-  matrix: {label: "`matrix_shallow`, all five toys", overrides: "data.val_toys=[]", published: 2.2}
-  cnn: {label: "`cnn_small`, all five toys", overrides: "data.val_toys=[] model=cnn_small", published: 5.2}
+  matrix: {label: Matrix capsules, published: 2.2}
+  cnn: {label: CNN, overrides: model=cnn_small model.dropout=0.2, published: 5.2}
+tuning:
+  overrides: data.val_toys=[4] trainer.max_epochs=3 trainer.check_val_every_n_epoch=3
+  start: 0.01
+claims:
+  - text: Matrix capsules beat a CNN [on smallNORB](#smallnorb)
+    better: matrix
+    than: cnn

@@ -31,6 +31,7 @@ OWN_TARGETS = [
     *(f"capsnet.layers.{name}" for name in ("Stem", "PrimaryCapsules", "DenseCapsules", "Decoder")),
     *(f"capsnet.models.{name}" for name in ("MatrixCapsNet", "HomogeneousCapsNet")),
     *(f"capsnet.models.{name}" for name in ("BackboneCapsNet", "BackboneLinear")),
+    *(f"capsnet.models.{name}" for name in ("DeepStemCapsNet", "DeepStemCNN")),
     *(f"capsnet.layers.{name}Routing" for name in ("Dynamic", "Attention", "EM", "VB", "Self")),
     *(f"capsnet.layers.{name}Routing" for name in ("InvertedAttention", "Random")),
     *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),

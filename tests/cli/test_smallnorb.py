@@ -65,3 +65,12 @@ def test_two_ranks_need_none(tmp_path):
     output = commands.train_on_two_nodes(*RUN, "hydra.run.dir=run", folders=[tmp_path] * 2)
     assert "the results are the last weights'" in output
     assert RunFolder(tmp_path / "run").read_metrics()["test/count"] == 4
+
+
+def test_the_viewpoint_preset_stops_on_familiar_views_and_tests_novel_ones(config):
+    short = ["data.mirrors=[]", "data.batch_size=8", "trainer.accelerator=cpu"]
+    short += ["callbacks.early_stopping.stopping_threshold=-1", "callbacks.dashboard.enabled=false"]
+    experiment = Experiment.build(config("experiment=viewpoint", *short))
+    experiment.fit()
+    metrics = experiment.test_best()
+    assert (metrics["train/epochs"], metrics["val/count"], metrics["test/count"]) == (1, 8, 4)

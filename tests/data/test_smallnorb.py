@@ -11,6 +11,8 @@ from capsnet.data.sets import smallnorb
 from capsnet.errors import InputError
 from tests.data import norb
 
+ON_TEST_TOYS = {"val_test_toys": True, "val_toys": [], "viewpoints": "novel_elevation"}
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -68,6 +70,10 @@ def test_novel_views_are_only_tested(folder, viewpoints, familiar):
     assert len(splits.source) == len(splits.train)
     splits = load(folder, viewpoints=viewpoints, test_views="familiar").splits
     assert_centres(splits.test, *prepared("testing", familiar))
+    splits = load(folder, viewpoints=viewpoints, val_toys=[], val_test_toys=True).splits
+    assert_centres(splits.train, *prepared("training", familiar))
+    assert_centres(splits.val, *prepared("testing", familiar))
+    assert_centres(splits.test, *prepared("testing", set(norb.VIEWS) - set(familiar)))
 
 
 def test_training_sees_crops_from_all_over_the_48_pixels(folder):
@@ -178,6 +184,9 @@ def test_labels_in_place_of_poses_are_refused(folder):
         ({"viewpoints": "novel"}, "all, novel_elevation or novel_azimuth"),
         ({"test_views": "familiar"}, "Add data.viewpoints"),
         ({"test_views": "seen"}, "novel or familiar"),
+        (ON_TEST_TOYS | {"viewpoints": "all"}, "It needs"),
+        (ON_TEST_TOYS | {"test_views": "familiar"}, "It needs"),
+        (ON_TEST_TOYS | {"val_toys": [9]}, "It needs"),
         ({"trim": 24}, "leaves nothing"),
     ],
 )

@@ -19,6 +19,7 @@ CHOICES = [
     *(["model=capsnet_small", f"routing={name}"] for name in ROUTINGS),
     *([*NARROW_MATRIX, f"routing={name}"] for name in ROUTINGS),
     *(["model=efficient_capsnet", f"routing={name}"] for name in ROUTINGS),
+    *(["model=deep_stem", f"routing={name}"] for name in ROUTINGS),
     *(["model=backbone", "model.backbone=test_resnet", f"routing={name}"] for name in ROUTINGS),
 ]
 SHAPE = (3, 19, 22)
@@ -90,8 +91,21 @@ def test_the_small_cnn_matches_the_small_capsnet(count, side):
     assert count("model=cnn_small", side=side) == pytest.approx(capsules, rel=0.04)
 
 
+@pytest.mark.parametrize("side", [28, 36, 40])
+def test_the_deep_stem_cnn_matches_its_capsnet(count, side):
+    capsules = count("model=deep_stem", "model.decoder=null", side=side)
+    assert count("model=deep_stem_cnn", side=side) == pytest.approx(capsules, rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["deep_stem", "deep_stem_cnn"])
+def test_a_deep_stem_needs_a_kernel_and_a_stride_for_each_layer(build, name):
+    with pytest.raises(InstantiationException, match="must be equally long"):
+        build(f"model={name}", "model.channels=[8,8]")
+
+
 @pytest.mark.parametrize(
-    "name", ["capsnet", "cnn_small", "efficient_capsnet", "matrix", "homogeneous"]
+    "name",
+    ["capsnet", "cnn_small", "efficient_capsnet", "matrix", "homogeneous", "deep_stem"],
 )
 def test_a_small_image_is_refused(build, name):
     with pytest.raises(InstantiationException, match="10×28 image is too small"):

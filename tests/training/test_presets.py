@@ -28,7 +28,7 @@ CHOICES = [
     f"{group}={file.stem}"
     for group in GROUPS
     for file in sorted((CONF / group).glob("*.yaml"))
-    if file.stem not in ("cifar10", "smallnorb")  # their crops need files in those formats
+    if file.stem not in ("cifar10", "smallnorb", "viewpoint")  # they need files in those formats
 ]
 
 

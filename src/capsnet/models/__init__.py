@@ -3,6 +3,7 @@
 from capsnet.models.backbone import BackboneCapsNet, BackboneLinear
 from capsnet.models.capsnet import CapsNet
 from capsnet.models.cnn import CNN
+from capsnet.models.deep_stem import DeepStemCapsNet, DeepStemCNN
 from capsnet.models.efficient_capsnet import EfficientCapsNet
 from capsnet.models.homogeneous import HomogeneousCapsNet
 from capsnet.models.matrix import MatrixCapsNet
@@ -13,6 +14,8 @@ __all__ = [
     "BackboneCapsNet",
     "BackboneLinear",
     "CapsNet",
+    "DeepStemCNN",
+    "DeepStemCapsNet",
     "EfficientCapsNet",
     "HomogeneousCapsNet",
     "MatrixCapsNet",

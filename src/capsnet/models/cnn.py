@@ -17,7 +17,7 @@ from capsnet.errors import (
 )
 from capsnet.layers.precision import full_precision
 from capsnet.models.output import Output
-from capsnet.models.parts import Background, channels_last, declare_input, take_in
+from capsnet.models.parts import Background, channels_last, declare_input, dense_head, take_in
 
 
 class CNN(nn.Module):
@@ -66,11 +66,7 @@ class CNN(nn.Module):
                     f"{list(channels)} with kernel={kernel}. Use larger images or fewer layers."
                 )
 
-        widths = [depths[-1] * sides[0] * sides[1], *hidden]
-        self.head = nn.Sequential(nn.Flatten())
-        for fan_in, fan_out in pairwise(widths):
-            self.head.extend([nn.Linear(fan_in, fan_out), nn.ReLU(inplace=True)])
-        self.head.extend([nn.Dropout(dropout), nn.Linear(widths[-1], num_classes)])
+        self.head = dense_head([depths[-1] * sides[0] * sides[1], *hidden], dropout, num_classes)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""

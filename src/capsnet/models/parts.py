@@ -1,10 +1,11 @@
 """What the models share: taking in images, giving scores, and having a decoder."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from capsnet.errors import InputError
 from capsnet.layers import Capsules, Decoder
@@ -38,6 +39,14 @@ def channels_last(images: Tensor) -> Tensor:
     """
     pixels = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format)
     return pixels.permute(0, 3, 1, 2)
+
+
+def dense_head(widths: Sequence[int], dropout: float, classes: int) -> nn.Sequential:
+    """A CNN's layers from its features, whose number is the first width, to its logits."""
+    head = nn.Sequential(nn.Flatten())
+    for fan_in, fan_out in pairwise(widths):
+        head.extend([nn.Linear(fan_in, fan_out), nn.ReLU(inplace=True)])
+    return head.extend([nn.Dropout(dropout), nn.Linear(widths[-1], classes)])
 
 
 def class_output(capsules: Tensor | Capsules) -> Output:

@@ -14,7 +14,7 @@ from capsnet.data.sets.norb import read_chunks, read_integers
 from capsnet.data.sets.raw import fetch
 from capsnet.data.splits import Split, Splits, Turn
 from capsnet.data.transforms import to_bytes, trim
-from capsnet.errors import InputError, require_counts
+from capsnet.errors import InputError, require_counts, require_flags
 
 HOME = "https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/"
 TRAINING = "smallnorb-5x46789x9x18x6x2x96x96-training"
@@ -61,6 +61,8 @@ class SmallNORBDataModule(ImageDataModule):
         viewpoints: `all`, or `novel_elevation` or `novel_azimuth` to train on a third of them.
         test_views: With those two, whether the `novel` views are tested, as by default, or the
             `familiar` ones.
+        val_test_toys: With those two, validate on the test toys' familiar views, on which the paper
+            matches two models before it tests them on the novel ones.
         mirrors: Where to download from. By default, the data set's home.
         trim: Pixels to cut off each side of 48. With a shift as large, training sees random crops.
     """
@@ -72,6 +74,7 @@ class SmallNORBDataModule(ImageDataModule):
         val_toys: Sequence[int] = (9,),
         viewpoints: str = "all",
         test_views: str | None = None,
+        val_test_toys: bool = False,
         mirrors: Sequence[str] | None = None,
         trim: int = 8,
         **options: Any,
@@ -82,9 +85,17 @@ class SmallNORBDataModule(ImageDataModule):
             raise InputError(f"data.trim={trim} leaves nothing of an image. Lower it.")
         _require_toys(val_toys)
         _require_views(viewpoints, test_views)
+        require_flags(val_test_toys=val_test_toys)
+        if val_test_toys and (val_toys or viewpoints == "all" or test_views == "familiar"):
+            raise InputError(
+                "data.val_test_toys=true validates on the test toys' familiar views. It needs "
+                "data.val_toys=[], data.viewpoints=novel_elevation or novel_azimuth, and "
+                "data.test_views=novel."
+            )
         self.augmentation = replace(self.augmentation, trim=trim, extend_edges=True)
         self.folder = Path(data_dir).expanduser() / "smallNORB" / "raw"
         self.val_toys, self.viewpoints, self.test_views = list(val_toys), viewpoints, test_views
+        self.val_test_toys = val_test_toys
         self.mirrors = [HOME] if mirrors is None else mirrors
 
     def read(self) -> Splits:
@@ -95,9 +106,11 @@ class SmallNORBDataModule(ImageDataModule):
         familiar, tested = self._familiar(training), self._familiar(testing)
         if self.viewpoints != "all" and self.test_views != "familiar":
             tested = ~tested
-        rows = {"training": familiar & ~held, "validation": familiar & held, "test": tested}
+        val = testing if self.val_test_toys else training
+        validated = ~tested if self.val_test_toys else familiar & held
+        rows = {"training": familiar & ~held, "validation": validated, "test": tested}
         for name, chosen in rows.items():
-            if not chosen.any() and (name != "validation" or self.val_toys):
+            if not chosen.any() and (name != "validation" or self.val_toys or self.val_test_toys):
                 raise InputError(
                     f"The files in {self.folder} hold no {name} images for data.val_toys="
                     f"{self.val_toys} and data.viewpoints={self.viewpoints}. Use the whole set."
@@ -105,7 +118,7 @@ class SmallNORBDataModule(ImageDataModule):
         source = training.pairs[rows["training"]]
         return Splits(
             self._centres(source),
-            self._centres(training.pairs[rows["validation"]]),
+            self._centres(val.pairs[validated]),
             self._centres(testing.pairs)[tested],
             CLASSES,
             {"method": "stereo", "side": SIDE, "span": SPAN, "trim": self.augmentation.trim},
