@@ -9,4 +9,4 @@ defaults:
 optimizer:
   lr: 1e-2
 trainer:
-  max_epochs: 12
+  max_epochs: 8
