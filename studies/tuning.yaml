@@ -56,3 +56,5 @@ settings:
     overrides: data=affnist_style schedule=short_warmup callbacks=[matched_accuracy,ema] callbacks.early_stopping.stopping_threshold=0.99 optimizer=adamw trainer.max_epochs=8 trainer.val_check_interval=0.5 model=cnn_small model.channels=[32,64,128] model.pad=true model.hidden=[620] model.dropout=0.2 model.background=0.06 optimizer.lr=0.002
   smallnorb/deep_stem:
     overrides: data=smallnorb data.batch_size=64 data.val_toys=[4] data.stretch=0.2 data.contrast=0.4 model=deep_stem loss.reconstruction_weight=0 schedule=one_cycle optimizer.lr=0.01 trainer.max_epochs=3 trainer.check_val_every_n_epoch=3
+  shipped/adamw:
+    overrides: experiment=shipped optimizer=adamw model.class_std=0.05
