@@ -74,6 +74,13 @@ def test_again_repeats_only_the_chosen_setting_and_loses_nothing(tmp_path):
     assert len(list(replaced.rglob("metrics.json"))) == 6
 
 
+def test_again_leaves_no_old_run_of_a_seed_that_the_study_has_dropped(tmp_path):
+    runner(study("x"), tmp_path).train()
+    runner(study("x", seeds=[0]), tmp_path).forget()
+    assert not list(tmp_path.glob("runs/trial/*"))
+    assert len(list(tmp_path.glob("runs/replaced/*/trial/x_seed*/metrics.json"))) == 3
+
+
 @pytest.mark.parametrize(
     ("best", "grid"),
     [

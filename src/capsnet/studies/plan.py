@@ -1,7 +1,9 @@
 """The runs that a study asks for. They follow from the record, so a study can stop anywhere."""
 
 import math
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from capsnet.studies.record import Record, Row, Run, number
 from capsnet.studies.study import Study
@@ -24,19 +26,25 @@ class Plan:
         if search and chosen is None:
             return cls(search, None, [])
         tuned = f"optimizer.lr={chosen:g}" if chosen else ""
-        return cls(search, chosen, seeds_of(study, setting, tuned))
+        return cls(search, chosen, _seeds_of(study, setting, tuned))
 
     def rows(self, record: Record) -> list[Row]:
         return [row for row in map(record.find, self.seeds) if row]
 
 
-def seeds_of(study: Study, setting: str, more: str = "") -> list[Run]:
+def _seeds_of(study: Study, setting: str, more: str = "") -> list[Run]:
     runs, several = [], study.seeds != [0]
     for seed in study.seeds:
         overrides = study.overrides_of(setting, more, f"seed={seed}" * several)
         folder = f"{study.name}/{setting}" + f"_seed{seed}" * several
         runs.append(Run(study.name, setting, seed, overrides, folder))
     return runs
+
+
+def folders_of(setting: Path) -> list[Path]:
+    """The folders on disk that `_seeds_of` named for a setting, whatever the seeds were."""
+    named = re.compile(re.escape(setting.name) + r"(_seed\d+)?")
+    return [path for path in setting.parent.glob("*") if named.fullmatch(path.name)]
 
 
 def runs_of(study: Study, record: Record) -> list[Run]:

@@ -16,7 +16,7 @@ from capsnet.cgroups import cpu_quota
 from capsnet.errors import InputError
 from capsnet.quoting import path_override
 from capsnet.studies import ROOT
-from capsnet.studies.plan import Plan, runs_of, seeds_of
+from capsnet.studies.plan import Plan, folders_of, runs_of
 from capsnet.studies.record import Record, Run
 from capsnet.studies.study import Study
 from capsnet.training.launch.run_folder import RunFolder
@@ -63,11 +63,11 @@ class Runner:
         if self.record.path.exists():
             shutil.copy(self.record.path, self._place_for(Path(self.record.path.name)))
         names = [f"{self.study.name}/{setting}" for setting in self.study.settings]
-        for name, setting in zip(names, self.study.settings, strict=True):
-            # With every learning rate, since a new search may go further.
+        for name in names:
+            # With every learning rate and seed, since the study may ask for others later.
             self._set_aside(self.home / "tuning" / name)
-            for run in seeds_of(self.study, setting):
-                self._set_aside(self._folder(run).path)
+            for folder in folders_of(self.home / name):
+                self._set_aside(folder)
         self.record.remove(
             lambda row: (
                 f"{row['study']}/{row['setting']}" in names
