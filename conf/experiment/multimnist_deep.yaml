@@ -1,5 +1,5 @@
 # @package _global_
-# Overlapping digits with a deeper stem, which halves the error of experiment=multimnist.
+# Overlapping digits with a deeper stem than experiment=multimnist, and twice its epochs.
 defaults:
   - override /data: multimnist
   - override /model: deep_stem

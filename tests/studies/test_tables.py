@@ -65,6 +65,13 @@ def test_a_verdict_follows_its_interval(tmp_path, other, verdict, gain):
     assert verdicts_table([claimed], record).endswith(f"{verdict} | {gain} | +2.90 |")
 
 
+def test_a_mean_on_a_rounding_tie_is_the_same_in_both_tables(tmp_path):
+    claimed = study("x", "y", claims=[Claim("x wins", "x", "y")])
+    record = recorded(claimed, tmp_path, x=[0.9] * 3, y=[0.8672, 0.86785, 0.8649])  # 13.335
+    assert "| 13.34 ± " in settings_table(claimed, record)
+    assert "10.00 against 13.34" in verdicts_table([claimed], record)
+
+
 def test_one_seed_gives_no_verdict(tmp_path):
     claimed = study("x", "y", seeds=[0], claims=[Claim("x wins", "x", "y")])
     assert "Cannot tell" in verdicts_table([claimed], recorded(claimed, tmp_path, x=[0.9], y=[0.1]))

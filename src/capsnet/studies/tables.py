@@ -128,7 +128,8 @@ def _verdict(claim: Claim, results: Mapping[str, Result]) -> Cells:
         cells["Verdict"] = (
             f"**Not shown.** A gain above {gain.middle + gain.margin:.2f} is ruled out"
         )
-    errors = (f"{100 - statistics.fmean(each.values()):.2f}" for each in pair)
+    # In the order of Result.shown, so that a mean ending in 5 rounds alike in both tables.
+    errors = (f"{statistics.fmean(100 - value for value in each.values()):.2f}" for each in pair)
     cells |= {"Error, %": " against ".join(errors), "Gain, points": _gain(gain)}
     better, worse = (each.study.settings[each.setting].published for each in pair)
     published = "" if better is None or worse is None else _signed(worse - better)
