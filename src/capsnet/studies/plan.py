@@ -32,10 +32,10 @@ class Plan:
         return [row for row in map(record.find, self.seeds) if row]
 
 
-def _seeds_of(study: Study, setting: str, more: str = "") -> list[Run]:
+def _seeds_of(study: Study, setting: str, tuned: str) -> list[Run]:
     runs, several = [], study.seeds != [0]
     for seed in study.seeds:
-        overrides = study.overrides_of(setting, more, f"seed={seed}" * several)
+        overrides = study.overrides_of(setting, tuned, f"seed={seed}" * several)
         folder = f"{study.name}/{setting}" + f"_seed{seed}" * several
         runs.append(Run(study.name, setting, seed, overrides, folder))
     return runs

@@ -34,10 +34,13 @@ class Result:
         numbers = [number(row, metric) for row in self.rows]
         return [each * (100 if _is_score(metric) else 1) for each in numbers if each is not None]
 
+    def errors(self, metric: str | None = None) -> list[float]:
+        return [100 - value for value in self.values(metric)]
+
     def shown(self, metric: str) -> list[float]:
-        """The same, with errors for accuracies if the study says so."""
+        """The values, with errors for accuracies if the study says so."""
         as_error = self.study.as_error and metric.endswith("accuracy")
-        return [100 - value if as_error else value for value in self.values(metric)]
+        return self.errors(metric) if as_error else self.values(metric)
 
     def mean(self, metric: str) -> str:
         style = ".2f" if _is_score(metric) else ".4f" if "margin" in metric else ",.0f"
@@ -128,8 +131,7 @@ def _verdict(claim: Claim, results: Mapping[str, Result]) -> Cells:
         cells["Verdict"] = (
             f"**Not shown.** A gain above {gain.middle + gain.margin:.2f} is ruled out"
         )
-    # In the order of Result.shown, so that a mean ending in 5 rounds alike in both tables.
-    errors = (f"{statistics.fmean(100 - value for value in each.values()):.2f}" for each in pair)
+    errors = (f"{statistics.fmean(each.errors()):.2f}" for each in pair)
     cells |= {"Error, %": " against ".join(errors), "Gain, points": _gain(gain)}
     better, worse = (each.study.settings[each.setting].published for each in pair)
     published = "" if better is None or worse is None else _signed(worse - better)
