@@ -1,11 +1,20 @@
 # Whether capsules withstand affine change.
-overrides: experiment=affine
-seeds: [0]
+# The background is the mean pixel.
+overrides: experiment=affine model.background=0.06 callbacks.dashboard.enabled=false
 settings:
-  routing3: {label: "CapsNet, 3 iterations", published: 21}
-  routing1: {label: "CapsNet, 1 iteration", overrides: model.routing.iterations=1}
-  cnn: {label: CNN, overrides: model=cnn_small optimizer.lr=0.0125, published: 34}
-columns: {Steps: train/steps, "Upright validation error, %": val/accuracy}
+  routing3: {label: "CapsNet, 3 iterations", overrides: model.class_std=0.05, published: 21}
+  routing1:
+    label: CapsNet, 1 iteration
+    overrides: model.class_std=0.05 model.routing.iterations=1
+  cnn:
+    label: CNN
+    overrides: model=cnn_small model.channels=[32,64,128] model.pad=true model.hidden=[484] model.dropout=0.2
+    published: 34
+tuning:
+  overrides: callbacks.early_stopping.stopping_threshold=null trainer.max_epochs=1 trainer.val_check_interval=1.0
+  start: 0.005
+familiar: data=mnist_placed
+columns: {"Upright test error, %": test/familiar_accuracy, Steps: train/steps}
 claims:
   - text: Capsules withstand [affine change](#affine-change) better than a CNN
     better: routing3
