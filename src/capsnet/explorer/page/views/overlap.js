@@ -85,7 +85,7 @@ export function overlapView({ about, refresh }) {
       title.textContent = `Each ${model.presence} for the mixture`;
       below.hidden = Boolean(model.without.decoder);
       say(why, model.without.decoder);
-      const advice = model.digits ? " A model from experiment=multimnist is trained on pairs." : "";
+      const advice = model.digits ? " A model from experiment=multimnist_deep is trained on pairs." : "";
       say(
         note,
         model.objects < 2 &&
