@@ -58,3 +58,9 @@ settings:
     overrides: data=smallnorb data.batch_size=64 data.val_toys=[4] data.stretch=0.2 data.contrast=0.4 model=deep_stem loss.reconstruction_weight=0 schedule=one_cycle optimizer.lr=0.01 trainer.max_epochs=3 trainer.check_val_every_n_epoch=3
   shipped/adamw:
     overrides: experiment=shipped optimizer=adamw model.class_std=0.05
+  paper/full_0.002:
+    overrides: experiment=paper optimizer=adamw model.background=0.13 trainer.max_epochs=3 trainer.check_val_every_n_epoch=3 model.class_std=0.02 optimizer.lr=0.002
+  paper/full_0.005:
+    overrides: experiment=paper optimizer=adamw model.background=0.13 trainer.max_epochs=3 trainer.check_val_every_n_epoch=3 model.class_std=0.02 optimizer.lr=0.005
+  paper/class_std0.02:
+    overrides: model=capsnet_small schedule=short_warmup trainer.max_steps=2500 trainer.check_val_every_n_epoch=100 optimizer=adamw optimizer.lr=0.005 model.class_std=0.02 model.background=0.13

@@ -21,7 +21,7 @@ data:
 optimizer:
   lr: 1e-2
 trainer:
-  max_epochs: 20
+  max_epochs: 30
 callbacks:
   best:  # accuracy would rest on some fifteen mistakes, and so choose mostly by luck
     monitor: val/margin
