@@ -21,7 +21,13 @@ AFFINE = $(STUDIES)/affine
 study-affine: CURVES = test ! -d '$(AFFINE)/cnn_seed0' || $(BIN)/capsnet-robustness output=$(AFFINE) \
 	'ckpt_path=[$(AFFINE)/routing3_seed0,$(AFFINE)/routing1_seed0,$(AFFINE)/cnn_seed0]'
 
+# Goes on only if these runs are rows of the page's record, and so not from RECORD= or ARGS=.
+ON_PAGE = for run in $(1); do grep -qs 'recorded_in.*/docs/results/runs.csv' "$$run/run.json" || exit 0; done
+COPY = $(if $(wildcard $(1)),cp $(1) $(2);)
+OVERLAP = $(STUDIES)/multimnist/routing3_seed0
+
 results: $(ENV) ## Write the tables and pictures of docs/results.md from docs/results/runs.csv
 	$(BIN)/python src/results.py
-	$(foreach file,$(wildcard $(AFFINE)/robustness.csv),cp $(file) docs/results)
-	$(foreach file,$(wildcard $(AFFINE)/robustness.png $(STUDIES)/multimnist/routing3_seed0/figures/separation.png),cp $(file) docs/images;)
+	@$(call ON_PAGE,$(patsubst %,'$(AFFINE)/%_seed0',routing3 routing1 cnn)); \
+		$(call COPY,$(AFFINE)/robustness.csv,docs/results) $(call COPY,$(AFFINE)/robustness.png,docs/images)
+	@$(call ON_PAGE,'$(OVERLAP)'); $(call COPY,$(OVERLAP)/figures/separation.png,docs/images)

@@ -28,7 +28,11 @@ class Pretending(Runner):
         keys = {o.key_or_group: o.value() for o in OverridesParser.create().parse_overrides(words)}
         folder = RunFolder(keys.pop("hydra.run.dir"))
         self.trained.append(keys)
+        if "typo" in keys:  # Hydra refuses it before there is a folder
+            return False
         accuracy = self.score(keys)
+        folder.last.parent.mkdir(parents=True)
+        folder.last.touch()
         folder.update_record(launches=[LAUNCH], parameters=1234, diverged=accuracy is None)
         folder.save_config(OmegaConf.create(), None, list(words[:-1]))
         if accuracy:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from capsnet.cli.study import main
+from capsnet.errors import InputError
 from capsnet.studies.page import RECORD
 from capsnet.studies.study import Study, names
 from capsnet.training.launch.provenance import git_commit
@@ -72,6 +73,46 @@ def test_what_would_have_no_effect_is_refused(monkeypatch, words, cause):
     monkeypatch.setattr(sys, "argv", ["study.py", *words.split()])
     with pytest.raises(SystemExit, match=cause):
         main()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("metric: test/acuracy", "shows test/acuracy, but a record has only val/accuracy"),
+        ("columns: {Steps: train/step}", "shows train/step,"),
+        ("control: y", "has the control y, but no such setting"),
+        ("claims: [{text: It wins, better: x, than: x}]", "compares x with itself"),
+        ("overrides: seed=7", "Leave out seed=7"),
+        ("overrides: optimizer.lr=1\ntuning: {overrides: a=1, start: 1}", "tunes the learning"),
+    ],
+)
+def test_a_mistake_in_a_studys_file_is_refused(tmp_path, monkeypatch, text, cause):
+    (tmp_path / "studies").mkdir()
+    (tmp_path / "studies/mine.yaml").write_text(f"settings: {{x: {{}}}}\n{text}")
+    monkeypatch.setattr("capsnet.studies.study.ROOT", tmp_path)
+    with pytest.raises(InputError, match=cause):
+        Study.load("mine")
+
+
+@pytest.mark.parametrize(
+    ("record", "copied"),
+    [("docs/results/runs.csv", ["robustness.png", "separation.png"]), ("mine.csv", [])],
+)
+def test_the_page_takes_pictures_only_from_its_own_runs(tmp_path, record, copied):
+    for name in "docs/images", "docs/results":
+        (tmp_path / name).mkdir(parents=True)
+    for name in "affine/routing3", "affine/routing1", "affine/cnn", "multimnist/routing3":
+        run = RunFolder(tmp_path / f"runs/{name}_seed0")
+        run.update_record(recorded_in=(tmp_path / record).as_posix())
+    run.figures.mkdir()
+    (run.figures / "separation.png").touch()
+    (tmp_path / "runs/affine/robustness.png").touch()
+    for name in "Makefile", "studies.mk":
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/results.py").touch()  # the tables are not at issue
+    subprocess.run([*MAKE, "results", "STUDIES=runs"], cwd=tmp_path, env=ENVIRONMENT, check=True)
+    assert sorted(path.name for path in tmp_path.glob("docs/images/*")) == copied
 
 
 def test_a_stopped_study_goes_on_and_repeats_nothing(tmp_path):

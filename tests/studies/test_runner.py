@@ -58,6 +58,26 @@ def test_an_edited_setting_replaces_its_rows_and_keeps_its_old_folders(tmp_path)
     assert [row["test/accuracy"] for row in rows(tmp_path)] == ["0.9"] * 3 + ["0.5"] * 3
     assert rows(tmp_path)[3]["overrides"] == "a=2 model=y seed=0"
     assert len(list(tmp_path.glob("runs/replaced/*/trial/y_seed*/metrics.json"))) == 3
+    (backup,) = tmp_path.glob("runs/replaced/*/runs.csv")
+    assert [row["test/accuracy"] for row in rows(backup.parent)] == ["0.9"] * 6
+
+
+def test_a_refused_override_leaves_the_finished_run_in_its_place(tmp_path):
+    edited = study("x", seeds=[0])
+    runner(edited, tmp_path).train()
+    edited.extra = ["typo=1"]
+    with pytest.raises(InputError, match="Fix any error above"):
+        runner(edited, tmp_path).train()
+    assert (tmp_path / "runs/trial/x/metrics.json").exists()
+
+
+def test_another_record_gets_runs_of_its_own(tmp_path):
+    runner(study("x"), tmp_path).train()
+    repeat = runner(study("x"), tmp_path, lambda keys: 0.5)
+    repeat.record = Record(tmp_path / "mine.csv")
+    repeat.train()
+    assert [row["test/accuracy"] for row in repeat.record.rows.values()] == ["0.5"] * 3
+    assert len(list(tmp_path.glob("runs/replaced/*/trial/*/metrics.json"))) == 3
 
 
 def test_again_repeats_only_the_chosen_setting_and_loses_nothing(tmp_path):

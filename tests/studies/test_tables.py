@@ -84,6 +84,19 @@ def test_a_mean_says_when_it_lacks_a_seed(tmp_path):
     assert "| y | 1,234 | diverged |" in table
 
 
+def test_a_verdict_says_when_it_lacks_a_seed(tmp_path):
+    claimed = study("x", "y", claims=[Claim("x wins", "x", "y")])
+    record = recorded(claimed, tmp_path, x=[0.9, None, 0.92], y=[0.5, 0.51, 0.52])
+    assert "| 9.00 (2 of 3 seeds) against 49.00 |" in verdicts_table([claimed], record)
+
+
+def test_a_higher_published_accuracy_is_a_gain(tmp_path):
+    claimed = study("x", "y", seeds=[0], claims=[Claim("x wins", "x", "y")], as_error=False)
+    claimed.settings["x"].published, claimed.settings["y"].published = 90, 80
+    record = recorded(claimed, tmp_path, x=[0.9], y=[0.9])
+    assert verdicts_table([claimed], record).endswith("| +10.00 |")
+
+
 def test_a_leaderboard_is_ranked_and_its_names_stay_text(tmp_path):
     board = study(control="x", as_error=False)
     board.settings = {"d/x": Setting("model=x"), "d/$[y]": Setting("model=y")}

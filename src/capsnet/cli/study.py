@@ -19,7 +19,10 @@ def main() -> None:
     require_counts(jobs=options.jobs)
     study, home = Study.load(options.study), options.folder.expanduser().absolute()
     study.extra = options.overrides
-    _require_free_keys(study)
+    for word in study.extra:
+        if "=" not in word and not word.startswith("~"):
+            raise InputError(f"{word!r} is no override. To pick a setting, write --only {word}.")
+    study.require_free_keys(study.extra)
     # Runs with other overrides are not the page's, and must not replace its rows.
     path = options.record or (home / "record.csv" if study.extra else RECORD)
     record = Record(path.expanduser().absolute())
@@ -41,8 +44,10 @@ def main() -> None:
             "after an edit, add AGAIN=1 (--again). To repeat them, add RECORD=mine.csv (--record)."
         )
     if is_the_pages and (added or timed):
+        before = PAGE.read_bytes()
         publish(plot=bool(study.control))
-        print(f"Updated {PAGE}")
+        if PAGE.read_bytes() != before:
+            print(f"Updated {PAGE}")
 
 
 def _time_boards(study: Study, chosen: Study, record: Record, changed: bool) -> bool:
@@ -53,18 +58,6 @@ def _time_boards(study: Study, chosen: Study, record: Record, changed: bool) -> 
         print("\nTiming a step of every entry.", flush=True)
         time_steps(study, entries, record)
     return due
-
-
-def _require_free_keys(study: Study) -> None:
-    """An override wins over the study's own, so these would make its runs all alike."""
-    taken = {"seed": "lists its seeds", "hydra.run.dir": "names its folders below --folder"}
-    taken |= {"optimizer.lr": "tunes the learning rate"} if study.tuning else {}
-    for word in study.extra:
-        key, is_override, _ = word.partition("=")
-        if not is_override and not word.startswith("~"):
-            raise InputError(f"{word!r} is no override. To pick a setting, write --only {word}.")
-        if reason := taken.get(key.lstrip("+")):
-            raise InputError(f"Leave out {word}: studies/{study.name}.yaml {reason}.")
 
 
 def _parser() -> argparse.ArgumentParser:

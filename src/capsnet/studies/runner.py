@@ -47,7 +47,7 @@ class Runner:
                     if error := future.exception():
                         failures.append(error)
                     else:
-                        self.record.add(run, self._folder(run), future.result())
+                        self._add(run, future.result())
                         added += 1
         if failures:
             raise failures[0]
@@ -60,8 +60,7 @@ class Runner:
 
     def forget(self) -> None:
         """Take the study's rows out of the record, and move them and its runs out of the way."""
-        if self.record.path.exists():
-            shutil.copy(self.record.path, self._place_for(Path(self.record.path.name)))
+        self._back_up_record()
         names = [f"{self.study.name}/{setting}" for setting in self.study.settings]
         for name in names:
             # With every learning rate and seed, since the study may ask for others later.
@@ -81,19 +80,33 @@ class Runner:
     def _folder(self, run: Run) -> RunFolder:
         return RunFolder(self.home / run.folder)
 
+    def _add(self, run: Run, metrics: dict[str, float]) -> None:
+        if run.key in self.record.rows:
+            self._back_up_record()
+        self.record.add(run, self._folder(run), metrics)
+        self._folder(run).update_record(recorded_in=self.record.path.resolve().as_posix())
+
     def _carry_out(self, run: Run) -> dict[str, float]:
         """The run's metrics, or none if it diverged."""
         folder = self._folder(run)
         print(f"\n{run.folder}: python src/train.py {shlex.join(run.overrides)}", flush=True)
-        if folder.last.exists() and folder.was_started_with(run.overrides):
+        earlier = None
+        # A run that has given one record its row is no repeat for another.
+        is_recorded = "recorded_in" in folder.read_record()
+        if folder.last.exists() and folder.was_started_with(run.overrides) and not is_recorded:
             words = [path_override("resume", folder.path)]
         else:
-            self._set_aside(folder.path)
+            earlier = self._set_aside(folder.path)
             words = [*run.overrides, path_override("hydra.run.dir", folder.path)]
         if not self._succeeds(str(ROOT / "src/train.py"), *words):
             if folder.read_record().get("diverged"):
                 return {}
-            raise InputError(f"{run.folder} did not finish. The same command goes on from there.")
+            if earlier and not folder.path.exists():  # its overrides were refused
+                print(f"Moved {earlier.rename(folder.path)} back", flush=True)
+            raise InputError(
+                f"{run.folder} did not finish. Fix any error above, then repeat the command "
+                "without AGAIN=1 (--again) to go on from there."
+            )
         metrics = folder.read_metrics()
         if self.study.tuning and run.study == "tuning" and "val/accuracy" not in metrics:
             raise InputError(f"{run.folder} has no validation images to choose a learning rate on.")
@@ -120,13 +133,23 @@ class Runner:
         command = [sys.executable, *arguments]
         return not subprocess.run(command, env=environment, stdout=output).returncode
 
-    def _set_aside(self, path: Path) -> None:
-        if runs := RunFolder.below(path):
-            for run in runs:
-                with run.locked():  # refuses one that is training
-                    pass
-            place = path.rename(self._place_for(path.relative_to(self.home)))
-            print(f"Moved {path} to {place}", flush=True)
+    def _set_aside(self, path: Path) -> Path | None:
+        """Where the runs in `path` are now, if it had any."""
+        if not (runs := RunFolder.below(path)):
+            return None
+        for run in runs:
+            with run.locked():  # refuses one that is training
+                pass
+        place = path.rename(self._place_for(path.relative_to(self.home)))
+        print(f"Moved {path} to {place}", flush=True)
+        return place
+
+    def _back_up_record(self) -> None:
+        """Once, before the first of its rows is replaced."""
+        place = self._place_for(Path(self.record.path.name))
+        if self.record.path.exists() and not place.exists():
+            shutil.copy(self.record.path, place)
+            print(f"Rows of {self.record.path} are replaced. The old ones are in {place}")
 
     def _place_for(self, replaced: Path) -> Path:
         place = self.home / "replaced" / f"{self.started:%Y-%m-%d_%H-%M-%S_%f}" / replaced

@@ -1,6 +1,7 @@
 """A study, as its file in studies/ defines it: the settings that it compares, and their seeds."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
@@ -11,13 +12,14 @@ from yaml import YAMLError
 
 from capsnet.errors import InputError
 from capsnet.studies import ROOT
+from capsnet.studies.record import METRICS
 
 
 @dataclass
 class Setting:
     overrides: str = ""
     label: str | None = None  # on the page; by default the name's last part
-    published: float | None = None  # the paper's figure, in per cent
+    published: float | None = None  # the paper's error, or without as_error its accuracy, in %
 
 
 @dataclass
@@ -82,6 +84,14 @@ class Study:
         words = [word for text in texts for word in shlex.split(text)] + self.extra
         return tuple({word.partition("=")[0]: word for word in words}.values())
 
+    def require_free_keys(self, overrides: Iterable[str]) -> None:
+        """Refuse the keys that the study sets for each run, since one of the two would be lost."""
+        taken = {"seed": "lists its seeds", "hydra.run.dir": "names its folders below --folder"}
+        taken |= {"optimizer.lr": "tunes the learning rate"} if self.tuning else {}
+        for word in overrides:
+            if reason := taken.get(word.partition("=")[0].lstrip("+")):
+                raise InputError(f"Leave out {word}: studies/{self.name}.yaml {reason}.")
+
     def _check(self, path: Path) -> None:
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
             raise InputError(f"{path} must list one or more different seeds, not {self.seeds}.")
@@ -90,11 +100,20 @@ class Study:
         for name in (name for claim in self.claims for name in (claim.better, claim.than)):
             if name not in self.settings:
                 raise InputError(f"{path} has a claim about {name}, which is none of its settings.")
+        for claim in self.claims:
+            if claim.better == claim.than:
+                raise InputError(f"{path} has a claim that compares {claim.than} with itself.")
+        if self.control and self.control not in (name.rpartition("/")[2] for name in self.settings):
+            raise InputError(f"{path} has the control {self.control}, but no such setting.")
+        for name in self.metric, *self.columns.values():
+            if name not in (known := [*METRICS, "parameters"]):
+                raise InputError(f"{path} shows {name}, but a record has only {', '.join(known)}.")
         for name in self.settings:
             try:
-                self.overrides_of(name, self.tuning.overrides if self.tuning else "")
+                overrides = self.overrides_of(name, self.tuning.overrides if self.tuning else "")
             except ValueError as error:
                 raise InputError(f"{path} has wrong quotes for {name}: {error}.") from error
+            self.require_free_keys(overrides)
 
 
 def names() -> list[str]:

@@ -47,13 +47,16 @@ class Result:
         return format(statistics.fmean(values), style) if (values := self.shown(metric)) else ""
 
     def interval(self) -> str:
-        """The mean ± its margin. It says if seeds are missing, which would flatter the mean."""
-        values, seeds = self.shown(self.study.metric), len(self.study.seeds)
-        if not values:
+        """The mean ± its margin."""
+        if not (values := self.shown(self.study.metric)):
             return "diverged"
         middle, margin = Interval.of_mean(values)
-        text = f"{middle:.2f}" + ("" if margin is None else f" ± {margin:.2f}")
-        return text + f" ({len(values)} of {seeds} seeds)" * (len(values) < seeds)
+        return f"{middle:.2f}" + ("" if margin is None else f" ± {margin:.2f}") + self.shortfall()
+
+    def shortfall(self) -> str:
+        """A remark if seeds are missing, which would flatter the mean."""
+        found, seeds = len(self.values()), len(self.study.seeds)
+        return f" ({found} of {seeds} seeds)" * (found < seeds)
 
 
 def results_of(study: Study, record: Record) -> dict[str, Result]:
@@ -131,10 +134,11 @@ def _verdict(claim: Claim, results: Mapping[str, Result]) -> Cells:
         cells["Verdict"] = (
             f"**Not shown.** A gain above {gain.middle + gain.margin:.2f} is ruled out"
         )
-    errors = (f"{statistics.fmean(each.errors()):.2f}" for each in pair)
+    errors = (f"{statistics.fmean(each.errors()):.2f}{each.shortfall()}" for each in pair)
     cells |= {"Error, %": " against ".join(errors), "Gain, points": _gain(gain)}
     better, worse = (each.study.settings[each.setting].published for each in pair)
-    published = "" if better is None or worse is None else _signed(worse - better)
+    sign = -1 if pair[0].study.as_error else 1
+    published = "" if better is None or worse is None else _signed(sign * (better - worse))
     return cells | {"Published gain": published}
 
 
