@@ -64,3 +64,7 @@ settings:
     overrides: model=capsnet_small schedule=short_warmup trainer.max_steps=2500 trainer.check_val_every_n_epoch=100 optimizer=adamw optimizer.lr=0.005 model.class_std=0.02 model.background=0.13
   paper/full_scale0.1:
     overrides: experiment=paper optimizer=adamw model.background=0.13 trainer.max_epochs=3 trainer.check_val_every_n_epoch=3 model.class_std=0.02 model.primary_scale=0.1 optimizer.lr=0.005
+  paper/long:
+    overrides: experiment=paper model=capsnet_small optimizer=adamw model.background=0.13 model.class_std=0.05 trainer.max_epochs=16 trainer.check_val_every_n_epoch=16 optimizer.lr=0.005
+  paper/long_scale0.2:
+    overrides: experiment=paper model=capsnet_small optimizer=adamw model.background=0.13 model.class_std=0.05 trainer.max_epochs=16 trainer.check_val_every_n_epoch=16 optimizer.lr=0.005 model.primary_scale=0.2
