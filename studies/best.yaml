@@ -2,8 +2,10 @@
 # with the lower validation margin loss counts.
 overrides: experiment=best callbacks.dashboard.enabled=false
 settings:
-  deep_stem: {label: Five convolutions}
   averaged:
-    label: The same, with averaged weights and half the learning rate
+    label: Five convolutions
     overrides: callbacks=ema callbacks.ema.decay=0.998 optimizer.lr=0.005
+  deep_stem:
+    label: The same without averaged weights, at twice the learning rate
+    overrides: callbacks=default optimizer.lr=0.01
 columns: {"Validation error, %": val/accuracy, Validation margin loss: val/margin}

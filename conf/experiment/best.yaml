@@ -5,6 +5,7 @@ defaults:
   - override /model: deep_stem
   - override /optimizer: adamw
   - override /schedule: short_warmup
+  - override /callbacks: slow_ema
 
 model:
   channels: [24, 48, 48, 64, 64]
@@ -19,7 +20,7 @@ data:
   stretch: 0.12
   shear: 0.12
 optimizer:
-  lr: 1e-2
+  lr: 5e-3
 trainer:
   max_epochs: 30
 callbacks:
