@@ -146,3 +146,8 @@ def test_the_smallnorb_baseline_differs_in_its_learning_rate_alone(config):
     )
     assert (capsules.optimizer.lr, cnn.optimizer.lr) == (0.015, 0.001)
     assert all(capsules[key] == cnn[key] for key in ("data", "schedule", "trainer"))
+
+
+def test_the_affine_preset_takes_other_callbacks(config):
+    assert config("experiment=affine").callbacks.early_stopping.stopping_threshold == 0.99
+    assert config("experiment=affine", "callbacks=default").callbacks == config().callbacks
