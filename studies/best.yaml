@@ -2,7 +2,7 @@
 # with the lower validation margin loss counts.
 overrides: experiment=best callbacks.dashboard.enabled=false
 settings:
-  averaged:
+  averaged:  # the preset's own values, spelt out so that its rows hold at their commits too
     label: Five convolutions
     overrides: callbacks=ema callbacks.ema.decay=0.998 optimizer.lr=0.005
   deep_stem:

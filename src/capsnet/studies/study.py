@@ -97,10 +97,12 @@ class Study:
             raise InputError(f"{path} must list one or more different seeds, not {self.seeds}.")
         if self.tuning and not self.tuning.start > 0:
             raise InputError(f"{path} needs a learning rate above 0 in tuning.start.")
-        for name in (name for claim in self.claims for name in (claim.better, claim.than)):
-            if name not in self.settings:
-                raise InputError(f"{path} has a claim about {name}, which is none of its settings.")
         for claim in self.claims:
+            for name in claim.better, claim.than:
+                if name not in self.settings:
+                    raise InputError(
+                        f"{path} has a claim about {name}, which is none of its settings."
+                    )
             if claim.better == claim.than:
                 raise InputError(f"{path} has a claim that compares {claim.than} with itself.")
         if self.control and self.control not in (name.rpartition("/")[2] for name in self.settings):
