@@ -5,7 +5,7 @@ defaults:
   - override /data: smallnorb
   - override /model: matrix_shallow
   - override /schedule: constant
-  - override /callbacks: [matched_accuracy, ema]
+  - override /callbacks: matched_90
 
 data:
   viewpoints: novel_elevation
@@ -16,8 +16,5 @@ data:
   contrast: 0.4
 optimizer:
   lr: 1e-3
-callbacks:
-  early_stopping:
-    stopping_threshold: 0.9
 trainer:
   max_epochs: 40

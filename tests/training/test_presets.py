@@ -148,6 +148,9 @@ def test_the_smallnorb_baseline_differs_in_its_learning_rate_alone(config):
     assert all(capsules[key] == cnn[key] for key in ("data", "schedule", "trainer"))
 
 
-def test_the_affine_preset_takes_other_callbacks(config):
-    assert config("experiment=affine").callbacks.early_stopping.stopping_threshold == 0.99
-    assert config("experiment=affine", "callbacks=default").callbacks == config().callbacks
+@pytest.mark.parametrize(("preset", "accuracy"), [("affine", 0.99), ("viewpoint", 0.9)])
+def test_a_matched_preset_takes_other_callbacks(config, preset, accuracy):
+    threshold = f"callbacks.early_stopping.stopping_threshold={accuracy}"
+    matched = config("callbacks=[matched_accuracy,ema]", threshold)
+    assert config(f"experiment={preset}").callbacks == matched.callbacks
+    assert config(f"experiment={preset}", "callbacks=default").callbacks == config().callbacks
