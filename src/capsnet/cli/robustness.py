@@ -25,7 +25,9 @@ def compare(config: DictConfig) -> None:
     from capsnet.data import PlacedMNISTDataModule, SampleDataModule
 
     data = choose_data(config, next(iter(models.values()))[0], for_shipped=SampleDataModule)
+    which = "which"
     if isinstance(data, PlacedMNISTDataModule):
+        which = "which at least"  # a digit that was validated off centre is not recognised
         data.centred = True  # or rotating a digit would also move it out of the frame
         print("Using MNIST's upright digits, centred, so that each change stands alone.")
     # Each model numbers the classes in its own way.
@@ -34,7 +36,7 @@ def compare(config: DictConfig) -> None:
     curves = {}
     for (name, (checkpoint, model)), (split, source, _) in zip(models.items(), chosen, strict=True):
         seen = int(torch.isin(split.fingerprints(), checkpoint.description.fingerprints).sum())
-        overlap = f", of which {seen:,} were in its training or validation set" if seen else ""
+        overlap = f", of {which} {seen:,} were in its training or validation set" if seen else ""
         print(f"Scoring {name} on {len(split):,} images (split={source.split}){overlap}.")
         classes = len(checkpoint.description.class_names)
         extend_edges = data.augmentation.extend_edges
