@@ -41,7 +41,8 @@ def main() -> None:
     else:
         print(
             f"Nothing was trained, since {record.path} has all these runs. To replace them, as "
-            "after an edit, add AGAIN=1 (--again). To repeat them, add RECORD=mine.csv (--record)."
+            "after an edit, add AGAIN=1 (--again). To repeat them, name a new file with "
+            "RECORD= (--record)."
         )
     if is_the_pages and (added or timed):
         before = PAGE.read_bytes()
