@@ -36,9 +36,9 @@ def test_a_cnn_and_a_capsnet_share_a_plot(tmp_path):
     assert "dashboard skips" not in result.stdout + result.stderr
     run("train", *TINY, *placed, "hydra.run.dir=runs/capsules", cwd=tmp_path)
     both = "ckpt_path=[runs/cnn,runs/capsules]"
-    printed = run("robustness", both, "max_images=20", "split=train", cwd=tmp_path).stdout
-    assert "upright" in printed
-    assert "of which at least 20 were" in printed
+    assert "upright" in run("robustness", both, "max_images=20", cwd=tmp_path).stdout
     rows = csv.DictReader((tmp_path / "figures/robustness.csv").read_text().splitlines())
     assert {row["model"] for row in rows} == {"cnn", "capsules"}
+    trained_on = run("robustness", both, "max_images=20", "split=train", cwd=tmp_path)
+    assert "of which at least 20 were" in trained_on.stdout
     assert "takes 1×40×40" in refusal("robustness", "ckpt_path=[null,runs/cnn]", cwd=tmp_path)
