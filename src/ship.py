@@ -10,5 +10,6 @@ if __name__ == "__main__":
     # These name folders on the machine that trained it.
     del config["paths"], config["callbacks"], config["logger"]
     del config["data"]["data_dir"], config["trainer"]["default_root_dir"]
+    checkpoint.description.digests.clear()  # for MNIST they are the fingerprints
     state = checkpoint.contents["state_dict"]
     write_checkpoint({"state_dict": state, "capsnet": checkpoint.description.stored()}, SHIPPED)

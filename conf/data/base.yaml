@@ -17,6 +17,6 @@ saturation: 0  # of colour images: 0.2 is up to 20%
 hue: 0  # as a fraction of the colour circle, up to 0.5
 flip: false  # left to right, for half the images
 flip_vertical: false
-fill: 0  # the colour of what moves into the frame, from 0 to 1: 1 or [0.5,0.4,0.3]
-keep_in_frame: false  # shift no further than the image's black margin
+fill: null  # what moves into the frame: 0, 1 or [0.5,0.4,0.3]. null is the colour of the images' edges
+keep_in_frame: false  # shift no further than the image's empty margin
 normal: false  # draw the amounts from a normal distribution, not a uniform one

@@ -1,4 +1,4 @@
-# Your table: a CSV file with an image a row, or an .npz file in Keras's or MedMNIST's layout.
+# Your table: a CSV or Excel file with an image a row, or an .npz in Keras's or MedMNIST's layout.
 defaults:
   - folder
   - _self_
@@ -6,5 +6,5 @@ defaults:
 _target_: capsnet.data.TableDataModule
 
 # Needed only where the file is ambiguous, and a message then says so. So are folder.yaml's
-# pixel_range, label_column and keep_classes.
+# pixel_range, label_column, encoding and keep_classes.
 shape: null  # of one stored image: [20,30], [28,28,3] or [3,32,32]

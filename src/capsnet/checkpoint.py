@@ -9,7 +9,7 @@ import logging
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,10 +20,11 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
+from capsnet.runs.migrate import from_format_1
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = Path(__file__).with_name("weights") / "mnist.ckpt"
 # Whole names, not prefixes: a dotted path can lead from one of our modules to any other.
 OWN_TARGETS = [
@@ -46,21 +47,15 @@ class Description:
     image_shape: list[int]
     class_names: list[str]
     preparation: dict[str, Any]  # how a picture file becomes an input
-    fingerprints: Tensor  # of the training and validation images
+    # Hashes of each split's images: as the model took them, as the data stored them, and of those
+    # that the weights had met before this run.
+    fingerprints: dict[str, Tensor]
+    digests: dict[str, Tensor] = field(default_factory=dict)
+    inherited: dict[str, Tensor] = field(default_factory=dict)
 
     @property
-    def pixel_range(self) -> list[float] | None:
-        """What was black and white in pictures of more than 8 bits."""
-        data = self.config.get("data") or {}
-        # A folder whose config predates data.pixel_range was always read on the whole of 16 bits.
-        whole = [0, 65535] if "val_fraction" in data and "pixel_range" not in data else None
-        return self.preparation.get("pixel_range", whole)
-
-    @property
-    def named_axes(self) -> bool:
-        """Whether x0_y0 meant x and y. Before data.keep_classes, it was row and column."""
-        data = self.config.get("data") or {}
-        return self.preparation.get("named_axes", "shape" not in data or "keep_classes" in data)
+    def trained_and_validated(self) -> Tensor:
+        return torch.cat([v for k, v in self.fingerprints.items() if k in ("train", "val")])
 
     def build(self) -> nn.Module:
         """The untrained model. This runs whatever code the config's `model` part names."""
@@ -99,12 +94,16 @@ class Checkpoint:
                     f"to {FORMAT}. Upgrade capsnet."
                 )
             case {
-                "capsnet": {"format": 1, "config": {"model": {"_target_": str()}}} as stored,
+                "capsnet": {
+                    "format": 1 | 2 as version,
+                    "config": {"model": {"_target_": str()}},
+                } as stored,
                 "state_dict": dict(state),
             }:
                 try:
+                    stored = from_format_1(contents) if version == 1 else stored
                     description = Description(**{k: v for k, v in stored.items() if k != "format"})
-                except TypeError as error:
+                except (TypeError, KeyError) as error:
                     raise foreign from error
                 weights = {
                     k[len("model.") :]: v for k, v in state.items() if k.startswith("model.")

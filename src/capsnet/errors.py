@@ -1,7 +1,7 @@
 """The error for anything a user can put right."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 class InputError(ValueError):
@@ -10,6 +10,12 @@ class InputError(ValueError):
 
 class DivergedError(InputError):
     """Training met NaN or infinity. Raised on all ranks at once."""
+
+
+def listed(names: Iterable[object], most: int = 5) -> str:
+    """The first few of some names, for a message."""
+    shown = [str(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")
 
 
 def require_counts(minimum: int = 1, /, **values: object) -> None:

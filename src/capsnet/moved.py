@@ -13,9 +13,9 @@ def _into(package: str, folder: str, names: str) -> dict[str, str]:
 
 
 MOVED = {
-    **_into("data", "sets", "affine affnist continental download framed idx mnist multimnist"),
+    **_into("data", "sets", "affine affnist continental framed idx mnist multimnist"),
     **_into("data", "sets", "pairs vision"),
-    **_into("data", "user", "arrays csv_table examples folder npz_table own pictures table"),
+    **_into("data", "user", "pictures"),
     **_into("inference", "handwriting", "card ink strokes"),
     **_into("layers", "routing", "attention"),
     **_into("training", "callbacks", "health progress stopwatch"),

@@ -20,3 +20,8 @@ def cell(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
     return value
+
+
+def text_of(stored: str) -> str:
+    """The text that `cell` was given."""
+    return stored[1:] if cell(stored[1:]) == stored != stored[1:] else stored

@@ -62,7 +62,7 @@ def test_two_devices_thaw_a_backbone_together(trained):
 
 def test_predict_and_evaluate_see_what_the_test_saw(trained):
     data = PhotoDataModule(trained / "photos", image_size=[32, 40])
-    files = data.divided()["test"].images
+    files = [trained / "photos" / source for source in data.manifest.of("test").source]
     run(
         "predict",
         f"input=[{','.join(map(str, files))}]",

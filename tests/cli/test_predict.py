@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from capsnet import load
 from capsnet.cli.predict import predict
-from capsnet.data.user.listed_pictures import holds_predictions
+from capsnet.data.readers.listed_pictures import label_files_in
 from capsnet.errors import InputError
 from capsnet.inference import contact_sheet, prediction
 from capsnet.inference.preparation import Preparation
@@ -130,7 +130,7 @@ def test_another_model_gets_its_own_preparation_and_its_names_stay_text():
     (row,) = rows()
     assert list(row)[:3] == ["path", "label", "score"]
     assert list(row)[5:] == ["unsure", "score:=1+1", "score:$\\bad{$", "score:@猫"]
-    assert holds_predictions(Path("out.csv"))
+    assert Path("out.csv") not in label_files_in(Path())
     assert row["path"] == "'=$\\a{$.png"
     assert {row["label"], row["runner_up"]} < {"'=1+1", "$\\bad{$", "'@猫"}
 
@@ -230,3 +230,22 @@ def test_the_sheet_numbers_a_class_that_the_font_cannot_draw():
     (answer,) = prediction.classify(["a.png"], model, "猫犬", preparation, 1, print)
     (axes,) = contact_sheet.draw_sheet([answer], model).axes
     assert axes.get_title("left").startswith(f"class {answer.indices[0]} (")
+
+
+@pytest.mark.parametrize("kind", ["labelled", "unlabelled", "no header", "npz", "unnamed array"])
+def test_the_rows_of_a_table_are_classified(tmp_path, kind):
+    digits = SampleDataModule().splits.test[:6]
+    pixels, names = digits.images.flatten(1).numpy(), [f"pixel{n}" for n in range(784)]
+    rows, path = np.c_[digits.labels, pixels], tmp_path / "t.csv"
+    if kind in ("npz", "unnamed array"):
+        arrays = {"x_test" if kind == "npz" else "arr_0": digits.images[:, 0].numpy()}
+        np.savez(path := tmp_path / "t.npz", **arrays)
+    elif kind == "unlabelled":
+        np.savetxt(path, pixels, "%d", ",", header=",".join(names))
+    else:
+        header = ",".join(["label", *names]) * (kind == "labelled")
+        np.savetxt(path, rows, "%d", ",", header=header)
+    commands.run("predict", f"input={path.name}", "output=a.json", cwd=tmp_path)
+    answers = json.loads((tmp_path / "a.json").read_bytes())
+    assert [int(each["label"]) for each in answers] == digits.labels.tolist()
+    assert answers[2]["path"] in ("t.csv[2]", "t.npz:x_test[2]", "t.npz:arr_0[2]")

@@ -2,9 +2,10 @@ import math
 
 import pytest
 import torch
+from lightning import Trainer
 from torch.testing import assert_close
 
-from capsnet.data import Split
+from capsnet.data import ImageDataModule, Split, Splits
 from capsnet.data.batches import EvaluationBatches, TrainingBatches
 from capsnet.data.transforms import Augmentation, shift, warp
 
@@ -108,3 +109,32 @@ def test_evaluation_serves_each_image_once_in_as_many_steps_on_each_rank(split, 
     labels = torch.cat([batch.labels[:, 0] for share in shares for batch in share])
     assert sorted(labels.tolist()) == list(range(count))
     assert {len(share) for share in shares} == {math.ceil(count / 12)}
+
+
+class Paper(ImageDataModule):
+    """Dark squares that fill most of a cream frame, sorted by their three unequal classes."""
+
+    def read(self):
+        images = (
+            torch.tensor([250, 240, 200], dtype=torch.uint8).view(3, 1, 1).repeat(60, 1, 20, 20)
+        )
+        images[..., 2:18, 2:18] = 30
+        split = Split(images, torch.tensor([0] * 50 + [1] * 8 + [2] * 2))
+        return Splits(split, split, split, list("abc"))
+
+
+@pytest.mark.parametrize(("fill", "colours"), [(None, {250, 30}), (0, {250, 30, 0})])
+def test_shifts_fill_with_the_background(fill, colours):
+    images = next(iter(Paper(batch_size=60, fill=fill).train_dataloader())).images
+    assert set((255 * images[:, 0]).round().unique().tolist()) == colours
+
+
+@pytest.mark.parametrize("limit", [1, 0.5])
+def test_a_limit_on_batches_still_sees_every_class(limit):
+    data = Paper(batch_size=4)
+    data.trainer = Trainer(accelerator="cpu", limit_val_batches=limit, logger=False)
+    labels = torch.cat([batch.labels[:, 0] for batch in data.val_dataloader()])
+    assert set(labels[:4].tolist()) == {0, 1, 2}
+    assert labels[:30].bincount().tolist() == [25, 4, 1]
+    assert labels.bincount().tolist() == [50, 8, 2]
+    assert next(iter(data.test_dataloader())).labels.unique().tolist() == [0]

@@ -11,8 +11,9 @@ from PIL import Image
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.cli.command import override
-from capsnet.data import FolderDataModule, SampleDataModule, capacity
-from capsnet.data.user.pictures import fit_picture, open_picture
+from capsnet.core import memory
+from capsnet.data import FolderDataModule, SampleDataModule
+from capsnet.data.readers.pictures import fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
 from tests import commands
@@ -72,18 +73,44 @@ def test_given_splits_are_kept(tmp_path, given, sizes):
 
 
 @pytest.mark.parametrize(
-    ("folders", "pooled"),
+    ("folders", "left_out"),
     [
-        ("trainset/a trainset/b testset/a testset/b", ["(a, b)"]),
-        ("a/train a/test b/train b/test", ["(test, train)"]),
-        ("cat/tabby cat/manx dog/pug dog/boxer", []),
-        ("cat/images dog/images", []),
+        ("trainset/a trainset/b testset/a testset/b", ""),
+        ("a/train a/test b/Train b/test_set", ""),
+        ("train/train/a train/train/b test/test/a test/test/b", ""),
+        ("train/a train/b test/a test/b to_predict", "to_predict"),
+        ("train/a train/b test/a test/b val", "val"),
     ],
 )
-def test_classes_that_may_be_splits_draw_a_warning(tmp_path, caplog, folders, pooled):
-    paint(tmp_path, dict.fromkeys(folders.split(), 3))
-    FolderDataModule(tmp_path).read()
-    assert re.findall(r"(\(.*\)) are pooled", caplog.text) == pooled
+def test_every_layout_of_given_splits_is_kept(tmp_path, caplog, folders, left_out):
+    folders = paint(tmp_path, dict.fromkeys(folders.split(), 10))
+    splits = FolderDataModule(tmp_path).splits
+    assert (splits.class_names, len(splits.train), len(splits.val)) == (["a", "b"], 18, 2)
+    assert sorted(shades(splits.test)) == sorted(s for s in folders if "test" in folders[s])
+    assert (
+        f"no class folders: {tmp_path / left_out}." in caplog.text if left_out else not caplog.text
+    )
+
+
+def test_a_class_may_be_empty_in_a_held_out_split(tmp_path):
+    paint(tmp_path, {"train/a": 10, "train/b": 10, "test/a": 0, "test/b": 2})
+    assert FolderDataModule(tmp_path).splits.test.labels.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("mask", ["{}.png", "{}_mask.png", "{}_mask_1.jpg", "masks/{}.png"])
+@pytest.mark.parametrize("is_mask", [True, False])
+def test_masks_are_left_out_and_photos_of_such_names_are_not(tmp_path, caplog, mask, is_mask):
+    random = np.random.default_rng(0)
+    for number in range(12):
+        (tmp_path / "ab"[number % 2] / "masks").mkdir(parents=True, exist_ok=True)
+        for name in "{}.jpg", mask:
+            pixels = random.integers(0, 256, (24, 24), np.uint8)
+            if is_mask and name == mask:
+                pixels[:], pixels[8:16, : 8 + 8 * (number % 2)] = 0, 255
+            Image.fromarray(pixels).save(tmp_path / "ab"[number % 2] / name.format(number))
+    splits = FolderDataModule(tmp_path).splits
+    assert len(splits.train) + len(splits.val) + len(splits.test) == (12 if is_mask else 24)
+    assert ("as masks" in caplog.text) == is_mask
 
 
 def test_a_split_that_lacks_a_class_keeps_the_numbering(tmp_path):
@@ -146,8 +173,8 @@ def test_a_data_set_beside_other_folders_is_no_class(tmp_path, counts):
 )
 def test_classes_may_have_subfolders(tmp_path, caplog, counts, keep, warned):
     paint(tmp_path, counts)
-    data = FolderDataModule(tmp_path, keep_classes=keep)
-    assert len(data.found["train"]) == sum(counts.values())
+    data = FolderDataModule(tmp_path, keep_classes=keep, groups="copies")
+    assert len(data.found) == sum(counts.values())
     assert (data.splits.class_names, bool(caplog.text)) == (["a", "b"], warned)
 
 
@@ -190,9 +217,14 @@ def test_prediction_gives_a_picture_the_pixels_that_training_did(tmp_path, last,
         ({"a": 2, "b": 2}, "at least 3"),
         ({"unzipped/a": 3, "unzipped/b": 3}, "one folder, unzipped"),
         ({"train": 5, "test": 5}, "no class folders"),
-        ({"train/a": 3, "train/b": 3, "test": 3}, "test holds no class folders"),
+        ({"Cat": 3, "cat": 4, "dog": 3}, "'Cat' looks like another spelling of 'cat'"),
+        ({"a/train": 3, "a/test": 3, "b": 3}, "pictures in no split: b/000.png"),
+        ({"train/a": 3, "train/b": 3, "a": 3}, "a in .* is in no split"),
         ({"train/a": 3, "train/b": 3, "test/A": 1}, "no training images: A"),
-        ({"train/a": 3, "train/b": 3, "extra": 1}, r"other folders of pictures \(extra\)"),
+        (
+            {"train/a": 3, "train/b": 3, "extra/a": 1, "extra/b": 1},
+            r"other folders of classes \(extra\)",
+        ),
         ({"train/a": 3, "train/b": 3, "val/a": 1, "valid/a": 1}, "could be the val split"),
         ({"test/a": 3, "test/b": 3}, "no train folder"),
     ],
@@ -231,14 +263,14 @@ def test_nearly_black_pictures_draw_a_warning(tmp_path, caplog):
     paint(tmp_path, {"a": 3, "b": 3})
     for path in tmp_path.rglob("*.png"):
         Image.new("L", (20, 20), 16).save(path)
-    FolderDataModule(tmp_path).read()
+    FolderDataModule(tmp_path, groups=False).read()
     assert "16 of 255" in caplog.text
 
 
 def test_data_that_cannot_fit_is_refused(tmp_path, monkeypatch):
     paint(tmp_path, {"a": 5, "b": 5})
-    monkeypatch.setattr(capacity, "host_memory", lambda: 10**9)
-    with pytest.raises(InputError, match=r"3\.0 GB of memory.*1\.0 GB.*data\.image_size"):
+    monkeypatch.setattr(memory, "host_memory", lambda: 10**9)
+    with pytest.raises(InputError, match=r"2\.0 GB of memory.*1\.0 GB.*data\.image_size"):
         FolderDataModule(tmp_path, image_size=10_000).read()
 
 
@@ -257,7 +289,7 @@ def test_the_background_is_what_the_model_subtracts(tmp_path, config):
             picture = Image.new("RGB", (20, 20), (255, 51, 0))
             picture.paste("white", (0, 0, 20, 8))
             picture.save(tmp_path / "own" / name / f"{number}.png")
-    own = ["data=folder", override("data.path", tmp_path / "own")]
+    own = ["data=folder", override("data.path", tmp_path / "own"), "data.groups=false"]
     model = Experiment.build(config(*commands.TINY, *own)).module.model
     assert model.background.flatten().tolist() == pytest.approx([1, 0.2, 0])
     assert Experiment.build(config(*commands.TINY)).module.model.background is None
@@ -291,9 +323,9 @@ def test_a_class_folder_that_looks_like_a_missing_label_draws_a_warning(tmp_path
     assert FolderDataModule(tmp_path, keep_classes=["None"]).splits.class_names == ["None", "a"]
     assert not caplog.text
     FolderDataModule(tmp_path).read()
-    assert "'None', which looks like a missing value" in caplog.text
+    assert "'None' looks like a missing value" in caplog.text
 
 
 def test_samples_beside_controls_are_a_class(tmp_path):
     paint(tmp_path, {"controls/p0": 3, "controls/p1": 3, "samples/p2": 2, "samples/p3": 2})
-    assert FolderDataModule(tmp_path).splits.class_names == ["controls", "samples"]
+    assert FolderDataModule(tmp_path, groups="copies").splits.class_names == ["controls", "samples"]

@@ -1,4 +1,5 @@
 import pytest
+from openpyxl import Workbook
 from PIL import Image
 
 from capsnet.data import FolderDataModule
@@ -30,7 +31,9 @@ def labelled(splits, *names):
 @pytest.fixture
 def flat(tmp_path):
     def read(content, **options):
-        (tmp_path / "labels.csv").write_bytes(content.encode())
+        (tmp_path / "labels.csv").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
         return FolderDataModule(tmp_path, **options).splits
 
     draw(tmp_path)
@@ -47,6 +50,9 @@ SAVED = {
     "title and empty rows": "My labels, 2024\n,\n" + table().replace("\n", "\n\n"),
     "label first": table("species, file", "{1}, ./{0}.png"),
     "rows reversed": table(labels=dict(reversed(LABELS.items()))),
+    "spaces": table("# file label", " {0}.png   {1} "),
+    "UTF-16": table().replace(",", "\t").encode("utf-16"),
+    "one-hot": "filename, 0, 1\n" + "".join(f"{n}.png, {1 - n % 2}, {n % 2}\n" for n in LABELS),
     "row repeated": table() + "3.png,1\n",
     "index and remarks": ",id,label,note\n"
     + "".join(f"{7 - n},{n},{label},fine\n" for n, label in LABELS.items()),
@@ -57,17 +63,18 @@ SAVED = {
 def test_every_way_of_saving_gives_the_same_splits(flat, caplog, way):
     splits = flat(SAVED[way])
     assert labelled(splits) == LABELS
-    assert labelled(splits, "test") == {4: "0", 5: "1"}
+    assert labelled(splits, "test") == {1: "1", 6: "0"}
     assert not caplog.text
 
 
 REFUSED = {
     "missing first": (table("id,label\n9,1", "{0},{1}"), "not in .*'9' on line 2"),
     "missing last": (table() + "9.png,1\n", "not in .*'9.png' on line 10"),
-    "disagreement": (table() + "3.PNG,0\n", "Line 10 .* 3.png as 0 .* line 5 .* as 1"),
+    "disagreement": (table() + "3.PNG,0\n", "Line 10 .* 3.png as 0 .* Line 5 .* as 1"),
     "empty label": (table().replace("3.png,1", "3.png"), "Line 5 .* label ''"),
     "missing value": (table().replace("3.png,1", "3.png,?"), r"Line 5 .* label '\?'"),
     "ragged": (table().replace("3.png,1", "3.png,1,2"), "Line 5 .* ragged"),
+    "two classes": (table("file,cat,dog", "{0}.png,{1},1"), "Line 3 .* marks cat, dog"),
     "no labels": (table("filename", "{0}.png"), "no labels"),
     "two labels": (table("file,age,sex", "{0}.png,{1},f"), "age, sex. Set data.label_column"),
     "other names": (table(row="img{0}.png,cat"), "No row .* such as 0.png"),
@@ -80,6 +87,38 @@ def test_a_faulty_file_is_explained(flat, fault):
     content, message = REFUSED[fault]
     with pytest.raises(InputError, match=message):
         flat(content)
+
+
+@pytest.mark.parametrize(
+    ("names", "saved", "named"),
+    [
+        (["forêt", "niño"], "cp1252", None),
+        (["forêt", "niño"], "utf-8", None),
+        (["½ ±", "€"], "cp1252", None),
+        (["кошка", "собака"], "cp1251", "cp1251"),
+    ],
+)
+def test_accents_are_read_as_they_were_typed(flat, names, saved, named):
+    content = table(labels={number: names[number % 2] for number in LABELS}).encode(saved)
+    assert flat(content, encoding=named).class_names == names
+
+
+def test_a_workbook_gives_the_labels(tmp_path):
+    draw(tmp_path)
+    workbook = Workbook()
+    for row in (
+        ["My labels"],
+        [],
+        ["ID", "Label"],
+        *([n, int(label)] for n, label in LABELS.items()),
+    ):
+        workbook.active.append(row)
+    workbook.save(tmp_path / "labels.xlsx")
+    (tmp_path / "~$labels.xlsx").write_text("Excel's lock")
+    assert labelled(FolderDataModule(tmp_path).splits) == LABELS
+    (tmp_path / "labels.xlsx").write_text("damaged")
+    with pytest.raises(InputError, match=r"labels\.xlsx cannot be read"):
+        FolderDataModule(tmp_path).read()
 
 
 def test_the_label_column_can_be_named(flat):

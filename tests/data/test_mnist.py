@@ -14,8 +14,8 @@ import pytest
 import torch
 from torchvision.datasets import MNIST
 
+from capsnet.core import download
 from capsnet.data import MNISTDataModule, SampleDataModule
-from capsnet.data.sets import download
 from capsnet.errors import InputError
 from tests.commands import refusal
 

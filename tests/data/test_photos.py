@@ -4,11 +4,13 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from hydra.utils import instantiate
 from PIL import ExifTags, Image
 
 from capsnet.data import PhotoDataModule
-from capsnet.data.user import photo_files, pictures
-from capsnet.data.user.framing import Framing
+from capsnet.data.readers import pictures
+from capsnet.data.readers.framing import Framing
+from capsnet.data.user import photos
 from capsnet.errors import InputError
 from tests.data.photos import write_photos
 
@@ -57,7 +59,7 @@ def test_a_picture_of_any_proportions_fills_the_frame(fit, size):
 
 def test_random_crops_reach_the_sides_that_validation_cuts_off():
     ramp = Image.fromarray(np.tile(np.arange(240, dtype=np.uint8), (80, 1)))
-    framing = Framing((1, 20, 20))
+    framing = Framing((1, 20, 20), "crop")
     assert framing.view(ramp).min() >= 80
     source = framing.source(ramp, 0.25)
     crops = torch.stack([framing.crop(source, 0.25, seed) for seed in range(200)]).flatten(1)
@@ -103,14 +105,14 @@ def test_photos_stream_once_they_would_take_too_much_memory(tmp_path, monkeypatc
         return len(pickle.dumps(splits.train.images))  # as workers get it on Windows and macOS
 
     assert bytes_kept() > 27 * 3 * 64 * 64
-    monkeypatch.setattr(photo_files, "MOST_HELD", 100_000)
+    monkeypatch.setattr(photos, "MOST_HELD", 100_000)
     assert bytes_kept() < 3 * 64 * 64
 
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_every_unreadable_file_is_named_before_training(tmp_path, workers):
     write_photos(tmp_path, (60, 12))
-    (tmp_path / "red/003.jpg").write_bytes((tmp_path / "red/003.jpg").read_bytes()[:-200])
+    (tmp_path / "red/003.jpg").write_bytes((tmp_path / "red/003.jpg").read_bytes()[:700])
     (tmp_path / "green/007.jpg").write_text("not a picture")
     with pytest.raises(InputError, match=r"(?s)green/007.jpg is damaged.*red/003.jpg cannot be"):
         PhotoDataModule(tmp_path, image_size=16, stream=True, num_workers=workers).read()
@@ -130,7 +132,7 @@ def test_a_large_jpeg_is_decoded_small_and_upright(tmp_path, monkeypatch):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     Image.new("RGB", (1600, 800)).save(tmp_path / "large.jpg", exif=exif)
-    assert Framing((3, 32, 32)).open(tmp_path / "large.jpg").size == (100, 200)
+    assert Framing((3, 32, 32), "crop").open(tmp_path / "large.jpg").size == (100, 200)
     monkeypatch.setattr(pictures, "MAX_PIXELS", 1_000_000)
     with pytest.raises(InputError, match="more than the limit of 1,000,000 pixels"):
         Framing((3, 32, 32)).open(tmp_path / "large.jpg")
@@ -141,7 +143,7 @@ def test_deep_scans_share_one_scale(tmp_path):
         (tmp_path / label).mkdir()
         for n in range(3):
             Image.fromarray(np.full((9, 9), value, np.uint16)).save(tmp_path / label / f"{n}.png")
-    splits = PhotoDataModule(tmp_path, image_size=8, stream=True).splits
+    splits = PhotoDataModule(tmp_path, image_size=8, stream=True, groups=False).splits
     assert splits.test.images[:][:, 0, 0, 0].tolist() == [64, 255]
     assert splits.preparation["pixel_range"] == [0, 4095]
 
@@ -160,3 +162,23 @@ def test_deep_scans_share_one_scale(tmp_path):
 def test_a_bad_setting_is_refused(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         PhotoDataModule(write_photos(tmp_path), image_size=16, **options).train_dataloader()
+
+
+def test_a_streamed_file_that_changes_is_named(tmp_path):
+    data = PhotoDataModule(write_photos(tmp_path), image_size=16, stream=True, num_workers=0)
+    source = data.splits.test.images.rows.source[0]
+    Image.new("RGB", (20, 20)).save(tmp_path / source)
+    with pytest.raises(InputError, match=f"{source} has changed .* Put it back"):
+        list(data.test_dataloader())
+
+
+def test_the_preset_neither_mirrors_nor_cuts_off(tmp_path, config):
+    for number, path in enumerate(write_photos(tmp_path / "set").glob("*/*")):
+        tall = Image.new("RGB", (40, 120), (0, 0, 3 * number))
+        tall.paste("white", (0, 0, 20, 40))  # at the top left
+        tall.save(path)
+    keys = "experiment=photos", f"data.path={tmp_path}/set", "data.image_size=48"
+    data = instantiate(config(*keys, "data.groups=false").data)
+    for loader in data.train_dataloader(), data.test_dataloader():
+        red = torch.cat([batch.images[:, 0] for batch in loader])
+        assert (red[:, :24, :24].sum(dim=(1, 2)) > 2 * red[:, :24, 24:].sum(dim=(1, 2))).float().mean() > 0.9

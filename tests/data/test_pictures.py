@@ -2,10 +2,11 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
-from capsnet.data.user.pictures import fit_picture, open_picture, pictures_in
+from capsnet.data.readers.pictures import fit_picture, open_picture, pictures_in
 from capsnet.errors import InputError
 
 GREYS = np.array([[0, 51, 102], [153, 204, 255]], np.uint8)
@@ -102,6 +103,22 @@ def test_unreadable_files_are_named(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
             open_picture(tmp_path / name)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("lost", [1, 2, 12])
+def test_a_jpeg_that_lacks_its_last_bytes_is_read(tmp_path, progressive, lost):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+    whole = np.asarray(saved(noise, tmp_path / "a.jpg", progressive=progressive))
+    (tmp_path / "a.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:-lost])
+    assert np.array_equal(np.asarray(open_picture(tmp_path / "a.jpg"))[:40], whole[:40])
+
+
+def test_a_phones_heic_is_read(tmp_path):
+    pixels = np.zeros((32, 64, 3), np.uint8)
+    pixels[:, :32, 0] = pixels[:, 32:, 2] = 200
+    pillow_heif.from_pillow(Image.fromarray(pixels)).save(tmp_path / "IMG_1.HEIC", quality=95)
+    assert np.abs(np.asarray(open_picture(tmp_path / "IMG_1.HEIC"), int) - pixels).mean() < 4
 
 
 def test_pictures_are_listed_in_order_without_clutter(tmp_path):

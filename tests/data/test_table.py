@@ -6,8 +6,9 @@ import torch
 from PIL import Image
 
 from capsnet.cli.command import override
-from capsnet.data import TableDataModule, capacity
-from capsnet.data.user.pictures import fit_picture
+from capsnet.core import memory
+from capsnet.data import TableDataModule
+from capsnet.data.readers.pictures import fit_picture
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
 from tests import commands
@@ -71,6 +72,8 @@ SAVED = {
     "semicolons": text(TABLE, ";"),
     "tabs": text(TABLE, "\t"),
     "spaces": text(TABLE, " , "),
+    "spaces alone": text(TABLE, " "),
+    "UTF-16": text(TABLE).encode("utf-16"),
     "capitals": text(TABLE).upper(),
     "quotes": text([f'"{cell}"' for cell in row] for row in TABLE),
     "empty rows": text([HEADER, [], *BODY[:5], [" "], *BODY[5:], [""] * 325]),
@@ -166,7 +169,7 @@ REFUSED = {
     "repeated column": (changed(1, 5, "pixel3"), "skip or repeat"),
     "header only": (text([HEADER]), "no rows"),
     "empty": ("", "no table"),
-    "UTF-16": (text(TABLE).encode("utf-16"), "not UTF-8"),
+    "no text": (b"\x81\x8d", "data.encoding"),
 }
 
 
@@ -297,7 +300,7 @@ def test_nothing_is_unpickled(npz, tmp_path):
 
 
 def test_a_table_that_cannot_fit_is_refused(csv, npz, monkeypatch):
-    monkeypatch.setattr(capacity, "host_memory", lambda: 5000)
+    monkeypatch.setattr(memory, "host_memory", lambda: 5000)
     with pytest.raises(InputError, match=r"Reading .* needs about"):
         csv(text(TABLE))
     with pytest.raises(InputError, match=r"Reading .* needs about"):

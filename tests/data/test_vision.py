@@ -14,8 +14,8 @@ from PIL import Image
 from scipy.io import savemat
 from torchvision import datasets
 
+from capsnet.core import download
 from capsnet.data import CIFAR10DataModule, SVHNDataModule
-from capsnet.data.sets import download
 from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation

@@ -15,7 +15,7 @@ def untrained(path, class_names, image_shape=(3, 20, 24), seen=None, **settings)
         image_shape=list(image_shape),
         class_names=list(class_names),
         preparation={"method": "resize"},
-        fingerprints=torch.zeros(0, dtype=torch.int64) if seen is None else seen,
+        fingerprints={"train": torch.zeros(0, dtype=torch.int64) if seen is None else seen},
     )
     weights = {f"model.{name}": each for name, each in description.build().state_dict().items()}
     write_checkpoint({"capsnet": description.stored(), "state_dict": weights}, path)

@@ -7,7 +7,7 @@ from torch import nn
 
 from capsnet.cgroups import cgroup_limits
 from capsnet.cli.command import override
-from capsnet.data.user import folder
+from capsnet.data.readers import framing
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import memory
@@ -43,7 +43,7 @@ def test_a_huge_image_size_is_refused_before_any_picture_is_read(tmp_path, confi
     for name in "ab":
         (tmp_path / "own" / name).mkdir(parents=True)
         Image.new("L", (20, 20)).save(tmp_path / "own" / name / "0.png")
-    monkeypatch.setattr(folder, "open_picture", lambda path: pytest.fail(f"{path} was read"))
+    monkeypatch.setattr(framing, "open_picture", lambda path, *_: pytest.fail(f"{path} was read"))
     own = ["data=folder", override("data.path", tmp_path / "own"), "data.image_size=20000"]
     with pytest.raises(InputError, match=r"20000×20000 needs about [\d,.]+ GB.*data\.image_size"):
         Experiment.build(config(*own))

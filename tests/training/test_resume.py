@@ -9,12 +9,11 @@ from dataclasses import replace
 import pytest
 import torch
 from lightning import Callback
-from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
 from capsnet.checkpoint import Checkpoint
-from capsnet.data import SampleDataModule, Split
+from capsnet.data import SampleDataModule
 from capsnet.errors import DivergedError, InputError
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
@@ -315,33 +314,3 @@ def test_a_lost_best_checkpoint_is_remarked_and_replaced(fit, caplog):
     folder = fit("resume=run", *first_is_best).folder
     assert "best.ckpt is missing" in caplog.text
     assert Checkpoint.read(folder.best).contents["global_step"] == 8
-
-
-def test_a_run_from_before_pixel_ranges_resumes_on_the_images_that_it_had(config, tmp_path):
-    for index, image in enumerate(SampleDataModule().splits.val.images[:24, 0].numpy()):
-        (folder := tmp_path / "scans" / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(4 * image.astype("uint16")).save(folder / f"{index}.png")  # 10 bits
-    own = [*SHORT, "data=folder", f"data.path='{tmp_path}/scans'"]
-    first = Experiment.build(config(*own, "data.pixel_range=[0,65535]", "trainer.max_epochs=1"))
-    del first.module.description.config["data"]["pixel_range"]
-    del first.module.description.preparation["pixel_range"]
-    first.fit()
-    resumed = Experiment.build(config(*own, "resume=run"))
-    assert torch.equal(resumed.data.splits.train.images, first.data.splits.train.images)
-
-
-def test_a_run_from_before_named_axes_keeps_its_transposed_table(config, tmp_path):
-    split = SampleDataModule().splits.val[:40]
-    rows = torch.cat([split.labels[:, None] % 2, split.images.flatten(1)], dim=1).tolist()
-    header = ["label", *(f"x{x}_y{y}" for y in range(28) for x in range(28))]
-    (tmp_path / "t.csv").write_text("\n".join(",".join(map(str, row)) for row in [header, *rows]))
-    own = [*SHORT, "data=table", f"data.path='{tmp_path}/t.csv'"]
-    first = Experiment.build(config(*own, "trainer.max_epochs=1"))
-    splits, description = first.data.splits, first.module.description
-    as_then = [Split(each.images.mT, each.labels) for each in (splits.train, splits.val)]
-    description.fingerprints[:] = torch.cat([each.fingerprints() for each in as_then])
-    del description.config["data"]["keep_classes"]
-    first.fit()
-    resumed = Experiment.build(config(*own, "resume=run"))
-    assert torch.equal(resumed.data.splits.train.images, as_then[0].images)
-    assert not resumed.module.description.named_axes

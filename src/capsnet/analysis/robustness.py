@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from capsnet.analysis.evaluation import score
 from capsnet.data import Batch, Split
-from capsnet.data.transforms import warp
+from capsnet.data.transforms import Colour, warp
 
 AMOUNTS = {
     "rotation": [10.0 * step for step in range(-6, 7)],  # degrees, anticlockwise
@@ -26,21 +26,28 @@ def change(
     scale: float = 1.0,
     shear: float = 0.0,
     extend_edges: bool = False,
+    fill: Colour = 0,
 ) -> Tensor:
     """Change all images [B,C,H,W] alike, about their centre."""
     amounts = images.new_tensor([math.radians(rotation), scale, scale, shear])
     angle, scale_x, scale_y, slant = amounts[:, None].expand(-1, len(images))
-    return warp(images, angle, scale_x, scale_y, slant, extend_edges)
+    colour = images.new_tensor(fill).view(-1, 1, 1)  # since warping fills with zeros
+    return warp(images - colour, angle, scale_x, scale_y, slant, extend_edges) + colour
 
 
 def robustness(
-    model: nn.Module, split: Split, classes: int, batch_size: int = 128, extend_edges: bool = False
+    model: nn.Module,
+    split: Split,
+    classes: int,
+    batch_size: int = 128,
+    extend_edges: bool = False,
+    fill: Colour = 0,
 ) -> Curves:
     """Score a model in eval mode under each change on its own."""
     labels = split.labels.view(len(split), -1)
     chunks = list(zip(split.images.split(batch_size), labels.split(batch_size), strict=True))
     names = [str(number) for number in range(classes)]
-    changed: Callable[..., Tensor] = partial(change, extend_edges=extend_edges)
+    changed: Callable[..., Tensor] = partial(change, extend_edges=extend_edges, fill=fill)
 
     def accuracy(**amount: float) -> float:
         batches = (Batch(changed(x / 255, **amount), y, torch.empty(0)) for x, y in chunks)

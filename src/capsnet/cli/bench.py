@@ -8,6 +8,7 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from capsnet.cli.arguments import output_path
 from capsnet.cli.command import run_command
+from capsnet.cli.outputs import writing
 from capsnet.errors import InputError, require_counts
 from capsnet.files import open_atomically
 
@@ -40,7 +41,7 @@ def bench(config: DictConfig) -> None:
         threads=config.threads or torch.get_num_threads(),
         loss=cast(dict[str, Any], OmegaConf.to_container(config.loss, resolve=True)),
     )
-    with open_atomically(output) as file:  # first, so that a bad path costs no waiting
+    with writing([output]), open_atomically(output) as file:  # first: a bad path costs no waiting
         print("Measuring. The paper's model takes about two minutes.", file=sys.stderr)
         results = measure(setting, config.repeats, config.scaling)
         print(tables(results))

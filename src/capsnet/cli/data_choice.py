@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 
 
 def choose_data(
-    config: DictConfig, checkpoint: "Checkpoint", for_shipped: Callable[[], "ImageDataModule"]
+    config: DictConfig,
+    checkpoint: "Checkpoint",
+    for_shipped: Callable[[], "ImageDataModule"] | None = None,
 ) -> "ImageDataModule":
     from capsnet import data
     from capsnet.checkpoint import SHIPPED
@@ -29,7 +32,7 @@ def choose_data(
         _mention_unused_keys(config, chosen, checkpoint)
         return chosen
     if checkpoint.path.resolve() == SHIPPED.resolve():
-        return for_shipped()
+        return for_shipped() if for_shipped else _bundled_digits(checkpoint)
 
     stored = dict(checkpoint.description.config.get("data") or {})
     if "data_dir" in stored and not Path(str(stored["data_dir"])).is_dir():
@@ -57,6 +60,23 @@ def choose_data(
         ) from error
 
 
+def _bundled_digits(checkpoint: "Checkpoint") -> "ImageDataModule":
+    """All of them are from MNIST's training set. Here each is in the split that the model had."""
+    import torch
+
+    from capsnet.data import SampleDataModule, Split
+    from capsnet.data.seen import among
+
+    data = SampleDataModule()
+    parts = data.splits.train, data.splits.val, data.splits.test
+    digits = Split(
+        torch.cat([each.images for each in parts]), torch.cat([each.labels for each in parts])
+    )
+    held = among(digits.hashes(), checkpoint.description.fingerprints, "val")
+    data.splits = replace(data.splits, train=digits[~held], val=digits[held], test=digits[:0])
+    return data
+
+
 def _mention_unused_keys(
     config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
 ) -> None:
@@ -81,27 +101,29 @@ def choose_split(
     config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
 ) -> "Labelled":
     """The `split` of the data, as the checkpoint's model takes it."""
-    from capsnet.data.user.own import OwnDataModule
+    from capsnet.data.user.datamodule import UserDataModule
     from capsnet.inference.labelled import select
     from capsnet.inference.preparation import Preparation
 
-    if config.split == "val" and not isinstance(data, OwnDataModule) and not len(data.splits.val):
+    if config.split == "val" and not isinstance(data, UserDataModule) and not len(data.splits.val):
         print("The data has no validation images, so this uses split=train.", file=sys.stderr)
         config.split = "train"
-    description = checkpoint.description
-    selected = select(data, config.split, description, Preparation.of(description))
+    selected = select(data, config.split, checkpoint, Preparation.of(checkpoint.description))
     for reason in selected.skipped:
         print(f"Skipped: {reason}", file=sys.stderr)
+    for warning in selected.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
     return selected
 
 
 def choose_images(
     config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
-) -> tuple["Split", Source, int]:
-    """Up to `max_images` of the `split`, their source, and how many files could not be read."""
+) -> tuple["Split", Source, int, int]:
+    """Up to `max_images` of the `split`, their source, how many of them the model has met, and how
+    many files could not be read."""
     from capsnet.analysis.observations import sample
 
     selected = choose_split(config, data, checkpoint)
-    size = len(selected.seen)
-    split = selected.take(sample(size, config.max_images))
-    return split, Source(selected.split, size), len(selected.skipped)
+    rows = sample(size := len(selected.seen), config.max_images)
+    seen = int(selected.seen[rows].sum())
+    return selected.take(rows), Source(selected.split, size), seen, len(selected.skipped)

@@ -7,6 +7,7 @@ from omegaconf import DictConfig
 from capsnet.cli.arguments import read_checkpoint
 from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data
+from capsnet.cli.outputs import writing
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
 from capsnet.spreadsheet import write_csv
@@ -34,32 +35,34 @@ def evaluate(config: DictConfig) -> None:
     description = checkpoint.description
     preparation = Preparation.of(description, config.preparation)
     module = choose_data(config, checkpoint, lambda: MNISTDataModule(config.paths.data_dir))
-    data = select(module, config.split, description, preparation)
+    data = select(module, config.split, checkpoint, preparation)
     evaluation = score(model, data.batches, description.class_names)
 
     part = "all" if data.split == "all" else f"the {data.split} split"
     source = getattr(module, "path", None) or type(module).__name__.removesuffix("DataModule")
     report = f"Model: {checkpoint.path}\nData:  {part} of {source}\n\n{evaluation}\n"
     warnings = [f"Skipped: {reason}" for reason in data.skipped]
+    warnings += [f"Warning: {warning}" for warning in data.warnings]
     if config.preparation is not None and not prepares_pictures(module):
         warnings.append(
             f"Warning: preparation={config.preparation} was not applied, since "
             f"{type(module).__name__} makes its own images. It is for data=folder."
         )
-    if seen := int(data.seen.sum()):
+    if (seen := int(data.seen.sum())) and config.split in ("train", "all"):
         warnings.append(
             f"Warning: the data overlaps what the model was trained on. {seen:,} of these "
             f"{len(data.seen):,} images were in its training or validation set, so this accuracy "
             "overstates how it does on new ones."
         )
 
-    stage = "test" if data.split == "all" else data.split
+    stage = "test" if data.split == "all" and not seen else data.split
     metrics = evaluation.metrics() | {"overlap": seen, "skipped": len(data.skipped)}
-    folder.write_metrics({f"{stage}/{name}": value for name, value in metrics.items()})
-    write_csv(folder.classes, evaluation.class_table())
-    write_csv(folder.path / "confusion.csv", evaluation.confusion_table())
-    whole = "\n".join([report, *warnings, ""])
-    write_atomically(folder.path / "report.txt", whole.encode(errors="backslashreplace"))
+    confusion, text = folder.path / "confusion.csv", folder.path / "report.txt"
+    with writing([folder.metrics, folder.classes, confusion, text], key="hydra.run.dir"):
+        folder.write_metrics({f"{stage}/{name}": value for name, value in metrics.items()})
+        write_csv(folder.classes, evaluation.class_table())
+        write_csv(confusion, evaluation.confusion_table())
+        write_atomically(text, "\n".join([report, *warnings, ""]).encode(errors="backslashreplace"))
 
     print(f"{report}Saved in: {folder.path}", flush=True)
     for warning in warnings:

@@ -95,7 +95,6 @@ def read_subjects(config: DictConfig) -> list["Subject"]:
 
 def _examples(config: DictConfig, checkpoint: "Checkpoint", first: "Examples | None") -> "Examples":
     """A second model gets the first's data if it can take that, and otherwise its own."""
-    from capsnet.data import SampleDataModule
     from capsnet.explorer.examples import Examples
 
     def read(data: "ImageDataModule") -> Examples:
@@ -108,7 +107,7 @@ def _examples(config: DictConfig, checkpoint: "Checkpoint", first: "Examples | N
         except DATA_ERRORS:
             if config.get("data") is not None:  # then it has no other
                 raise
-    return read(choose_data(config, checkpoint, for_shipped=SampleDataModule))
+    return read(choose_data(config, checkpoint))
 
 
 if __name__ == "__main__":

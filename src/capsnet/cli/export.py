@@ -8,6 +8,7 @@ from omegaconf import DictConfig
 
 from capsnet.cli.arguments import output_path, read_checkpoint
 from capsnet.cli.command import run_command
+from capsnet.cli.outputs import writing
 from capsnet.files import write_atomically
 
 
@@ -27,10 +28,11 @@ def export(config: DictConfig) -> None:
     # The exporter narrates its passes, and warns of its own internals.
     for name in "torch.onnx", "torch.fx.experimental.symbolic_shapes", "onnx_ir", "onnxscript":
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        graph = to_onnx(model, description.image_shape, metadata)
-    difference = check_onnx(graph, model, description.image_shape)
-    write_atomically(output, graph)
+    with writing([output]):
+        with warnings.catch_warnings(action="ignore"):
+            graph = to_onnx(model, description.image_shape, metadata)
+        difference = check_onnx(graph, model, description.image_shape)
+        write_atomically(output, graph)
     print(
         f"Wrote {output} ({len(graph) / 1e6:.1f} MB). ONNX Runtime matches PyTorch to "
         f"{difference:.1e} at batch sizes {' and '.join(map(str, CHECKED_BATCHES))}."

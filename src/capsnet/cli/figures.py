@@ -8,6 +8,7 @@ from omegaconf import DictConfig
 from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
 from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.outputs import writing
 from capsnet.errors import InputError, require_counts
 from capsnet.training.launch.run_folder import RunFolder
 
@@ -28,20 +29,20 @@ def figures(config: DictConfig) -> None:
     from capsnet.analysis.figures import gallery
     from capsnet.analysis.observations import observe
     from capsnet.analysis.routing import routing_health
-    from capsnet.data import SampleDataModule
-    from capsnet.data.user.own import OwnDataModule
+    from capsnet.data.user.datamodule import UserDataModule
 
-    data = choose_data(config, checkpoint, for_shipped=SampleDataModule)
-    split, source, skipped = choose_images(config, data, checkpoint)
+    data = choose_data(config, checkpoint)
+    split, source, _, skipped = choose_images(config, data, checkpoint)
     output = output_folder(config.output)
     # A user's files have no turns, and need not make whole splits.
-    turns = None if isinstance(data, OwnDataModule) else data.splits.turns
+    turns = None if isinstance(data, UserDataModule) else data.splits.turns
     names = checkpoint.description.class_names
     seen = observe(model, split, names, data.batch_size, turns, source)
     label = _label(config.example_class, seen)
     health = routing_health(model, split, batch_size=data.batch_size, source=source)
     chosen = gallery(seen, health, _history(config, checkpoint), label)
-    files = [write_figure(draw(), output, name, formats) for name, draw in chosen.items()]
+    with writing(output / f"{name}.{each}" for name in chosen for each in formats):
+        files = [write_figure(draw(), output, name, formats) for name, draw in chosen.items()]
     print(f"Drew {len(seen):,} images (split={source.split}) into {output}:")
     print(*(f"  {', '.join(each)}" for each in files), sep="\n")
     if skipped:

@@ -1,14 +1,23 @@
-"""`capsnet-predict`: classify picture files."""
+"""`capsnet-predict`: classify picture files, or the rows of a table."""
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
 from capsnet.cli.arguments import output_path, read_checkpoint, require_distinct
 from capsnet.cli.command import run_command
+from capsnet.cli.outputs import writing
 from capsnet.errors import InputError, require_between, require_counts
+
+if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
+    from torch import nn
+
+    from capsnet.checkpoint import Description
+    from capsnet.inference.preparation import Preparation
 
 
 def main() -> None:
@@ -28,15 +37,30 @@ def predict(config: DictConfig) -> None:
     outputs = [path for path in (output, sheet) if path]
     checkpoint, model = read_checkpoint(config, outputs)
 
-    from capsnet.inference.answers import print_answers, write_answers
-    from capsnet.inference.prediction import SURE, Prediction, classify, find_pictures
+    from capsnet.inference.prediction import find_pictures
     from capsnet.inference.preparation import Preparation
 
-    class_names = checkpoint.description.class_names
     preparation = Preparation.of(checkpoint.description, config.preparation)
     preparation.require_pictures()
-    paths = find_pictures(map(str, inputs))
-    require_distinct(outputs, paths)
+    files = find_pictures(map(str, inputs))
+    require_distinct(outputs, files)
+    with writing(outputs):
+        _answer(config, files, model, checkpoint.description, preparation, output, sheet)
+
+
+def _answer(
+    config: DictConfig,
+    files: list[str],
+    model: "nn.Module",
+    description: "Description",
+    preparation: "Preparation",
+    output: Path | None,
+    sheet: Path | None,
+) -> None:
+    from capsnet.inference.answers import print_answers, write_answers
+    from capsnet.inference.prediction import SURE, Prediction, classify, with_rows
+
+    class_names, paths = description.class_names, list(with_rows(files, description))
     skipped = unsure = 0
     shown: list[Prediction] = []
 

@@ -7,6 +7,7 @@ from omegaconf import DictConfig, ListConfig
 from capsnet.analysis.report import Report, Run, values_of
 from capsnet.cli.arguments import figure_formats, write_figure
 from capsnet.cli.command import run_command
+from capsnet.cli.outputs import writing
 from capsnet.errors import InputError
 from capsnet.files import write_atomically
 from capsnet.spreadsheet import write_csv
@@ -40,18 +41,21 @@ def report(config: DictConfig) -> None:
         )
     print(table.text())
     output = Path(str(config.output)).expanduser() if config.output else folders[0]
-    write_atomically(output / "report.md", table.text(markdown=True).encode())
-    write_csv(output / "report.csv", table.settings_table())
-    write_csv(output / "runs.csv", table.runs_table())
-    write_atomically(output / "report.tex", table.latex().encode())
     files = ["report.md", "report.csv", "runs.csv", "report.tex"]
     metric = str(config.plot_metric or "val/accuracy")
-    if sum(bool(values_of(runs, metric)) for runs in table.groups.values()) > 1:
-        from capsnet.analysis.sweep import sweep_plot  # here, since matplotlib is slow to load
-
-        files += write_figure(sweep_plot(table, metric), output, "sweep", formats)
+    if plotted := sum(bool(values_of(runs, metric)) for runs in table.groups.values()) > 1:
+        files += [f"sweep.{each}" for each in formats]
     elif len(table.groups) > 1 or config.plot_metric or formats != ["png"]:
         print(f"There is no plot, since fewer than two settings have plot_metric={metric}.")
+    with writing(output / name for name in files):
+        write_atomically(output / "report.md", table.text(markdown=True).encode())
+        write_csv(output / "report.csv", table.settings_table())
+        write_csv(output / "runs.csv", table.runs_table())
+        write_atomically(output / "report.tex", table.latex().encode())
+        if plotted:
+            from capsnet.analysis.sweep import sweep_plot  # here, since matplotlib is slow to load
+
+            write_figure(sweep_plot(table, metric), output, "sweep", formats)
     print(f"Wrote {', '.join(files)} to {output}")
 
 

@@ -5,6 +5,7 @@ from omegaconf import DictConfig
 from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoints, write_figure
 from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.outputs import writing
 from capsnet.errors import InputError, require_counts
 from capsnet.spreadsheet import write_csv
 
@@ -18,29 +19,28 @@ def compare(config: DictConfig) -> None:
     formats = figure_formats(config.format)
     models = read_checkpoints(config)
 
-    import torch
-
     from capsnet.analysis.figures import robustness_curves
     from capsnet.analysis.robustness import robustness
-    from capsnet.data import PlacedMNISTDataModule, SampleDataModule
+    from capsnet.data import PlacedMNISTDataModule
+    from capsnet.data.splits import border_colour
 
-    data = choose_data(config, next(iter(models.values()))[0], for_shipped=SampleDataModule)
-    which = "which"
+    data = choose_data(config, next(iter(models.values()))[0])
     if isinstance(data, PlacedMNISTDataModule):
-        which = "which at least"  # a digit that was validated off centre is not recognised
         data.centred = True  # or rotating a digit would also move it out of the frame
         print("Using MNIST's upright digits, centred, so that each change stands alone.")
     # Each model numbers the classes in its own way.
     chosen = [choose_images(config, data, checkpoint) for checkpoint, _ in models.values()]
     output = output_folder(config.output)
     curves = {}
-    for (name, (checkpoint, model)), (split, source, _) in zip(models.items(), chosen, strict=True):
-        seen = int(torch.isin(split.fingerprints(), checkpoint.description.fingerprints).sum())
-        overlap = f", of {which} {seen:,} were in its training or validation set" if seen else ""
+    for (name, (checkpoint, model)), (split, source, seen, _) in zip(
+        models.items(), chosen, strict=True
+    ):
+        overlap = f", of which {seen:,} were in its training or validation set" if seen else ""
         print(f"Scoring {name} on {len(split):,} images (split={source.split}){overlap}.")
         classes = len(checkpoint.description.class_names)
         extend_edges = data.augmentation.extend_edges
-        curves[name] = robustness(model, split, classes, data.batch_size, extend_edges)
+        fill = 0 if extend_edges else border_colour(split.images)
+        curves[name] = robustness(model, split, classes, data.batch_size, extend_edges, fill)
 
     rows = [
         [name, change, *point]
@@ -48,9 +48,10 @@ def compare(config: DictConfig) -> None:
         for change, curve in curves[name].items()
         for point in curve.items()
     ]
-    write_csv(output / "robustness.csv", [["model", "change", "amount", "accuracy"], *rows])
     picture = robustness_curves(curves, "One change at a time.", source.describe(len(split)))
-    files = write_figure(picture, output, "robustness", formats)
+    with writing(output / f"robustness.{each}" for each in ["csv", *formats]):
+        write_csv(output / "robustness.csv", [["model", "change", "amount", "accuracy"], *rows])
+        files = write_figure(picture, output, "robustness", formats)
     print(f"Wrote {', '.join(files)} and robustness.csv to {output}")
     if skipped := max(count for *_, count in chosen):
         raise InputError(f"The curves leave out the {skipped:,} skipped above.")

@@ -18,9 +18,9 @@ from capsnet.data.sets.vision import (
     SVHNDataModule,
 )
 from capsnet.data.splits import Split, Splits
-from capsnet.data.user.folder import FolderDataModule
 from capsnet.data.user.photos import PhotoDataModule
-from capsnet.data.user.table import TableDataModule
+from capsnet.data.user.pictures import FolderDataModule
+from capsnet.data.user.tables import TableDataModule
 
 __all__ = [
     "AffNISTDataModule",

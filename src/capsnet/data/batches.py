@@ -11,6 +11,7 @@ from torch import Tensor
 
 from capsnet.data.sampling import Sampling
 from capsnet.data.splits import Split
+from capsnet.data.splitter import ranks
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError
 
@@ -76,13 +77,18 @@ class EvaluationBatches:
     batch_size: int
     rank: int = 0
     ranks: int = 1
+    mixed: bool = False  # start with one of each class, and keep any first few batches stratified
 
     def __len__(self) -> int:
         return math.ceil(len(self.split) / self.batch_size)
 
     def __iter__(self) -> Iterator[Batch]:
         starts = range(0, len(self.split), self.batch_size)
-        shares = [slice(n + self.rank, n + self.batch_size, self.ranks) for n in starts]
+        shares: list[Any] = [slice(n + self.rank, n + self.batch_size, self.ranks) for n in starts]
+        if self.mixed and len(self.split):
+            labels = self.split.labels.view(len(self.split), -1)[:, 0].cpu().numpy()
+            order = (ranks(labels) / np.bincount(labels)[labels]).argsort(kind="stable")
+            shares = [torch.from_numpy(order[each]).to(self.split.labels.device) for each in shares]
         yield from map(Batch.of_split, self.split.take(shares))
 
 

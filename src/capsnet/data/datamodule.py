@@ -1,16 +1,21 @@
 """The LightningDataModule behind every data set."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from typing import Any
 
 import torch
 from lightning import LightningDataModule
+from torch import Tensor
 
 from capsnet.data.batches import EvaluationBatches, TrainingBatches
+from capsnet.data.manifest import SPLITS, Manifest
 from capsnet.data.sampling import Sampling
-from capsnet.data.splits import Outline, Split, Splits
-from capsnet.data.transforms import Augmentation
+from capsnet.data.seen import Seen, compromised
+from capsnet.data.splits import Outline, Split, Splits, border_colour
+from capsnet.data.transforms import Augmentation, Colour
 from capsnet.errors import InputError, require_counts
 from capsnet.lightning_internals import batches_done
 
@@ -42,6 +47,10 @@ class ImageDataModule(LightningDataModule):
         self.batch_size, self.seed = batch_size, seed
         self.augmentation = Augmentation(**augmentation, trim=0)  # it would change the shape
         self.sampling = Sampling(balance, min_epoch_size)
+        self.inherited: Seen = {}  # what the weights met before this run, and cannot be scored on
+        self.stored: Manifest | None = None  # the split of a run, if that is used for a new one
+        self.notes: list[str] = []  # on how the splits were made
+        self.warnings: list[str] = []  # which belong beside a score
         self._epochs = count()
 
     def read(self) -> Splits:
@@ -50,7 +59,47 @@ class ImageDataModule(LightningDataModule):
     @cached_property
     def splits(self) -> Splits:
         """The data, read at first use: a model's sizes depend on it, so `setup` is too late."""
-        return self.read()
+        splits = self.read()
+        for name in ("val", "test") if self.inherited else ():
+            split = getattr(splits, name)
+            if (met := compromised(split.hashes(), self.inherited, name)).any():
+                splits = replace(splits, **{name: split.select(~met)})
+                self.notes.append(
+                    f"Left out of the {name} split: the {int(met.sum()):,} of its {len(met):,} "
+                    "images that init_from's model has seen"
+                )
+        return splits
+
+    @cached_property
+    def fingerprints(self) -> dict[str, Tensor]:
+        return {name: getattr(self.splits, name).fingerprints() for name in SPLITS}
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """A row for each image. Those that `read` gives are named by their place."""
+        parts, names = [], self.splits.class_names
+        for name in SPLITS:
+            split = getattr(self.splits, name)
+            objects = torch.column_stack([split.labels]).tolist()
+            labels = [" + ".join(str(names[label]) for label in each) for each in objects]
+            digests = self.fingerprints[name] if split.digests is None else split.hashes()[:, 0]
+            sources = (f"{name}[{row}]" for row in range(len(split)))
+            parts.append(
+                Manifest.of_columns(sources, label=labels, split=name, digest=digests.numpy())
+            )
+        return Manifest.join(parts)
+
+    def prepare_for(self, names: Sequence[str], shape: Sequence[int], preparation: dict) -> None:
+        """Take what is otherwise inferred from the images from a trained model."""
+        if self.augmentation.fill is None:
+            self.augmentation = replace(self.augmentation, fill=preparation.get("fill", 0))
+
+    def fill(self) -> Colour:
+        """The colour of what moves into the frame: by default, that of the images' edges."""
+        if self.augmentation.fill is None and not self.augmentation.extend_edges:
+            colour = border_colour(self.splits.train.sample())
+            self.augmentation = replace(self.augmentation, fill=colour)
+        return self.augmentation.fill or 0
 
     def outline(self) -> Outline:
         splits = self.splits
@@ -84,24 +133,27 @@ class ImageDataModule(LightningDataModule):
         device, rank, ranks = self._placement()
         self.check_training(ranks)
         split = (self.splits.source or self.splits.train).to(device)
+        augmentation = replace(self.augmentation, fill=self.fill())
         batches = self.training_batches(
-            split, self.batch_size, self.augmentation, self.seed, self._position, rank, ranks
+            split, self.batch_size, augmentation, self.seed, self._position, rank, ranks
         )
         batches.sampling = self.sampling
         return batches
 
     def val_dataloader(self) -> EvaluationBatches:
-        return self._evaluation(self.splits.val)
+        return self._evaluation(self.splits.val, "limit_val_batches")
 
     def test_dataloader(self) -> EvaluationBatches:
-        return self._evaluation(self.splits.test)
+        return self._evaluation(self.splits.test, "limit_test_batches")
 
     def predict_dataloader(self) -> EvaluationBatches:
         return self.test_dataloader()
 
-    def _evaluation(self, split: Split) -> EvaluationBatches:
+    def _evaluation(self, split: Split, limit: str) -> EvaluationBatches:
         device, rank, ranks = self._placement()
-        return EvaluationBatches(split.to(device), self.batch_size, rank, ranks)
+        share = str(getattr(self.trainer, limit, 1.0))  # 1.0 is all batches, and 1 is one
+        limited = share != "1.0" and not getattr(self.trainer, "predicting", False)
+        return EvaluationBatches(split.to(device), self.batch_size, rank, ranks, mixed=limited)
 
     def _placement(self) -> tuple[torch.device, int, int]:
         if self.trainer is None:

@@ -1,15 +1,16 @@
-"""A data set's images and labels, and dividing them by class."""
+"""A data set's images and labels."""
 
-import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.data.manifest import digest_of
+from capsnet.data.splitter import deal, numbered, shuffled
 from capsnet.errors import InputError
 from capsnet.labels import require_label_form, require_label_range
 
@@ -28,6 +29,10 @@ class LazyImages(ABC):
         """Each selection of rows in turn, which may be read ahead."""
 
     @abstractmethod
+    def select(self, rows: Tensor) -> "LazyImages":
+        """Those rows, still unread."""
+
+    @abstractmethod
     def fingerprints(self) -> Tensor: ...
 
     def __len__(self) -> int:
@@ -42,12 +47,17 @@ class Split:
     images: Tensor  # uint8 [N,C,H,W], or `LazyImages`
     labels: Tensor  # int64 [N], or [N,K] if an image shows K objects
     parts: Tensor | None = None  # those objects apart, uint8 [N,K,C,H,W]
+    digests: Tensor | None = None  # int64 [N] or [N,K]: hashes of what each image was made from
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: Tensor | slice) -> "Split":
-        return Split(*(each[rows] for each in vars(self).values() if each is not None))
+        return self._each(lambda values: values[rows])
+
+    def select(self, rows: Tensor) -> "Split":
+        """As `self[rows]`, but lazy images stay unread."""
+        return self._each(lambda v: v.select(rows) if isinstance(v, LazyImages) else v[rows])
 
     def take(self, selections: Sequence[Tensor | slice]) -> Iterator["Split"]:
         """`self[rows]` for each selection in turn."""
@@ -56,39 +66,48 @@ class Split:
         return map(Split, self.images.take(selections), (self.labels[rows] for rows in selections))
 
     def to(self, device: torch.device) -> "Split":
-        return Split(*(each.to(device) for each in vars(self).values() if each is not None))
+        return self._each(lambda values: values.to(device))
 
     def hold_out(self, count: int) -> tuple["Split", "Split"]:
         """Return the rest, and `count` images in which each class has its share. Both are shuffled.
 
         The choice depends on the labels alone, never on a run's seed.
         """
-        # NumPy promises never to change RandomState's stream, so neither will the splits.
-        order = np.random.RandomState(0).permutation(len(self))
-        labels = self.labels.numpy()[order]
-        place = np.empty(len(self))  # how far into its class each image comes, 0..1
-        for label, size in zip(*np.unique(labels, return_counts=True), strict=True):
-            place[labels == label] = (np.arange(size) + 0.5) / size
-        held = np.zeros(len(self), dtype=bool)
-        held[place.argsort(kind="stable")[:count]] = True
+        order = shuffled(len(self))
+        held = deal(numbered(self.labels.numpy()), np.arange(len(self)), [count])[order] == 0
         return self[torch.from_numpy(order[~held])], self[torch.from_numpy(order[held])]
 
     def background(self) -> list[float]:
         """The median of each channel in 0..1, over a thousand or so images. MNIST's is 0."""
-        sample = self.images[:: max(len(self) // 1000, 1)].transpose(0, 1).flatten(1)
-        return [int(channel.median()) / 255 for channel in sample]
+        return [int(channel.median()) / 255 for channel in self.sample().transpose(0, 1).flatten(1)]
+
+    def sample(self) -> Tensor:
+        return self.images[:: max(len(self) // 1000, 1)]
 
     def fingerprints(self) -> Tensor:
         """A 64-bit hash of each image, by which a model's training images can be recognised."""
         if isinstance(self.images, LazyImages):
             return self.images.fingerprints()
         images = self.images.contiguous().numpy()
-        return torch.tensor([fingerprint(image) for image in images], dtype=torch.int64)
+        return torch.tensor([digest_of(image) for image in images], dtype=torch.int64)
+
+    def hashes(self) -> Tensor:
+        """[N,K]: of what each image was made from, if that is known, and then its fingerprint."""
+        own = self.fingerprints()
+        return own[:, None] if self.digests is None else torch.column_stack([self.digests, own])
+
+    def changed(self, images: Tensor) -> "Split":
+        """These examples with other pixels, by which a model still cannot meet them anew."""
+        return Split(images, self.labels, digests=self.hashes()[:, 0])
+
+    def _each(self, change: Callable[[Any], Any]) -> "Split":
+        return replace(self, **{k: change(v) for k, v in vars(self).items() if v is not None})
 
 
-def fingerprint(image: np.ndarray) -> int:
-    digest = hashlib.blake2b(image.data, digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
+def border_colour(images: Tensor) -> list[float]:
+    """The median of each channel in 0..1, along the edges of uint8 images [N,C,H,W]."""
+    edges = torch.cat([images[:, :, [0, -1]].flatten(2), images[..., [0, -1]].flatten(2)], dim=2)
+    return [int(channel.median()) / 255 for channel in edges.transpose(0, 1).flatten(1)]
 
 
 class Turn(NamedTuple):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
@@ -93,8 +94,8 @@ def erase(images: Tensor, draws: Tensor, side: int) -> Tensor:
 
 
 def free_margins(images: Tensor) -> tuple[Tensor, Tensor]:
-    """The black rows and columns [B,2] before each image's content, and those after it."""
-    ink = images.amax(dim=1) > 0
+    """The rows and columns [B,2] of zeros before each image's content, and those after it."""
+    ink = images.abs().amax(dim=1) > 0
     lines = ink.any(dim=2), ink.any(dim=1)
     before = torch.stack([each.int().argmax(dim=1) for each in lines], dim=1)
     after = torch.stack([each.flip(1).int().argmax(dim=1) for each in lines], dim=1)
@@ -115,13 +116,13 @@ class Augmentation:
     shear: float = 0.0
     squeeze: int = 0  # pixels of width
     erase: int = 0  # the side of a black square
-    keep_in_frame: bool = False  # shift no further than the image's black margin
+    keep_in_frame: bool = False  # shift no further than the image's margin of `fill`
     normal: bool = False  # draw from a normal distribution, cut at three standard deviations
     trim: int = 0  # pixels that are then cut off each side
     brightness: float = 0.0  # added to pixels that run from 0 to 1
     contrast: float = 0.0  # about the image's mean, as a fraction
     extend_edges: bool = False  # fill what moves into the frame with the nearest pixel, not black
-    fill: Colour = 0  # or with this colour
+    fill: Colour | None = None  # or with this colour. A data set puts its background for None
     flip: bool = False  # left to right, for half the images
     flip_vertical: bool = False
     saturation: float = 0.0  # as a fraction
@@ -138,7 +139,7 @@ class Augmentation:
         require_flags(flip=self.flip, flip_vertical=self.flip_vertical)
 
     def require_channels(self, channels: int) -> None:
-        if any(colour_of(self.fill, channels)) and self.extend_edges:
+        if any(colour_of(self.fill or 0, channels)) and self.extend_edges:
             raise InputError("These images are filled with their edges. Leave data.fill at 0.")
         if (self.saturation or self.hue) and channels != 3:
             raise InputError("data.saturation and data.hue need colour images. Set both to 0.")
@@ -161,8 +162,8 @@ class Augmentation:
         if self._flips_or_recolours:
             images = self._flip_and_recolour(images, amounts[:, -4:])
             amounts = amounts[:, :-4]
-        if self.fill:  # moving fills with zeros
-            colour = images.new_tensor(colour_of(self.fill, images.shape[1])).view(-1, 1, 1)
+        if np.any(self.fill):  # moving fills with zeros
+            colour = images.new_tensor(colour_of(self.fill or 0, images.shape[1])).view(-1, 1, 1)
             images = (self._move(images - colour, amounts) + colour).clamp(0, 1)
         else:
             images = self._move(images, amounts)

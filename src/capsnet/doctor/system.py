@@ -7,7 +7,7 @@ from importlib.metadata import version
 import torch
 
 from capsnet.cgroups import cpu_quota
-from capsnet.data.capacity import gigabytes, host_memory
+from capsnet.core.memory import gigabytes, host_memory
 from capsnet.training.launch.provenance import PACKAGES, cpu_name, git_commit
 
 

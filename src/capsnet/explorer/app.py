@@ -14,7 +14,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from capsnet.data.user.pictures import InMemory
+from capsnet.data.readers.pictures import InMemory
 from capsnet.errors import InputError
 from capsnet.explorer.guard import OwnPageOnly
 from capsnet.explorer.pixels import Json

@@ -1,9 +1,7 @@
 """Labelled images to pick from, and to look for mistakes in."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -24,8 +22,8 @@ class Examples:
     class_names: Sequence[str]
     source: Source
     data: ImageDataModule  # that they are from
-    files: Sequence[Path] = ()  # within their data set
-    seen: int = 0  # how many the model has met, unless they are just its validation images
+    files: Sequence[str] = ()  # or rows, within their data set
+    seen: int = 0  # how many the model was trained on, or for a test also validated
 
     @classmethod
     def of(
@@ -33,13 +31,8 @@ class Examples:
     ) -> "Examples":
         """Up to `limit` of a split."""
         rows = sample(size := len(selected.seen), limit)
-        split, files = selected.take(rows), []
-        if selected.files:
-            folder = os.path.commonpath([file.parent for file in selected.files])
-            files = [selected.files[row].relative_to(folder) for row in rows]
-        # A model's fingerprints end with those of its validation images.
-        are_last = torch.isin(split.fingerprints(), model.fingerprints[-size:]).all()
-        seen = 0 if selected.split == "val" and are_last else int(selected.seen[rows].sum())
+        split, seen = selected.take(rows), int(selected.seen[rows].sum())
+        files = [selected.sources[row] for row in rows] if selected.sources else []
         return cls(split, model.class_names, Source(selected.split, size), data, files, seen)
 
     @classmethod
@@ -77,5 +70,5 @@ class Examples:
             "row": row,
             "image": encode(self.split.images[row], THUMBNAIL),
             "truth": " + ".join(self.class_names[label] for label in self.labels[row]),
-            "file": str(self.files[row]) if self.files else None,
+            "file": self.files[row] if self.files else None,
         }

@@ -11,8 +11,8 @@ from pydantic import Base64Bytes, BaseModel
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from capsnet.data.readers.pictures import InMemory
 from capsnet.data.transforms import to_bytes
-from capsnet.data.user.pictures import InMemory
 from capsnet.errors import InputError
 
 Json = dict[str, Any]

@@ -14,8 +14,8 @@ from capsnet.analysis.observations import Observations, is_photo
 from capsnet.analysis.robustness import change
 from capsnet.analysis.tracing import Trace, traces
 from capsnet.checkpoint import Description
+from capsnet.data.readers.pictures import InMemory
 from capsnet.data.transforms import shift, to_bytes
-from capsnet.data.user.pictures import InMemory
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.inference.preparation import Preparation

@@ -2,24 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet.checkpoint import Description
+from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
 from capsnet.data.batches import EvaluationBatches, as_batch
+from capsnet.data.manifest import SPLITS
+from capsnet.data.seen import among, compromised, leak_warning, union
 from capsnet.data.transforms import to_bytes
-from capsnet.data.user.examples import listed
-from capsnet.data.user.own import OwnDataModule
-from capsnet.data.user.photo_files import Decoded, PhotoFiles, default_workers, fits_in_memory
-from capsnet.errors import InputError
+from capsnet.data.user.datamodule import UserDataModule
+from capsnet.data.user.division import Division
+from capsnet.errors import InputError, listed
 from capsnet.inference.preparation import Preparation
+from capsnet.runs.stored_split import restore_split
 
-SPLITS = ("train", "val", "test")
 SERVING = ["read", "val_dataloader", "test_dataloader"]
 SERVING += ["on_before_batch_transfer", "on_after_batch_transfer"]
 
@@ -28,51 +28,82 @@ SERVING += ["on_before_batch_transfer", "on_after_batch_transfer"]
 class Labelled:
     split: str  # one of SPLITS, or all
     batches: Iterable[Batch]  # whose labels count in the model's classes
-    seen: Tensor  # [N]: whether each image was among the model's training or validation images
+    seen: Tensor  # [N]: whether the model was trained on each, or for a test also validated
+    sources: list[str] = field(default_factory=list)  # of each image, in a user's data
     skipped: list[str] = field(default_factory=list)  # what is wrong with each file left out
-    files: list[Path] = field(default_factory=list)  # of each image, if they are picture files
+    warnings: list[str] = field(default_factory=list)  # which belong beside a score
 
     def take(self, rows: Tensor) -> Split:
         """The images at these rising rows. The whole split may not fit in memory."""
-        parts, start = [], 0
-        for images, labels, _ in self.batches:
-            chosen = torch.isin(torch.arange(start, start := start + len(labels)), rows)
-            parts.append((to_bytes(images[chosen]), labels[chosen].squeeze(1)))
+        parts = [(to_bytes(b.images), b.labels.squeeze(1)) for b in _only(self.batches, rows)]
         return Split(*map(torch.cat, zip(*parts, strict=True)))
+
+    def without(self, dropped: Tensor) -> "Labelled":
+        rows = (~dropped).nonzero()[:, 0]
+        sources = [self.sources[row] for row in rows] if self.sources else []
+        return replace(
+            self, batches=_only(self.batches, rows), seen=self.seen[rows], sources=sources
+        )
 
 
 def select(
-    data: ImageDataModule, split: str, description: Description, preparation: Preparation
+    data: ImageDataModule, split: str, checkpoint: Checkpoint, preparation: Preparation
 ) -> Labelled:
-    """One split of `data`, or `all` of it. `auto` is the test split, or all of a new data set."""
+    """One split of `data`, or `all` of it. `auto` is the test split, or all of a new data set.
+
+    What the model has met is left out of a held-out split, unless its own run had it there.
+    """
     if split not in (choices := ("auto", *SPLITS, "all")):
         raise InputError(f"split must be one of {', '.join(choices)}, not {split!r}.")
-    if isinstance(data, OwnDataModule):
-        data.follow(description.class_names, preparation.pixel_range, description.named_axes)
-    if isinstance(data, FolderDataModule):
-        preparation = replace(preparation, pixel_range=data.pixel_range)
-    # A subclass that changes the images or the batches is scored on what it makes of them.
-    if not isinstance(data, OwnDataModule) or _overrides(data, OwnDataModule, *SERVING):
-        return _published(data, "test" if split == "auto" else split, description)
-    if split != "auto" or "test" in data.found or data.folds:
-        return _own(data, "test" if split == "auto" else split, description, preparation)
-    # With no test split in the files, only a model that trained on them needs one held out.
-    everything = _own(data, "all", description, preparation)
-    if 0.5 * len(everything.seen) < everything.seen.sum() < len(everything.seen):
-        held_out = _own(data, "test", description, preparation)
-        if held_out.seen.sum() < 0.5 * len(held_out.seen):
-            return held_out
-    return everything
+    model, from_files = checkpoint.description, _is_plain(data)
+    own = restore_split(data, checkpoint, as_trained=from_files)
+    if isinstance(data, UserDataModule) and from_files:
+        chosen, hashes = _from_files(data, split, model, preparation)
+    else:
+        chosen, hashes = _as_served(data, "test" if split == "auto" else split, model)
+
+    seen, role = union(own, model.inherited), "val" if split == "val" else "test"
+    met = compromised(hashes, seen, role)
+    chosen = replace(chosen, seen=chosen.seen | met, warnings=list(data.warnings))
+    if isinstance(data, UserDataModule) and data.stored is not None:
+        trained = model.config["data"]
+        for key, value in vars(data.division).items():
+            if value not in (trained.get(key), getattr(Division, key)):
+                chosen.warnings.append(f"data.{key} is not applied, since the run's split is used.")
+    if split in ("train", "all"):
+        return chosen
+    if (dropped := met & ~among(hashes, own, role)).all():
+        raise InputError(
+            f"The model was trained or validated on all {len(met):,} of these images, so they "
+            "cannot score it. Choose other data=, or see how it does on them with split=all."
+        )
+    if dropped.any():
+        chosen.warnings.append(
+            f"Left out {int(dropped.sum()):,} of the {len(met):,} images, since the model was "
+            f"trained{' or validated' * (role == 'test')} on them."
+        )
+        chosen = chosen.without(dropped)
+    if leaks := int(chosen.seen.sum()):
+        chosen.warnings.append(leak_warning(leaks, len(chosen.seen), role))
+    return chosen
 
 
 def prepares_pictures(data: ImageDataModule) -> bool:
     """Whether `select` reads the files itself, and so applies a preparation."""
-    is_folder = isinstance(data, FolderDataModule)
-    return is_folder and not _overrides(data, FolderDataModule, "load", *SERVING)
+    return isinstance(data, FolderDataModule) and _is_plain(data)
 
 
-def _overrides(data: ImageDataModule, base: type, *methods: str) -> bool:
-    return any(getattr(type(data), name) is not getattr(base, name) for name in methods)
+def _is_plain(data: ImageDataModule) -> bool:
+    """A subclass that changes the images or the batches is scored on what it makes of them."""
+    return all(getattr(type(data), name) is getattr(UserDataModule, name) for name in SERVING)
+
+
+def _only(batches: Iterable[Batch], rows: Tensor) -> Iterator[Batch]:
+    start = 0
+    for batch in batches:
+        chosen = torch.isin(torch.arange(start, start := start + len(batch.labels)), rows)
+        if chosen.any():
+            yield Batch(*(each[chosen] for each in batch))
 
 
 def _batches(data: ImageDataModule, split: str) -> Iterator[Batch]:
@@ -83,9 +114,9 @@ def _batches(data: ImageDataModule, split: str) -> Iterator[Batch]:
         yield as_batch(data.on_after_batch_transfer(data.on_before_batch_transfer(batch, 0), 0))
 
 
-def _published(data: ImageDataModule, split: str, description: Description) -> Labelled:
-    _require_shape(data.splits.image_shape, description, "Choose other data=, or another model.")
-    indices = _class_indices(data.splits.class_names, description)
+def _as_served(data: ImageDataModule, split: str, model: Description) -> tuple[Labelled, Tensor]:
+    _require_shape(data.splits.image_shape, model, "Choose other data=, or another model.")
+    indices = _class_indices(data.splits.class_names, model)
     names = SPLITS if split == "all" else [split]
     if split != "all" and not len(getattr(data.splits, split)):
         raise InputError(f"The data's {split} split is empty. Choose another split=.")
@@ -94,53 +125,44 @@ def _published(data: ImageDataModule, split: str, description: Description) -> L
         for name in names
         for batch in _batches(data, name)
     )
-    fingerprints = torch.cat([getattr(data.splits, name).fingerprints() for name in names])
-    return Labelled(split, batches, torch.isin(fingerprints, description.fingerprints))
+    parts = [getattr(data.splits, name).hashes() for name in names]
+    width = max(each.shape[1] for each in parts)
+    hashes = torch.cat([each.repeat(1, width)[:, :width] for each in parts])
+    return Labelled(split, batches, torch.zeros(len(hashes), dtype=torch.bool)), hashes
 
 
-def _own(
-    data: OwnDataModule, split: str, description: Description, preparation: Preparation
-) -> Labelled:
-    if split == "all":
-        parts = list(data.found.values())
-    elif split != "train" and split in data.found:
-        parts = [data.found[split]]
-    else:  # made just as training makes it
-        parts = [data.divided()[split]]
-    labels = _class_indices([name for part in parts for name in part.labels], description)
-    skipped: dict[int, str] = {}
-    paths: list[Path] = []
-    if prepares_pictures(data):
-        paths = [path for part in parts for path in part.images]
-        images, skipped = _read_pictures(data, paths, preparation)
-    else:
-        images = torch.cat([each[:] for each in data.load(parts)])  # which reads lazy ones
-        channels, height, width = description.image_shape
-        keys = f"data.channels={channels} 'data.image_size=[{height},{width}]'"
-        _require_shape(images.shape[1:], description, f"To scale them, add {keys}.")
-    if len(skipped) == len(labels):
-        raise InputError(f"No picture in {data.path} can be scored. {skipped[0]}")
-    usable = Split(images, labels[[row not in skipped for row in range(len(labels))]])
-    seen = torch.isin(usable.fingerprints(), description.fingerprints)
-    batches = EvaluationBatches(usable, data.batch_size)
-    files = [path for row, path in enumerate(paths) if row not in skipped]
-    return Labelled(split, batches, seen, [*skipped.values()], files)
-
-
-def _read_pictures(
-    data: OwnDataModule, paths: list[Path], preparation: Preparation
-) -> tuple[Tensor, dict[int, str]]:
-    """The pictures that can be read, and what is wrong with each of the other rows."""
-    preparation.require_pictures()
-    stream, workers = getattr(data, "stream", None), getattr(data, "num_workers", None)
-    files = PhotoFiles(paths, partial(_decoded, preparation), preparation.image_shape)
-    stream = not fits_in_memory(files.shape.numel()) if stream is None else stream
-    files.workers = stream * default_workers() if workers is None else workers
-    return cast(Tensor, files), files.check(hold=not stream, workers=files.workers)
-
-
-def _decoded(preparation: Preparation, path: Path) -> Decoded:
-    return Decoded(preparation.read(path)[1])
+def _from_files(
+    data: UserDataModule, split: str, model: Description, preparation: Preparation
+) -> tuple[Labelled, Tensor]:
+    if isinstance(data, FolderDataModule):
+        preparation.require_pictures()
+        scale = data.pixel_range or preparation.pixel_range
+        data.model_framing = replace(preparation, pixel_range=scale).reader
+    found, is_own = data.found, data.stored is not None
+    if split == "auto":
+        split = "test" if is_own or "test" in found.split or data.division.folds else "all"
+    as_found = split == "all" or (not is_own and split != "train" and split in found.split)
+    whole = found if as_found else data.manifest
+    rows = whole.of(*(SPLITS if split == "all" else [split]))
+    if not len(rows):
+        raise InputError(f"None of the run's {split} images is in {data.path}. Try split=all.")
+    _class_indices(rows.label.tolist(), model)
+    examples = data.examples(rows)
+    if not len(examples.rows):
+        raise InputError(
+            f"No picture in {data.path} can be scored. {min(examples.failures.values())}"
+        )
+    usable = Split(cast(Tensor, examples), _class_indices(examples.rows.label.tolist(), model))
+    leaks = np.zeros(len(usable), dtype=bool)
+    if is_own and split in ("val", "test"):
+        leaks = whole.leaks(split)[
+            np.array([each not in examples.failures for each in rows.source])
+        ]
+    batches, sources = EvaluationBatches(usable, data.batch_size), examples.rows.source.tolist()
+    chosen = Labelled(
+        split, batches, torch.from_numpy(leaks), sources, [*examples.failures.values()]
+    )
+    return chosen, examples.hashes()
 
 
 def _class_indices(names: Sequence[str], description: Description) -> Tensor:

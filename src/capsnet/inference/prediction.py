@@ -1,4 +1,4 @@
-"""Finding picture files, and classifying them a batch at a time."""
+"""Finding picture files and tables, and classifying their images a batch at a time."""
 
 import glob
 import os
@@ -7,17 +7,23 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from capsnet.data.user.pictures import is_picture, pictures_in
+from capsnet.checkpoint import Description
+from capsnet.core.table import is_table
+from capsnet.data.readers.arrays import as_picture
+from capsnet.data.readers.pictures import fit_picture, is_picture, pictures_in
+from capsnet.data.readers.pixel_table import read_arrays
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
 from capsnet.models.running import infer
 
 THUMBNAIL = (128, 128)
 SURE = 0.8  # training pushes the score of a familiar picture up to 0.9
+Input = tuple[str, np.ndarray | None]  # a picture file, or a row of a table and its pixels
 
 
 @dataclass(frozen=True)
@@ -63,8 +69,26 @@ def _expand(path: Path) -> Iterator[Path]:
                 yield match
 
 
+def with_rows(paths: Iterable[str], model: Description) -> Iterator[Input]:
+    """Each picture file, and each row of a table, which is read as the model's own table was."""
+    data = model.config.get("data") or {}
+    settings = data.get("encoding"), data.get("label_column")
+    named_axes = model.preparation.get("named_axes", True)
+    for name in paths:
+        if not (is_table(path := Path(name)) or path.suffix.lower() == ".npz"):
+            yield name, None
+            continue
+        for arrays in read_arrays(path, *settings, named_axes=named_axes, labelled=False).values():
+            images = arrays.images(data.get("shape"), data.get("pixel_range"))
+            for source, pixels in zip(arrays.sources, images, strict=True):
+                yield (
+                    name + (source.removeprefix(path.name) if is_table(path) else f":{source}"),
+                    pixels,
+                )
+
+
 def classify(
-    paths: Iterable[str],
+    paths: Iterable[Input],
     model: nn.Module,
     class_names: Sequence[str],
     preparation: Preparation,
@@ -86,9 +110,12 @@ def classify(
 
 
 def _prepare(
-    paths: Iterable[str], preparation: Preparation, skip: Callable[[InputError], None]
+    paths: Iterable[Input], preparation: Preparation, skip: Callable[[InputError], None]
 ) -> Iterator[tuple[str, Image.Image, Tensor]]:
-    for path in paths:
+    for path, pixels in paths:
+        if pixels is not None:  # already in the form of the training images
+            yield path, as_picture(pixels), fit_picture(as_picture(pixels), preparation.image_shape)
+            continue
         try:
             picture, image = preparation.read(path)
         except InputError as error:

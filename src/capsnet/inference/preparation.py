@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from capsnet.checkpoint import Description
+from capsnet.core.messages import warn
+from capsnet.data.readers.depth import DIM, require_pixel_range
+from capsnet.data.readers.framing import Framing, require_fit
+from capsnet.data.readers.pictures import PictureFile, fit_picture, open_picture
 from capsnet.data.transforms import Colour
-from capsnet.data.user.depth import DIM, require_pixel_range
-from capsnet.data.user.examples import warn
-from capsnet.data.user.framing import Framing, require_fit
-from capsnet.data.user.pictures import PictureFile, fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.inference.handwriting import prepare_digit
 
@@ -41,6 +41,7 @@ class Preparation:
     pixel_range: Sequence[float] | None = None  # black and white, beyond 8 bits
     fit: str | None = None  # for photos, as in `Framing`
     fill: Colour = 0
+    deep_colour: bool = True
 
     def __post_init__(self) -> None:
         if self.method != STEREO:
@@ -62,17 +63,24 @@ class Preparation:
     def of(cls, description: Description, method: str | None = None) -> "Preparation":
         """The preparation that a model was trained for, unless `method` names another."""
         stored = description.preparation
-        kept = {k: stored[k] for k in ("margin", "trim", "objects", "fit", "fill") if k in stored}
+        names = stored.keys() & {"margin", "trim", "objects", "fit", "fill", "deep_colour"}
+        kept = {name: stored[name] for name in names}
         if method is not None:
             _require_method(method)
         method = stored["method"] if method is None else method
-        pixel_range = description.pixel_range if method == "resize" else None
+        pixel_range = stored.get("pixel_range") if method == "resize" else None
         return cls(method, description.image_shape, **kept, pixel_range=pixel_range)
+
+    @property
+    def reader(self) -> "Framing | Preparation":
+        """What reads a data set for this model: just what training used, where that is possible."""
+        return self._framing(0) if self.method == "resize" and not self.trim else self
 
     def read(self, path: PictureFile) -> tuple[Image.Image, Tensor]:
         """The picture in a file, and the uint8 [C,H,W] that a model sees of it."""
         if self.method == "resize":
-            picture, image = self._resized(path)
+            picture = self._framing(0).open(path)
+            image = self._framed(picture, -self.trim)
             if 0 < image.max() <= DIM:
                 _warn_once(NEARLY_BLACK)
             return picture, image
@@ -83,18 +91,15 @@ class Preparation:
             raise InputError(f"{path} looks blank. Show one digit, clearly apart from its paper.")
         return picture, self._framed(Image.fromarray(digit), self.margin)
 
-    def _resized(self, path: PictureFile) -> tuple[Image.Image, Tensor]:
-        if self.fit is None:
-            picture = open_picture(path, self.pixel_range)
-            return picture, self._framed(picture, -self.trim)
-        framing = Framing(self.image_shape, self.fit, self.fill, self.pixel_range)
-        return (picture := framing.open(path)), framing.view(picture)
+    def _framing(self, border: int) -> Framing:
+        channels, *sides = self.image_shape
+        shape = channels, *(side - 2 * border for side in sides)
+        fit = self.fit if self.method == "resize" else None
+        return Framing(shape, fit, self.fill, self.pixel_range, self.deep_colour)
 
     def _framed(self, picture: Image.Image, border: int) -> Tensor:
         """The picture at the model's size, within a black border. A negative border crops."""
-        channels, *sides = self.image_shape
-        inner = fit_picture(picture, [channels, *(side - 2 * border for side in sides)])
-        return pad(inner, [border] * 4)
+        return pad(self._framing(border).view(picture), [border] * 4)
 
     def _is_framed(self, picture: Image.Image) -> bool:
         """Whether this is light on black at the model's size, as its training images were."""

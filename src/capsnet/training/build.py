@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeVar, cast
 
-import torch
+import numpy as np
 from hydra.utils import instantiate
 from lightning import Callback
 from lightning.pytorch import callbacks as lightning
@@ -19,6 +19,7 @@ from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
 from capsnet.models.running import can_decode
+from capsnet.runs.stored_split import digests_by_split
 from capsnet.training.callbacks.defaults import lacking
 from capsnet.training.callbacks.final_validation import FinalValidation
 from capsnet.training.callbacks.finetune import Finetune
@@ -170,10 +171,15 @@ def _describe(config: DictConfig, data: ImageDataModule, decoder: bool) -> Descr
         model["decoder"] = None
     if model.get("background", 0) is None and any(colour := splits.train.background()):
         model["background"] = colour
+    digests = digests_by_split(data.stored or data.manifest)
+    for name, each in data.fingerprints.items():
+        digests[name] = each if each.equal(digests[name]) else digests[name]  # then saved once
     return Description(
         config=resolved,
         image_shape=list(splits.image_shape),
         class_names=list(splits.class_names),
-        preparation=splits.preparation,
-        fingerprints=torch.cat([splits.train.fingerprints(), splits.val.fingerprints()]),
+        preparation=splits.preparation | ({"fill": data.fill()} if np.any(data.fill()) else {}),
+        fingerprints=data.fingerprints,
+        digests=digests,
+        inherited=dict(data.inherited),
     )

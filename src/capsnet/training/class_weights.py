@@ -6,8 +6,7 @@ import torch
 from omegaconf import DictConfig
 
 from capsnet.data import ImageDataModule
-from capsnet.data.user.examples import listed
-from capsnet.errors import InputError, require_between
+from capsnet.errors import InputError, listed, require_between
 
 
 def class_weights(loss: DictConfig, data: ImageDataModule) -> list[float] | None:

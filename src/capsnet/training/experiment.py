@@ -12,7 +12,6 @@ from omegaconf import DictConfig
 from capsnet import lightning_internals as internals
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import ImageDataModule
-from capsnet.data.user.own import OwnDataModule
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.training import resuming
 from capsnet.training.build import build_callbacks, build_data, build_loggers, build_module
@@ -27,7 +26,7 @@ from capsnet.training.callbacks.monitors import (
     require_no_watcher,
 )
 from capsnet.training.callbacks.record import Record
-from capsnet.training.initial_weights import Origin, initialize
+from capsnet.training.initial_weights import Origin, initialize, read_donor
 from capsnet.training.launch.devices import build_trainer
 from capsnet.training.launch.memory import require_room
 from capsnet.training.launch.run_folder import RunFolder
@@ -71,11 +70,12 @@ class Experiment:
             folder.require_unused()
 
         data = build_data(config)
-        if start is not None and isinstance(data, OwnDataModule):
-            before = start.description
-            data.follow(before.class_names, before.pixel_range, before.named_axes)
+        donor = read_donor(config, data) if start is None else None
+        if start is not None:
+            resuming.restore_data(data, start, config, same_folder)
         require_room(config, data, trainer)
         data.check_training(trainer.world_size)
+        _require_test(data, config)
         _require_validation(config.trainer, data.epoch_size // data.batch_size)
         if not len(data.splits.val):
             require_no_watcher(each for each in callbacks if not isinstance(each, BestCheckpoint))
@@ -92,10 +92,12 @@ class Experiment:
         trainer.callbacks[first:first] = missing_callbacks(module, trainer)
         trainer.callbacks.append(labels := Labels(data.splits))
         if start is None:
-            origin = initialize(module.model, config, data.splits)
+            origin = initialize(module.model, config, donor)
             return cls(folder, trainer, data, module, resuming=False, origin=origin)
         assert module.description is not None
-        resuming.require_resumable(start, module.model, module.description, labels, same_folder)
+        resuming.require_resumable(
+            start, module.model, module.description, data, labels, same_folder
+        )
         changed = resuming.changed_optimizer_settings(start, module.description)
         trainer.callbacks.insert(first, ExactResume(changed))
         if not same_folder:
@@ -180,6 +182,14 @@ def _require_validation(config: DictConfig, batches: int) -> None:
         raise InputError(
             f"trainer.val_check_interval={interval} is more than the {batches} batches of an "
             "epoch. Lower it, or set trainer.check_val_every_n_epoch=null."
+        )
+
+
+def _require_test(data: ImageDataModule, config: DictConfig) -> None:
+    if config.test and data.inherited and not len(data.splits.test):
+        raise InputError(
+            "init_from's model was trained or validated on every test image, so they cannot score "
+            "this one. Choose other data=, or set test=false."
         )
 
 

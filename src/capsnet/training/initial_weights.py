@@ -1,5 +1,6 @@
 """The weights that a new run starts from: a backbone's own, and another run's by `init_from=`."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +9,11 @@ from omegaconf import DictConfig
 from torch import Tensor
 
 from capsnet.checkpoint import Checkpoint
-from capsnet.data import Splits
-from capsnet.data.user.examples import listed
-from capsnet.errors import InputError
+from capsnet.data import ImageDataModule
+from capsnet.data.seen import Seen, union
+from capsnet.data.user.datamodule import UserDataModule
+from capsnet.errors import InputError, listed
+from capsnet.runs.stored_split import restore_split
 
 
 @dataclass
@@ -21,9 +24,33 @@ class Origin:
     warnings: list[str] = field(default_factory=list)
 
 
-def initialize(model: Any, config: DictConfig, splits: Splits) -> Origin:
-    origin, source, finetune = Origin(), config.get("init_from"), config.get("finetune") or {}
-    donor = None if source is None else Checkpoint.read(None if source == "shipped" else source)
+def read_donor(config: DictConfig, data: ImageDataModule) -> Checkpoint | None:
+    """The checkpoint at `init_from`. What it has met is kept out of the data's held-out splits."""
+    if (source := config.get("init_from")) is None:
+        return None
+    donor = Checkpoint.read(None if source == "shipped" else source)
+    before = donor.description
+    data.inherited = union(
+        before.fingerprints, before.digests, before.inherited, _as_stored(donor, data)
+    )
+    return donor
+
+
+def _as_stored(donor: Checkpoint, data: ImageDataModule) -> Seen:
+    """Format 1 knows its images only as they were prepared, so prepare the data's in that way."""
+    before = donor.description
+    if before.digests or not isinstance(data, UserDataModule):
+        return {}
+    if before.preparation["method"] != "resize" or before.image_shape[0] not in (1, 3):
+        return {}
+    other = deepcopy(data)
+    restore_split(other, donor, as_trained=True)
+    digests, prints = other.examples(other.found).hashes().unbind(dim=1)
+    return {name: digests[torch.isin(prints, each)] for name, each in before.fingerprints.items()}
+
+
+def initialize(model: Any, config: DictConfig, donor: Checkpoint | None) -> Origin:
+    origin, finetune = Origin(), config.get("finetune") or {}
     fitting = {} if donor is None else _fitting(donor, model)
     pretrained = finetune.get("pretrained")
     if any(map(_in_backbone, fitting)):
@@ -42,7 +69,6 @@ def initialize(model: Any, config: DictConfig, splits: Splits) -> Origin:
     if donor is not None:
         model.load_state_dict(fitting, strict=False)
         origin.lines += _account(donor, model.state_dict(), fitting)
-        origin.warnings += _seen_before(donor, splits, config.test)
     return origin
 
 
@@ -82,21 +108,3 @@ def _account(donor: Checkpoint, own: dict[str, Tensor], fitting: dict[str, Tenso
         there, here = (list(w[name].shape) if name in w else "absent" for w in (donor.weights, own))
         lines.append(f"  left out {name}: {there} there and {here} here")
     return lines
-
-
-def _seen_before(donor: Checkpoint, splits: Splits, test: bool) -> list[str]:
-    scored = {"validation": splits.val} | ({"test": splits.test} if test else {})
-    before, known = donor.description, donor.description.fingerprints
-    alike = (before.image_shape, before.preparation) == ([*splits.image_shape], splits.preparation)
-    if not alike and set(before.class_names) & set(splits.class_names):
-        return [
-            "init_from's model has classes of these names, and its images were prepared otherwise, "
-            "so they cannot be recognised here. If it saw these validation or test images, the "
-            "accuracies overstate how this one does on new ones."
-        ]
-    return [
-        f"{seen:,} of the {len(split):,} {name} images were in the training or validation set of "
-        f"init_from's model, so the {name} accuracy may overstate how this one does on new images."
-        for name, split in scored.items()
-        if (seen := int(torch.isin(split.fingerprints(), known).sum()))
-    ]

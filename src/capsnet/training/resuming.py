@@ -5,26 +5,33 @@ from typing import Any
 
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, Timer
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
 from capsnet import lightning_internals as internals
 from capsnet.checkpoint import Checkpoint, Description, write_checkpoint
+from capsnet.data import ImageDataModule
+from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
+from capsnet.runs.stored_split import restore_split, split_file
 from capsnet.settings import flatten, is_below
 from capsnet.training.callbacks.exact_resume import stopped_early
 from capsnet.training.callbacks.labels import Labels
 from capsnet.training.launch.run_folder import RunFolder
 
-# Changing one of these would lose the run's place in its data, or its optimiser's state.
+# Changing one of these would lose the run's split, its place in it, or its optimiser's state.
 FIXED = [
     "seed",
     "data.seed",
     "data.batch_size",
+    "data.min_epoch_size",
+    *(f"data.{key}" for key in ("val_fraction", "test_fraction", "groups", "folds", "fold")),
+    *(f"data.{key}" for key in ("image_size", "channels", "fit", "pixel_range", "shape")),
     "trainer.limit_train_batches",
     "trainer.accumulate_grad_batches",
     "optimizer._target_",
 ]
+ABSENT = {"data.min_epoch_size": "0", "data.fold": "0"}  # what a config means that lacks the key
 # And these its best score so far, which a new run folder does not take over.
 FIXED_IN_A_FOLDER = ["callbacks.best.monitor", "callbacks.best.mode", "callbacks.early_stopping"]
 
@@ -47,30 +54,57 @@ def read_start(config: DictConfig, folder: RunFolder) -> Checkpoint | None:
     return start
 
 
-def require_resumable(
-    start: Checkpoint, model: nn.Module, now: Description, labels: Labels, same_folder: bool
+def restore_data(
+    data: ImageDataModule, start: Checkpoint, config: DictConfig, same_folder: bool
 ) -> None:
-    before = start.description
-    fix = "Keep the run's settings, or start a new run."
-    if not same_folder:
-        fix = "Repeat that run's settings beside ckpt_path=, or give its folder to resume=."
-    start.require_fit(model, fix)
-    if not torch.equal(before.fingerprints, now.fingerprints):
-        raise InputError(f"The training images are not those of {start.path}. {fix}")
-    if before.class_names != now.class_names or not labels.same_training(start.contents):
-        raise InputError(f"The labels or class names are not those of {start.path}. {fix}")
-    configs = [dict(flatten(each.config)) for each in (before, now)]
-    fixed = FIXED + FIXED_IN_A_FOLDER * same_folder
+    """Give `data` the run's split, or refuse settings that the run cannot go on with."""
+    now = OmegaConf.to_container(config, resolve=True)
+    configs = [dict(flatten(each)) for each in (start.description.config, now)]
+    fixed, fix = FIXED + FIXED_IN_A_FOLDER * same_folder, _fix(same_folder)
     for key in filter(lambda key: is_below(key, fixed), configs[0] | configs[1]):
-        old, new = (each.get(key, "None") for each in configs)
+        old, new = (each.get(key, ABSENT.get(key, "None")) for each in configs)
         if old != new:
             if key not in FIXED:
                 fix = f"To choose anew, repeat its command with ckpt_path={start.path}."
             raise InputError(f"A resume cannot change {key} from {old} to {new}. {fix}")
     if configs[1].get("init_from", "None") not in ("None", configs[0].get("init_from")):
         raise InputError("init_from= starts a new run, and cannot join resume= or ckpt_path=.")
-    if _epoch_floor(before) != _epoch_floor(now):
-        raise InputError(f"A resume cannot change data.min_epoch_size. {fix}")
+    data.inherited = start.description.inherited
+    restore_split(data, start)
+    if isinstance(data, UserDataModule) and data.stored is None:
+        raise InputError(f"The training images are not those of {start.path}. {fix}")
+
+
+def _fix(same_folder: bool) -> str:
+    if same_folder:
+        return "Keep the run's settings, or start a new run."
+    return "Repeat that run's settings beside ckpt_path=, or give its folder to resume=."
+
+
+def require_resumable(
+    start: Checkpoint,
+    model: nn.Module,
+    now: Description,
+    data: ImageDataModule,
+    labels: Labels,
+    same_folder: bool,
+) -> None:
+    before, fix = start.description, _fix(same_folder)
+    start.require_fit(model, fix)
+    # With its split.csv, a run can name the files that have changed, and go on.
+    by_file = data.stored is not None and split_file(start) is not None
+    old_images, images = before.trained_and_validated, now.trained_and_validated
+    if not (
+        images.equal(old_images)
+        or (by_file and torch.isin(images, old_images).float().mean() > 0.5)
+    ):
+        raise InputError(
+            " ".join([f"The training images are not those of {start.path}.", *data.warnings, fix])
+        )
+    if before.class_names != now.class_names or not (
+        by_file or labels.same_training(start.contents)
+    ):
+        raise InputError(f"The labels or class names are not those of {start.path}. {fix}")
     done = _done(start)
     for key, reached in (done | {"max_epochs": start.contents["epoch"] + 1}).items():
         old, new = before.config["trainer"].get(key), now.config["trainer"].get(key)
@@ -78,10 +112,6 @@ def require_resumable(
             continue
         if (new != old and new < reached) or (not same_folder and new <= done[key]):
             raise InputError(f"trainer.{key}={new}, but the run has reached {reached}. Raise it.")
-
-
-def _epoch_floor(description: Description) -> int:
-    return description.config["data"].get("min_epoch_size", 0)  # older configs lack the key
 
 
 def why_ended(start: Checkpoint, trainer: Any) -> str | None:

@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 from capsnet.devices import allow_tf32, keep_to_cpu_quota
 from capsnet.errors import DivergedError, InputError
 from capsnet.lightning_internals import skip_destroy_at_exit
+from capsnet.runs.split_file import write_split
 from capsnet.spreadsheet import write_csv
 from capsnet.training.callbacks.stop_signals import StopSignals
 from capsnet.training.experiment import Experiment
@@ -139,12 +140,16 @@ def _begin(experiment: Experiment, config: DictConfig) -> None:
     stored.resume = None
     # A resume knows nothing of the groups that were first chosen.
     folder.save_config(stored, None if config.resume else hydra, overrides)
+    if not (experiment.resuming and folder.split.exists()):
+        write_split(experiment.data.stored or experiment.data.manifest, folder)
     experiment.carry_over()
 
     file = logging.FileHandler(folder.log, encoding="utf-8")
     file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger().addHandler(file)
     log.info(f"Data:  {experiment.data.splits}")
+    for note in experiment.data.notes:
+        log.info(f"       {note}")
     log.info(f"Model: {type(model).__name__} with {parameters:,} parameters")
     for line in experiment.origin.lines:
         log.info(line)

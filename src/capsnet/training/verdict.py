@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from itertools import combinations
 
-import torch
 from torch import Tensor
 
 from capsnet.data import Split
+from capsnet.data.seen import leak_warning
 from capsnet.models.running import infer
 from capsnet.training.callbacks.health import scores_are_apart
 from capsnet.training.experiment import Experiment
@@ -19,19 +18,11 @@ IMAGES_TO_ASK = 500
 
 def warnings_of_data(experiment: Experiment, test: bool) -> list[str]:
     """Scored images that the model has been trained or chosen on, or that have changed."""
-    splits, description = experiment.data.splits, experiment.module.description
-    assert description is not None
-    trained, validated = description.fingerprints.split([len(splits.train), len(splits.val)])
-    images = {"training": trained, "validation": validated}
-    if test:
-        images["test"] = splits.test.fingerprints()
-    warnings = [
-        f"{seen:,} of the {len(images[name]):,} {name} images are also in the {other} set, so the "
-        f"{name} accuracy overstates how the model does on new ones. Remove the copies."
-        for other, name in combinations(images, 2)
-        if (seen := int(torch.isin(images[name], images[other]).sum()))
-    ]
-    if test and not experiment.same_test:
+    data = experiment.data
+    leaks = {name: data.manifest.leaks(name) for name in ["val", "test"][: 1 + test]}
+    warnings = [leak_warning(int(v.sum()), len(v), name) for name, v in leaks.items() if v.any()]
+    warnings += data.warnings
+    if test and not experiment.same_test and not data.warnings:
         warnings.append("The test images or their labels have changed since this run began.")
     return warnings + experiment.origin.warnings
 

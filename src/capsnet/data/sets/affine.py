@@ -70,4 +70,4 @@ def moved(split: Split, augmentation: Augmentation) -> Split:
     """`split`, augmented once and always alike."""
     draws = fixed_draws(len(split), augmentation.draws)
     chunks = zip(split.images.split(CHUNK), draws.split(CHUNK), strict=True)
-    return Split(torch.cat([to_bytes(augmentation(x / 255, u)) for x, u in chunks]), split.labels)
+    return split.changed(torch.cat([to_bytes(augmentation(x / 255, u)) for x, u in chunks]))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from capsnet.data.sets.mnist import MNISTDataModule, SampleDataModule
-from capsnet.data.splits import Split, Splits
+from capsnet.data.splits import Splits
 from capsnet.errors import require_flags
 
 CHUNK = 1000  # images that are held as floats at a time
@@ -30,7 +30,7 @@ class FramedDigitsDataModule(MNISTDataModule):
         """The digits, centred, with `margin` more pixels of black on each side."""
         digits = SampleDataModule().read() if self.sample else MNISTDataModule.read(self)
         train, val, test = (
-            Split(pad(part.images, [margin] * 4), part.labels)
+            part.changed(pad(part.images, [margin] * 4))
             for part in (digits.train, digits.val, digits.test)
         )
         preparation = {"method": "handwriting", "margin": margin}

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from capsnet.data.capacity import require_memory
+from capsnet.core.memory import require_memory
 from capsnet.data.sets.framed import CHUNK, FramedDigitsDataModule, fixed_draws
 from capsnet.data.sets.pairs import PairBatches
 from capsnet.data.splits import Split, Splits
@@ -58,4 +58,6 @@ def fixed_pairs(digits: Split, each: int) -> Split:
         batch = pairs.make(rows % len(digits), draws[rows])
         images[rows], parts[rows] = to_bytes(batch.images), to_bytes(batch.targets)
         labels[rows] = batch.labels
-    return Split(images, labels, parts)
+    leading = torch.arange(count) % len(digits)
+    both = torch.stack([leading, pairs.partners(leading, draws[:, 0])], dim=1)
+    return Split(images, labels, parts, digits.hashes()[both, 0])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 
-from capsnet.data.sets.download import download
+from capsnet.core.download import download
 from capsnet.errors import InputError
 
 REPLACE = "Replace it, or delete it to have it downloaded."

@@ -133,7 +133,7 @@ class SmallNORBDataModule(ImageDataModule):
         return _among(getattr(photos, name), values)
 
     def _centres(self, pairs: Split) -> Split:
-        return Split(trim(pairs.images, self.augmentation.trim), pairs.labels)
+        return pairs.changed(trim(pairs.images, self.augmentation.trim))
 
     def _turns(self, photos: Photos, allowed: Tensor) -> dict[str, Turn]:
         """One toy of each class from all round, at the lowest elevation and in the first light."""

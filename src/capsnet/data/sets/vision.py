@@ -11,8 +11,8 @@ from filelock import FileLock
 from torchvision import datasets
 from torchvision.datasets.utils import check_integrity, extract_archive
 
+from capsnet.core.download import download
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.sets.download import download
 from capsnet.data.sets.mnist import DIGITS, MNISTDataModule
 from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import trim
@@ -89,7 +89,7 @@ class TorchvisionDataModule(ImageDataModule):
         if 2 * (pixels := self.augmentation.trim) >= min(train.images.shape[2:]):
             raise InputError(f"data.trim={pixels} leaves nothing of an image. Lower it.")
         whole, val = train.hold_out(self.val_size)
-        train, val, test = (Split(trim(s.images, pixels), s.labels) for s in (whole, val, test))
+        train, val, test = (s.changed(trim(s.images, pixels)) for s in (whole, val, test))
         return Splits(train, val, test, class_names, RESIZE | {"trim": pixels}, source=whole)
 
 

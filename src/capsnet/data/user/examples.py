@@ -1,109 +1,132 @@
-"""Labelled images as a user's files hold them, and making the splits that those files lack."""
+"""The rows of a manifest as a tensor of images, which are held or read when they are asked for."""
 
-import logging
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from lightning.pytorch.utilities import rank_zero_only
+import torch
+from PIL import Image
+from torch import Tensor
+from tqdm import tqdm
 
+from capsnet.core.workers import in_workers
+from capsnet.data.copies import FULL_DETAIL, find_copies, thumbnail
+from capsnet.data.manifest import Manifest, digest_of
+from capsnet.data.readers.depth import WHITE
+from capsnet.data.readers.framing import Framing
+from capsnet.data.readers.pictures import PictureFile, opaque
+from capsnet.data.splits import LazyImages
 from capsnet.errors import InputError
 
-warn = rank_zero_only(logging.getLogger(__name__).warning)
-
-SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+CHUNK = 32  # examples that a worker reads at a time
 
 
-@dataclass(frozen=True)
-class Examples:
-    source: Path
-    images: np.ndarray  # paths [N], or uint8 [N,H,W,C]
-    labels: np.ndarray  # class names [N]
-    groups: np.ndarray | None = None  # names [N] of what has to stay in one split
+class Reading(NamedTuple):
+    """What one example turned out to hold."""
 
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
-        groups = None if self.groups is None else self.groups[rows]
-        return Examples(self.source, self.images[rows], self.labels[rows], groups)
+    fingerprint: int
+    thumbnail: np.ndarray
+    size: tuple[int, int]  # height and width
+    white: float | None  # in a file of more than 8 bits
+    brightest: int
+    pixels: np.ndarray | None  # no tensor, each of which would take a file descriptor to send
+    source: Image.Image | None  # the picture that training crops are cut from
 
 
-def words(name: str) -> list[str]:
-    """The words of `x_train`, `TRAIN` or `trainingSet`, in lower case."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+@dataclass
+class LazyExamples(LazyImages):
+    rows: Manifest
+    fetch: Callable[[str, int], PictureFile]  # from a source and its digest
+    framing: Any  # a `Framing`, or what a trained model reads pictures with
+    least_area: float = 1  # of a training crop
+    workers: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    readings: list[Reading] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)  # what is wrong with sources left out
 
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size([len(self.rows), *self.framing.image_shape])
 
-def split_named(name: str) -> str | None:
-    """The split that a name such as `Training`, `x_val` or `mnist_test` stands for, if any."""
-    return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), None)
+    def read_all(self, hold: bool, workers: int = 0) -> "LazyExamples":
+        """The rows that can be read, with their readings."""
+        chunks = [range(len(self))[start : start + CHUNK] for start in range(0, len(self), CHUNK)]
+        each = (r for chunk in in_workers(partial(self._try, hold), chunks, workers) for r in chunk)
+        results = list(tqdm(each, "Reading images", len(self), leave=False, delay=2, disable=None))
+        good = np.array([isinstance(each, Reading) for each in results], dtype=bool)
+        failures = {self.rows.source[row]: results[row] for row in np.flatnonzero(~good)}
+        return replace(self, readings=results, failures=failures).select(good)
 
+    def of(self, rows: Manifest) -> "LazyExamples":
+        """Those of `rows` that could be read."""
+        place = {source: row for row, source in enumerate(self.rows.source)}
+        failures = {each: self.failures[each] for each in rows.source if each not in place}
+        rows = rows[np.array([each in place for each in rows.source], dtype=bool)]
+        readings = [self.readings[place[each]] for each in rows.source]
+        return replace(self, rows=rows, readings=readings, failures=failures)
 
-def by_split(paths: Iterable[Path]) -> dict[str, Path]:
-    """Those of some files or folders whose names stand for a split."""
-    found: dict[str, Path] = {}
-    for path in paths:
-        if (split := split_named(path.name)) and found.setdefault(split, path) != path:
-            raise InputError(
-                f"Both {found[split]} and {path} could be the {split} split. Move one."
+    def select(self, rows: Any) -> "LazyExamples":
+        rows = np.arange(len(self))[np.asarray(rows)]
+        return replace(self, rows=self.rows[rows], readings=[self.readings[row] for row in rows])
+
+    def take(self, selections: Sequence[Tensor | slice]) -> Iterator[Tensor]:
+        tasks = [each.cpu() if isinstance(each, Tensor) else each for each in selections]
+        workers = self.workers if len(self) and self.readings[0].pixels is None else 0
+        return (each.to(self.device) for each in in_workers(self._images, tasks, workers))
+
+    def to(self, device: torch.device) -> "LazyExamples":
+        return replace(self, device=device)
+
+    def fingerprints(self) -> Tensor:
+        return torch.tensor([each.fingerprint for each in self.readings], dtype=torch.int64)
+
+    def hashes(self) -> Tensor:
+        return torch.column_stack([torch.from_numpy(self.rows.digest), self.fingerprints()])
+
+    def originals(self) -> list[int]:
+        """A number for each row, which its identical, resaved and resized copies share."""
+        first, same = np.unique(self.fingerprints(), return_index=True, return_inverse=True)[1:]
+        distinct, scale = self.select(first), self.framing.pixel_range
+        full = Framing((1, FULL_DETAIL, FULL_DETAIL), "stretch", 0, scale, self.framing.deep_colour)
+        thumbnails = np.array([each.thumbnail for each in distinct.readings])
+        sides = np.array([min(each.size) for each in distinct.readings])
+        found = find_copies(thumbnails, sides, lambda row: opaque(full.open(distinct._file(row))))
+        return found[same].tolist()
+
+    def crops(self, task: list[list[int]]) -> Tensor:
+        """A random crop of each row, as its seed decides."""
+        framing, area, crops = self.framing, self.least_area, []
+        for row, seed in task:
+            source = self.readings[row].source or framing.source(
+                framing.open(self._file(row)), area
             )
-    return found
+            crops.append(framing.crop(source, area, seed))
+        return torch.stack(crops)
 
+    def _file(self, row: int) -> PictureFile:
+        return self.fetch(self.rows.source[row], self.rows.digest[row])
 
-def listed(names: Iterable[object], most: int = 5) -> str:
-    shown = [str(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")
+    def _images(self, rows: Tensor | slice) -> Tensor:
+        chosen = torch.arange(len(self))[rows]
+        images = np.empty((chosen.numel(), *self.shape[1:]), np.uint8)
+        for image, row in zip(images, chosen.flatten().tolist(), strict=True):
+            held = self.readings[row].pixels
+            image[:] = self.framing.read(self._file(row))[1].numpy() if held is None else held
+        return torch.from_numpy(images).view(*chosen.shape, *self.shape[1:])
 
-
-def class_names(found: Mapping[str, Examples]) -> list[str]:
-    """The training classes: numbers in order of value, then the rest in order of their text."""
-    train = found["train"]
-    names = set(train.labels.tolist())
-    if len(names) < 2:
-        raise InputError(f"{train.source} holds one class, {listed(names)}. Training needs two.")
-    for split, examples in found.items():
-        if unknown := sorted(set(examples.labels.tolist()) - names):
-            raise InputError(
-                f"The {split} split in {examples.source} has classes with no training images: "
-                f"{listed(unknown)}. Spell them as the training split does, or remove them."
-            )
-    return sorted(names, key=lambda name: (int(name) if name.isdecimal() else np.inf, name))
-
-
-def complete(found: Mapping[str, Examples], fractions: Mapping[str, float]) -> dict[str, Examples]:
-    """Take each missing split's fraction of every class from the training split.
-
-    A split gets at least one image of a class, unless that is the last one left to train on.
-    """
-    train = found["train"]
-    held: dict[str, list[int]] = {split: [] for split in fractions if split not in found}
-    if not held:
-        return dict(found)
-    kept, scarce = [], []
-    names, counts = np.unique(train.labels, return_counts=True)
-    classes = np.split(train.labels.argsort(kind="stable"), counts.cumsum()[:-1])
-    for name, members in zip(names, classes, strict=True):
-        # NumPy promises never to change RandomState's stream, so neither will the splits.
-        rows = np.random.RandomState(0).permutation(members).tolist()
-        for split in held:
-            count = min(max(round(fractions[split] * len(members)), 1), len(rows) - 1)
-            held[split] += rows[:count]
-            rows = rows[count:]
-        kept += rows
-        if len(members) <= len(held):
-            scarce.append(name)
-    if not all(held.values()):
-        raise InputError(
-            f"{train.source} has too few images in each class to set some aside for validation "
-            f"and testing. Give each class at least {len(held) + 1}."
-        )
-    if scarce:
-        warn(f"These classes have too few images to be in every split: {listed(scarce)}.")
-    made = {split: train[np.sort(rows)] for split, rows in (held | {"train": kept}).items()}
-    return {**found, **made}
+    def _try(self, hold: bool, rows: Sequence[int]) -> list[Any]:
+        results: list[Reading | str] = []
+        for row in rows:
+            try:
+                picture, image = self.framing.read(self._file(row))
+            except InputError as error:
+                results.append(str(error))
+                continue
+            pixels, area = image.numpy().copy(), self.least_area
+            facts = thumbnail(opaque(picture)), picture.size[::-1], picture.info.get(WHITE)
+            source = self.framing.source(picture, area) if hold and area < 1 else None
+            held = (pixels if hold else None), source
+            results.append(Reading(digest_of(pixels), *facts, int(pixels.max()), *held))
+        return results

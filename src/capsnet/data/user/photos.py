@@ -1,40 +1,35 @@
 """Photos at their size: in proportion, cropped at random, and read from disk if they are many."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import torch
-from torch import Tensor
 
+from capsnet.core.memory import host_memory, require_memory
+from capsnet.core.workers import in_workers
 from capsnet.data.batches import Batch, TrainingBatches
-from capsnet.data.capacity import require_memory
-from capsnet.data.splits import Outline
-from capsnet.data.user.depth import WHITE
-from capsnet.data.user.examples import Examples
-from capsnet.data.user.folder import FolderDataModule, require_readable
-from capsnet.data.user.framing import Framing, require_fit
-from capsnet.data.user.photo_files import Decoded, PhotoFiles, default_workers, fits_in_memory
-from capsnet.data.user.workers import in_workers
+from capsnet.data.readers.framing import Framing, require_fit
+from capsnet.data.splits import border_colour
+from capsnet.data.user.examples import LazyExamples
+from capsnet.data.user.pictures import FolderDataModule
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 
 FEW = 200  # files, which are read sooner than workers start
+MOST_HELD = 2e9  # bytes of decoded pictures, above which they stream unless told otherwise
+MOST_WORKERS = 8
 
 
 class PhotoDataModule(FolderDataModule):
     """The layouts of `FolderDataModule`, for pictures of more than a few dozen pixels a side.
 
     A split's `images` are read when they are indexed: `splits.val.images[:]` is the tensor.
-
-    Args:
-        fit: How a photo of other proportions fills the frame: `crop`, `pad` or `stretch`.
-        crop: The smallest area of a random resized crop, as a fraction. 1 turns cropping off.
-        stream: Read from disk in every epoch. By default, only if memory would be short.
-        num_workers: The processes that read. By default there are none for photos in memory.
+    conf/data/photos.yaml explains the arguments.
     """
+
+    is_lazy = True
 
     def __init__(
         self,
@@ -42,7 +37,7 @@ class PhotoDataModule(FolderDataModule):
         *,
         image_size: int | Sequence[int] = 160,
         channels: int = 3,
-        fit: str = "crop",
+        fit: str = "stretch",
         crop: float = 1.0,
         stream: bool | None = None,
         num_workers: int | None = None,
@@ -55,53 +50,34 @@ class PhotoDataModule(FolderDataModule):
         require_between(0.01, 1, crop=crop)
         require_counts(0, num_workers=num_workers or 0)
         require_flags(stream=False if stream is None else stream)
-        self.image_shape = (self.channels, *self.image_size)
         self.fit, self.crop, self.stream, self.num_workers = fit, crop, stream, num_workers
         if crop < 1:
             self.training_batches = CroppedBatches
 
-    def preparation(self) -> dict[str, Any]:
-        fill = self.augmentation.fill
-        fill = list(fill) if isinstance(fill, Sequence) else fill
-        return super().preparation() | {"fit": self.fit, "fill": fill}
+    def framing(self, shape: Sequence[int]) -> Framing:
+        if self.augmentation.fill is None:  # padding needs it before there is a split
+            small = Framing((self.channels or 3, 32, 32), "stretch", 0, self.pixel_range)
+            rows = self.found.of("train")
+            some = LazyExamples(rows[:: len(rows) // 64 + 1], self.fetch, small).read_all(hold=True)
+            colour = border_colour(some[:]) if len(some) else 0
+            self.augmentation = replace(self.augmentation, fill=colour)
+        self.preparation |= {"fit": self.fit, "fill": np.array(self.augmentation.fill).tolist()}
+        return super().framing(shape)
 
-    def outline(self) -> Outline:
-        return super().outline()._replace(on_device=False)
-
-    def _load(
-        self, parts: list[Examples], size: tuple[int, int], pixel_range: Sequence[float] | None
-    ) -> tuple[list[Tensor], dict[Path, float]]:
-        framing = Framing(self.image_shape, self.fit, self.augmentation.fill, pixel_range)
-        count, pixels = sum(map(len, parts)), math.prod(self.image_shape)
+    def load(self, examples: LazyExamples) -> LazyExamples:
+        examples.least_area = area = 1 if self.model_framing else self.crop
         # A source takes about twice the bytes of a frame of its height: it is wider, and RGBX.
-        needed = pixels * (count + (self.crop < 1) * len(parts[0]) * 2 * min(1 / self.crop, 4))
-        stream = not fits_in_memory(needed) if self.stream is None else self.stream
+        needed = examples.shape.numel() * (1 + (area < 1) * 2 * min(1 / area, 4))
+        stream = needed > min(MOST_HELD, host_memory() / 8) if self.stream is None else self.stream
         if not stream:
-            require_memory(needed, f"Holding {count:,} photos", "Set data.stream=true.")
-        workers = default_workers() if self.num_workers is None else self.num_workers
-        unasked = self.num_workers is None
-        files, failures = [], list[str]()
-        for part in parts:
-            decode = Decoder(framing, self.crop if part is parts[0] else 1)
-            each = PhotoFiles([*part.images], decode, self.image_shape)
-            failures += each.check(
-                not stream, 0 if unasked and len(part) < FEW else workers
-            ).values()
-            each.workers = 0 if unasked and not stream else workers
-            files.append(each)
-        require_readable(failures)
-        return cast(list[Tensor], files), {p: w for each in files for p, w in each.whites.items()}
-
-
-@dataclass(frozen=True)
-class Decoder:
-    framing: Framing
-    least_area: float = 1
-
-    def __call__(self, path: Path) -> Decoded:
-        picture = self.framing.open(path)
-        source = self.framing.source(picture, self.least_area) if self.least_area < 1 else None
-        return Decoded(self.framing.view(picture), picture.info.get(WHITE), source)
+            require_memory(needed, f"Holding {len(examples):,} photos", "Set data.stream=true.")
+        if self.num_workers is not None:
+            return replace(examples, workers=self.num_workers).read_all(
+                not stream, self.num_workers
+            )
+        most = min(torch.get_num_threads(), MOST_WORKERS)  # which follows the job's cores
+        examples.workers = most * stream
+        return examples.read_all(not stream, most * (len(examples) >= FEW))
 
 
 class CroppedBatches(TrainingBatches):
@@ -112,21 +88,9 @@ class CroppedBatches(TrainingBatches):
         return self.augmentation.draws + 1
 
     def __iter__(self) -> Iterator[Batch]:
-        files, plan = cast(PhotoFiles, self.split.images), list(self.plan())
-        tasks = [(rows.tolist(), (2**24 * draws[:, -1]).long().tolist()) for rows, draws in plan]
-        crops = in_workers(partial(_cut, files), tasks, files.workers)
+        files, plan = cast(LazyExamples, self.split.images), list(self.plan())
+        tasks = [torch.stack([r, (2**24 * d[:, -1]).long()], dim=1).tolist() for r, d in plan]
+        crops = in_workers(files.crops, tasks, files.workers)
         for images, (rows, draws) in zip(crops, plan, strict=True):
             images = self.augmentation(images.to(files.device) / 255, draws[:, :-1])
             yield Batch.of(images, self.split.labels[rows])
-
-
-def _cut(files: PhotoFiles, task: tuple[list[int], list[int]]) -> Tensor:
-    decoder, crops = cast(Decoder, files.decode), []
-    framing, least_area = decoder.framing, decoder.least_area
-    for row, seed in zip(*task, strict=True):
-        if files.sources:
-            source = files.sources[row]
-        else:
-            source = framing.source(framing.open(files.paths[row]), least_area)
-        crops.append(framing.crop(source, least_area, seed))
-    return torch.stack(crops)

@@ -1,140 +1,107 @@
-"""Picture files: finding them, opening them, and fitting them to a model's input."""
+"""Pictures in a folder for each class, or with a table of labels beside them."""
 
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from io import BytesIO
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
-from torch import Tensor
+from capsnet.core.messages import warn
+from capsnet.core.table import Table
+from capsnet.data.groups import EXAMPLE, by_pattern
+from capsnet.data.manifest import UNUSED, Manifest, digest_of
+from capsnet.data.readers.class_folders import has_class_folders, read_class_folders
+from capsnet.data.readers.listed_pictures import label_files_in, read_groups, read_listed
+from capsnet.data.readers.masks import find_masks
+from capsnet.data.readers.pictures import InMemory, open_picture, pictures_in
+from capsnet.data.user.datamodule import UserDataModule, as_texts
+from capsnet.errors import InputError, listed
 
-from capsnet.data.user.depth import is_deep, to_eight_bits
-from capsnet.errors import InputError
-
-MAX_PIXELS = 80_000_000  # admits a 64-megapixel phone camera
-# Not everything that Pillow knows: it opens PostScript, for one, by running it.
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
-SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif"),
-    *(".heic", ".heif"),  # unreadable, but a phone's photos should be named and not passed over
-}
-# What network drives, systems, archivers and notebooks leave among a user's folders.
-CLUTTER = re.compile(
-    r"@eaDir|@tmp|@Recycle|@Recently-Snapshot|@Transcode|\.?@__thumb|#recycle|[#~.]snapshots?"
-    r"|\$RECYCLE\.BIN|System Volume Information|lost\+found|Network Trash Folder|Temporary Items"
-    r"|\.Trash.*|\.AppleDouble|\.thumbnails|\.cache|__MACOSX.*|PaxHeaders?(\.\w+)?"
-    r"|[._]?ipynb_checkpoints|__pycache__|\.git|\.svn|\.venv",
-    re.IGNORECASE,
-)
+__all__ = ["FolderDataModule", "open_picture", "pictures_in"]
 
 
-@dataclass(frozen=True)
-class InMemory:
-    """A picture file's contents. The name is for messages, and is never opened."""
+class FolderDataModule(UserDataModule):
+    """`path/CLASS/`, `path/train/CLASS/` and so on, or pictures and a table of their labels."""
 
-    name: str
-    contents: bytes
+    def __init__(
+        self, path: str | Path | None = None, *, label_file: Any = None, **options: Any
+    ) -> None:
+        super().__init__(path, **options)
+        if not self.path.is_dir():
+            raise InputError(
+                f"{self.path} is not a folder. For a CSV or .npz of pixels, use data=table. For a "
+                "CSV that names picture files, point data.path at the folder that holds them."
+            )
+        self.label_files = [self._locate(name) for name in as_texts(label_file)]
+        self.fetch = partial(_unchanged_file, self.path)
 
-    def __str__(self) -> str:
-        return self.name
+    def find(self) -> Manifest:
+        tables = [Table(each, self.encoding) for each in label_files_in(self.path)]
+        if self.label_files or (tables and not has_class_folders(self.path, self.keep_classes)):
+            found, unlabelled = self._listed(self.label_files or tables)
+            if unlabelled:
+                warn(f"Left out, since no row gives them a label: {listed(unlabelled)}.")
+        else:
+            found = self._in_class_folders(tables)
+        for row, source in enumerate(found.source):
+            with suppress(OSError):  # which decoding reports, with all other failures
+                found.digest[row] = digest_of((self.path / source).read_bytes())
+        if key := self.division.key:
+            used = found.split != UNUSED
+            found.group[used] = self._groups(key, found.source[used], self.label_files + tables)
+        return found
+
+    def _locate(self, name: str) -> Table:
+        for path in filter(Path.is_file, [self.path / name, Path(name).expanduser()]):
+            return Table(path, self.encoding)
+        raise InputError(f"There is no file {name} in {self.path}. Check data.label_file.")
+
+    def _listed(self, tables: list[Table]) -> tuple[Manifest, list[str]]:
+        return read_listed(
+            self.path, tables, self.label_column, self.keep_classes, self.division.key
+        )
+
+    def _in_class_folders(self, tables: list[Table]) -> Manifest:
+        if self.label_column is not None:
+            raise InputError("data.label_column is for a table. Name it with data.label_file=NAME.")
+        found = read_class_folders(self.path, self.keep_classes)
+        if (masks := find_masks(self.path, found.source.tolist())).any():
+            warn(f"Left out, as masks of other pictures: {listed(found.source[masks])}.")
+            found.split[masks] = UNUSED
+        # Folders such as part_1 look like classes, until a table cuts across them.
+        folders = dict(zip(found.source, found.label, strict=True))
+        for table in (each for each in tables if each.path.parent == self.path):
+            with suppress(InputError):  # it was not asked for, and may be about anything
+                rows = self._listed([table])[0]
+                pairs = set(zip(map(folders.get, rows.source), rows.label, strict=True))
+                if len(pairs) > len(dict(pairs)):
+                    warn(
+                        f"The classes are the folders {listed(sorted(set(found.label)))}. "
+                        f"To take them from the table, add data.label_file={table.path.name}."
+                    )
+        return found
+
+    def _groups(self, key: str, sources: Any, tables: Sequence[Table]) -> list[str]:
+        """`key` is a column of a table, or else a regular expression."""
+        groups, others = read_groups(self.path, tables, key) if tables else ({}, "")
+        if not groups and re.fullmatch(r"[\w -]*", key):  # as a pattern it would give one group
+            raise InputError(
+                f"data.groups={key} is no column of a CSV file that names the pictures. {others}"
+                f"Give a column's name, or a pattern. {EXAMPLE}"
+            )
+        if groups and (lacking := [source for source in sources if source not in groups]):
+            raise InputError(f"No row gives the {key} of {listed(lacking)}. Add those rows.")
+        return [groups[source] for source in sources] if groups else by_pattern(key, sources)
 
 
-PictureFile = str | Path | InMemory
-
-
-def is_clutter(path: Path) -> bool:
-    return bool(CLUTTER.fullmatch(path.name))
-
-
-def visible_in(folder: Path) -> list[Path]:
-    """What a folder holds, sorted by name, less what a file manager would hide."""
-    paths = (path for path in folder.iterdir() if not (path.name[0] == "." or is_clutter(path)))
-    return sorted(paths, key=lambda path: path.name)
-
-
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.is_dir()
-
-
-def pictures_in(folder: str | Path) -> Iterator[Path]:
-    """The picture files in a folder and its subfolders, sorted. Hidden ones are left out."""
-
-    def walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-        if (real := folder.resolve()) in above:  # a link back to a parent
-            return
-        for path in visible_in(folder):
-            if is_picture(path):
-                yield path
-            elif path.is_dir():
-                yield from walk(path, above | {real})
-
-    return walk(Path(folder), frozenset())
-
-
-def open_picture(
-    path: PictureFile, pixel_range: Sequence[float] | None = None, at_least: int | None = None
-) -> Image.Image:
-    """The picture as a viewer shows it: upright, and in mode L, LA, RGB or RGBA.
-
-    `pixel_range` gives black and white for a picture of more than 8 bits. By default it is the
-    smallest usual bit depth that holds the picture's values, or 0 to 1 for floats. With
-    `at_least`, a JPEG is decoded at down to an eighth of its size, while its sides stay that long.
-    """
-    known = Image.registered_extensions().values()
-    too_large = f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+def _unchanged_file(root: Path, source: str, digest: int) -> InMemory:
+    path, fix = root / source, "Put it back, or resume the run with the files as they are."
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),  # of odd metadata, and of our own limit
-            # Given a name, Pillow scrambles a rotated TIFF.
-            BytesIO(path.contents) if isinstance(path, InMemory) else Path(path).open("rb") as file,
-            Image.open(file, formats=[name for name in FORMATS if name in known]) as picture,
-        ):
-            if picture.width * picture.height > MAX_PIXELS:  # only the header has been read
-                raise Image.DecompressionBombError
-            if at_least:
-                picture.draft(None, (at_least, at_least))
-            ImageOps.exif_transpose(picture, in_place=True)
-            if is_deep(picture):
-                return to_eight_bits(picture, pixel_range)
-            mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
-            return picture.convert(f"{mode}A" if picture.has_transparency_data else mode)
-    except InputError as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
-    except Image.DecompressionBombError as error:
-        raise InputError(too_large) from error
-    except UnidentifiedImageError as error:
-        raise InputError(
-            f"{path} is damaged, or not a picture in a known format. Save it as PNG or JPEG."
-        ) from error
-    except Exception as error:  # a damaged file fails in more ways than Pillow documents
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be read ({reason}). Replace or remove it.") from error
-
-
-def fit_picture(picture: Image.Image, image_shape: Sequence[int]) -> Tensor:
-    """Stretch the whole of an opened picture to uint8 [C,H,W]: the `resize` preparation."""
-    channels, height, width = image_shape
-    if channels not in (1, 3):
-        raise InputError(f"A picture gives 1 or 3 channels, and this model takes {channels}.")
-    small = opaque(picture).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
-    pixels = np.array(small.convert("L" if channels == 1 else "RGB"))
-    return torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1).contiguous()
-
-
-def opaque(picture: Image.Image) -> Image.Image:
-    """Lay a transparent picture on white, or on black if nothing of it would show on white."""
-    if not picture.mode.endswith("A"):
-        return picture
-
-    def laid_on(colour: str) -> Image.Image:
-        sheet = Image.new(picture.mode.removesuffix("A"), picture.size, colour)
-        sheet.paste(picture, mask=picture)
-        return sheet
-
-    on_white = laid_on("white")
-    return on_white if np.asarray(on_white.convert("L")).min() < 224 else laid_on("black")
+        contents = path.read_bytes()
+    except OSError as error:
+        fix = fix if digest else "Replace or remove it."  # which never could be read
+        raise InputError(f"{path} cannot be read ({error.strerror}). {fix}") from error
+    if digest_of(contents) != digest:
+        raise InputError(f"{path} has changed since it was listed. {fix}")
+    return InMemory(str(path), contents)

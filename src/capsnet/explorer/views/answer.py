@@ -6,7 +6,7 @@ from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from capsnet.analysis.observations import Observations
-from capsnet.data.user.pictures import InMemory, opaque, open_picture
+from capsnet.data.readers.pictures import InMemory, opaque, open_picture
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.pixels import Json, as_file, encode, numbers

@@ -11,8 +11,8 @@ from lightning import Trainer
 from omegaconf import DictConfig
 from torch import Tensor, nn
 
+from capsnet.core.memory import gigabytes, host_memory
 from capsnet.data import ImageDataModule
-from capsnet.data.capacity import gigabytes, host_memory
 from capsnet.errors import InputError
 from capsnet.layers.capsules import poses_of
 from capsnet.layers.fast.forms import kept_by_mixture

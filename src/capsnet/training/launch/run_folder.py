@@ -34,6 +34,8 @@ class RunFolder:
         self.log = self.path / "train.log"
         self.metrics = self.path / "metrics.json"
         self.classes = self.path / "classes.csv"
+        self.split = self.path / "split.csv"
+        self.left_out = self.path / "left_out.csv"
         self.record = self.path / "run.json"
 
     @classmethod
@@ -54,6 +56,8 @@ class RunFolder:
             ) from error
         except NotImplementedError:  # as on some clusters' shared disks
             log.warning(f"The disk has no locks, so nothing keeps a second run out of {self.path}.")
+        for each in self.last.parent.glob(".*.ckpt.*.part"):  # of a run that was killed
+            each.unlink()
         try:
             yield
         finally:
@@ -73,6 +77,9 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds a run. {fix}, or choose another hydra.run.dir."
             )
+        for path in [] if self.record.exists() else [self.split, self.left_out, self.classes]:
+            if path.exists():
+                raise InputError(f"{path} would be overwritten. Choose another hydra.run.dir.")
 
     def save_config(self, config: DictConfig, hydra: Any | None, overrides: list[str]) -> None:
         """Write what Hydra would, but only once the run is known to be allowed this folder."""

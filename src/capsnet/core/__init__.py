@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of capsules or of examples."""

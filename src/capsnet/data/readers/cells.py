@@ -1,0 +1,112 @@
+"""What a table's cells say: numbers, and class names."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from unicodedata import normalize
+
+import numpy as np
+
+from capsnet.errors import InputError, listed
+
+# As programs and people write it. In other letter cases some are names: na is a Japanese syllable.
+MISSING = re.compile(
+    r"NA|NaT|-?[iI]nf|\\N|\?+|[-–—.]+|#.*[!?]|(?i:-?nan|none|null|undefined|#?n/a|#na|<na>)"
+)
+# Likewise. Python would also take 1_10, the hexadecimal 30E1 and the Arabic ٣ for numbers.
+NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]*)?([eE][+-][0-9]+)?")
+LABEL_NAMES = ["label", "labels", "class", "target", "digit", "character", "category", "y"]
+SPELLING = "another spelling of"
+
+
+def number(text: str) -> float | None:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def plain(cell: str) -> str:
+    """8.0 and 8E+00 are 8, but 008 is a name."""
+    cell = cell.strip()
+    value = number(cell) if NUMBER.fullmatch(cell) else None
+    if value is None or not value.is_integer() or cell.isdigit():
+        return cell
+    return str(int(value))
+
+
+def group_name(text: str) -> str:
+    """P7 and p7 are one patient, and so are 007, 7 and 7.0."""
+    name = plain(text).casefold()
+    return (name.lstrip("0") or "0") if name.isdecimal() else name
+
+
+def group_in(cell: str, place: str, column: str) -> str:
+    if not cell.strip() or MISSING.fullmatch(cell.strip()):
+        raise InputError(f"{place} has no {column}. Fill it in.")
+    return group_name(cell)
+
+
+def label_column(path: Path, names: list[str], others: list[int], wanted: str | None) -> int:
+    """The column `wanted`, or else the one of `others` that is named as labels usually are."""
+    if wanted is not None and wanted.lower() in names:
+        return names.index(wanted.lower())
+    if wanted in ("first", "last") and others:
+        return others[0 if wanted == "first" else -1]
+    if wanted is not None:
+        raise InputError(f"{path} has no column {wanted!r}. Check data.label_column.")
+    known = [column for column in others if names[column] in LABEL_NAMES]
+    if len(best := [column for column in known if names[column] == "label"] or known) == 1:
+        return best[0]
+    raise InputError(
+        f"Cannot tell which column of {path} is the label: it has "
+        f"{listed(names[column] for column in others)}. Set data.label_column=NAME."
+    )
+
+
+def classes_in(
+    labels: Sequence[str], place: Callable[[int], str], keep: Collection[str]
+) -> np.ndarray:
+    """The class that each label names. One that looks like none is refused, unless in `keep`."""
+    names = [plain(label) for label in labels]
+    if "" in names:
+        raise InputError(
+            f"{place(names.index(''))} has the label ''. Give it a class, or remove it."
+        )
+    if doubts := doubtful(Counter(names), keep):
+        name, why = next(iter(doubts.items()))
+        raise InputError(
+            f"{place(names.index(name))} has the label {name!r}, which looks like {why}. Fix or "
+            f"remove such rows. If it is a class, add {keep_key([*keep, *doubts])}."
+        )
+    return np.array(names, dtype=object)
+
+
+def keep_key(names: Sequence[str]) -> str:
+    """The override that makes classes of `names`, to be pasted into a shell."""
+    return f"'data.keep_classes={json.dumps(names, ensure_ascii=False, separators=(',', ':'))}'"
+
+
+def doubtful(counts: Counter[str], keep: Collection[str]) -> dict[str, str]:
+    """The labels that may be no class, in order of appearance, and what else each looks like."""
+    numbers = {name for name in counts if re.fullmatch("-?[0-9]+", name)}
+    numbered = sum(counts[name] for name in numbers) > counts.total() / 2
+    usual = {_folded(name): name for name, _ in reversed(counts.most_common())}
+    doubts = {}
+    for name, count in counts.items():
+        if MISSING.fullmatch(name):
+            doubts[name] = "a missing value"
+        elif numbered and name not in numbers and count < 3:
+            doubts[name] = "a mistake among numbers"
+        elif (other := usual[_folded(name)]) != name:
+            doubts[name] = f"{SPELLING} {other!r}"
+    return {name: why for name, why in doubts.items() if name not in keep}
+
+
+def _folded(name: str) -> str:
+    """A name less its typing: Cat, ｃａｔ and "cat." are one. But a and A are two letters."""
+    if len(name) == 1:
+        return name
+    return " ".join(normalize("NFKC", name).casefold().rstrip(".").split()) or name

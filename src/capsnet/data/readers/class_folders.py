@@ -1,0 +1,176 @@
+"""Pictures that are labelled by their folders: CLASS/, train/CLASS/ or CLASS/train/."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from capsnet.core.messages import warn
+from capsnet.data.manifest import Manifest
+from capsnet.data.readers.cells import SPELLING, doubtful, keep_key
+from capsnet.data.readers.names import by_split, is_split, split_named, words
+from capsnet.data.readers.pictures import is_clutter, is_picture, pictures_in, visible_in
+from capsnet.errors import InputError, listed
+
+LAYOUT = (
+    "Give each class a folder, as in cats/1.jpg or train/cats/1.jpg, or add a CSV file with the "
+    "columns filename and label."
+)
+
+
+def has_class_folders(root: Path, keep: Collection[str]) -> bool:
+    """Whether the pictures seem sorted by class, and not loose or in images/, train/ or test/."""
+    folders = [folder for folder in _folders_in(root) if any(pictures_in(folder))]
+    if sum(map(is_picture, visible_in(root))) * 2 > sum(1 for _ in pictures_in(root)):
+        return False
+    others = [folder for folder in folders if not split_named(folder.name)]
+    named = [folder for folder in folders if folder not in others]
+    return (
+        len(others) > 1
+        or any(map(_holds_classes, named))
+        or any(folder.name in keep for folder in others)
+    )
+
+
+def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
+    """In the order of their paths. A folder named in `keep` is a class, whatever it looks like."""
+    folders = _folders_in(root)
+    named = [folder for folder in folders if split_named(folder.name)]
+    # A folder named train that holds pictures, beside car and ship, is a class.
+    are_classes = named != folders and not any(map(_holds_classes, named))
+    if not named or are_classes or all(folder.name in keep for folder in folders):
+        return _splits_within(root, _find_classes(root, keep))
+    splits = {split: _unwrapped(folder) for split, folder in by_split(named).items()}
+    if "train" not in splits:
+        raise InputError(f"{root} has no train folder. {LAYOUT}")
+    if strays := [f for f in folders if f not in named and _holds_classes(f)]:
+        raise InputError(
+            f"{root} holds both splits ({listed(f.name for f in named)}) and other folders of "
+            f"classes ({listed(f.name for f in strays)}). Move those into a split, or away."
+        )
+    classes = {each.name for each in _folders_in(splits["train"])}
+    unlabelled = [f for f in folders if f not in named and any(pictures_in(f))]
+    if misplaced := [f.name for f in unlabelled if f.name in classes]:
+        raise InputError(
+            f"{listed(misplaced)} in {root} is in no split. Move it into one, or away."
+        )
+    # Such as Kaggle's test/, whose labels are withheld.
+    unlabelled += [f for s, f in splits.items() if s != "train" and not _folders_in(f)]
+    if unlabelled:
+        warn(f"Left out, since they hold no class folders: {listed(unlabelled)}.")
+    parts = [
+        _listing(root, _find_classes(f, keep, s), s)
+        for s, f in splits.items()
+        if f not in unlabelled
+    ]
+    return Manifest.join(parts)
+
+
+def _listing(root: Path, classes: Mapping[str, list[Path]], split: object) -> Manifest:
+    sources = ("/".join(p.parts[len(root.parts) :]) for paths in classes.values() for p in paths)
+    labels = [name for name, paths in classes.items() for _ in paths]
+    return Manifest.of_columns(sources, label=labels, split=split)
+
+
+def _splits_within(root: Path, classes: Mapping[str, list[Path]]) -> Manifest:
+    """CLASS/, in which CLASS/train/ and CLASS/test/ are splits."""
+    inner = {p: p.parts[len(root.parts) + 1] for paths in classes.values() for p in paths}
+    named = {name: split_named(name) for name in set(inner.values()) if is_split(name)}
+    if not named:
+        return _listing(root, classes, "train")
+    if strays := [path.relative_to(root) for path, name in inner.items() if name not in named]:
+        raise InputError(
+            f"The class folders of {root} hold splits ({listed(sorted(named))}), and pictures in "
+            f"no split: {listed(strays)}. Move those into a split, or away."
+        )
+    return _listing(root, classes, [named[name] for name in inner.values()])
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Unpacking an archive often gives train/train/."""
+    return folder / folder.name if _folders_in(folder) == [folder / folder.name] else folder
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    return [path for path in visible_in(folder) if path.is_dir()]
+
+
+def _holds_classes(folder: Path) -> bool:
+    return len(_folders_in(folder)) > 1
+
+
+def _find_classes(
+    folder: Path, keep: Collection[str], split: str = "train"
+) -> dict[str, list[Path]]:
+    folders = _folders_in(folder) + _dotted_classes(folder, keep)
+    classes = {each.name: list(pictures_in(each)) for each in folders}
+    if not classes:
+        raise InputError(f"{folder} holds no class folders. {LAYOUT}")
+    if (
+        split == "train"
+        and len(classes) == 1
+        and _holds_classes(only := folders[0])
+        and only.name not in keep
+    ):
+        raise InputError(f"{folder} holds one folder, {only.name}. Point data.path at that one.")
+    if split == "train":
+        _refuse_wrapper(folder, classes, keep)
+    empty = [name for name, paths in classes.items() if not paths and name not in keep]
+    if empty and split == "train":
+        raise InputError(
+            f"These class folders in {folder} hold no pictures: {listed(empty)}. "
+            "Add JPEG or PNG files, or remove the folders."
+        )
+    if loose := [path.name for path in visible_in(folder) if is_picture(path)]:
+        warn(f"Left out, since they are in no class folder of {folder}: {listed(loose)}.")
+    doubts = doubtful(Counter({name: len(paths) for name, paths in classes.items()}), keep)
+    doubt = (
+        f"Of the class folders in {folder}, "
+        + listed(f"{name!r} looks like {why}" for name, why in doubts.items())
+        + f". Merge or move those folders, or add {keep_key([*keep, *doubts])}."
+    )
+    if any(why.startswith(SPELLING) for why in doubts.values()):
+        raise InputError(doubt)
+    if doubts:  # only a warning, since a folder is more often named on purpose than a cell is
+        warn(doubt)
+    return classes
+
+
+def _dotted_classes(folder: Path, keep: Collection[str]) -> list[Path]:
+    """The hidden folders in `keep`. Any other that could be a class, such as .22, is reported."""
+    dotted = [each for each in sorted(folder.glob(".*")) if each.is_dir() and not is_clutter(each)]
+    if left := [each.name for each in dotted if each.name not in keep and any(pictures_in(each))]:
+        warn(
+            f"Left out, since a dot hides them: {listed(left)} in {folder}. "
+            f"If they are classes, add {keep_key([*keep, *left])}."
+        )
+    return [each for each in dotted if each.name in keep]
+
+
+def _refuse_wrapper(folder: Path, classes: Mapping[str, list[Path]], keep: Collection[str]) -> None:
+    """Refuse a "class" that is the whole data set, as Dataset/CLASS/ is beside Examples/."""
+    name = max(classes, key=lambda name: len(classes[name]))
+    inner = [path.parent for path in classes[name] if path.parent != folder / name]
+    inner = [parent for parent in inner if not is_split(parent.name)]
+    if name in keep or len(set(inner)) < 2 or len(inner) < len(classes[name]) / 2:
+        return
+    others = [other for other in classes if other != name]
+    beside = [path for other in others for path in classes[other]]
+    within = sorted({parent.name for parent in inner})
+    # Classes that are divided by patient, say, are all divided.
+    alone = all(path.parent.parent == folder for path in beside)
+    lowered = {other.lower() for other in others}
+    doubt = (
+        f"{folder / name} holds folders of pictures ({listed(within)}). If those are the classes, "
+        f"and not {listed([name, *others])}, point data.path at it. "
+        f"Otherwise add {keep_key([*keep, name])}."
+    )
+    if (
+        "dataset" in words(name)
+        or name.lower() in ("data", "images")
+        or "examples" in lowered
+        or (alone and "samples" in lowered)  # divided, they may be a class beside controls
+        or (alone and (len(inner) > 3 * len(beside) or set(others) <= set(within)))
+    ):
+        raise InputError(doubt)
+    if alone:
+        warn(doubt)

@@ -1,0 +1,44 @@
+"""What the names of files, folders and arrays say about splits."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from capsnet.errors import InputError
+
+SPLIT_WORDS = {
+    word + ending: split
+    for split, spellings in [
+        ("train", ["train", "training"]),
+        ("val", ["val", "valid", "validation"]),
+        ("test", ["test", "testing"]),
+    ]
+    for word in spellings
+    for ending in ("", "set", "data", "images", "imgs")
+}
+
+
+def words(name: str) -> list[str]:
+    """The words of `x_train`, `TRAIN` or `trainingSet`, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `Training`, `x_val` or `mnist_test` stands for, if any."""
+    return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), None)
+
+
+def is_split(name: str) -> bool:
+    """Whether a name says no more than that: `test_set` does, and `test_12` may be a patient."""
+    return re.sub(r"[ _-]", "", name.lower()) in SPLIT_WORDS
+
+
+def by_split(paths: Iterable[Path]) -> dict[str, Path]:
+    """Those of some files or folders whose names stand for a split."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        if (split := split_named(path.name)) and found.setdefault(split, path) != path:
+            raise InputError(
+                f"Both {found[split]} and {path} could be the {split} split. Move one."
+            )
+    return found

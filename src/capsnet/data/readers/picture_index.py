@@ -1,0 +1,55 @@
+"""Which of a folder's pictures a cell such as `7`, `IMG_7.JPG` or `train\\7.png` names."""
+
+import os
+import posixpath
+from collections import defaultdict
+from pathlib import Path
+from unicodedata import normalize
+
+from capsnet.data.readers.cells import group_name
+from capsnet.data.readers.names import split_named
+from capsnet.data.readers.pictures import pictures_in
+
+
+class PictureIndex:
+    """Cells are looked up and never opened, so that none can lead out of the folder."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # Each picture, and the split that its folder stands for.
+        self.splits: dict[Path, str | None] = {}
+        self._named: dict[str, list[Path]] = defaultdict(list)
+        whole = Path(os.path.abspath(root))  # noqa: PTH100, as resolve would rename a link
+        self._above = _key(whole.parent.as_posix()).rstrip("/") + "/"
+        for path in pictures_in(root):
+            folders = path.parts[len(root.parts) : -1]
+            self.splits[path] = next(filter(None, map(split_named, folders)), None)
+            for depth in range(len(folders) + 2):
+                for name in path.name, path.stem:
+                    tail = [whole.name, *folders, name][depth:]
+                    self._named[_key("/".join(tail))].append(path)
+        self._split_folders = set(self.splits.values())
+        self._names_recur = any(
+            len({self.splits[path] for path in paths}) > 1 for paths in self._named.values()
+        )
+
+    def source(self, picture: Path) -> str:
+        return picture.relative_to(self.root).as_posix()
+
+    def find(self, cell: str, split: str | None) -> list[Path]:
+        """The pictures that fit best, for a row of `split`."""
+        cell = posixpath.normpath(cell.replace("\\", "/"))
+        found = self._named.get(_key(cell).removeprefix(self._above), [])
+        if self._names_recur and "/" not in cell:  # test/7.png must not stand in for train/7.png
+            homes = (each for each in (split, "train") if each and each in self._split_folders)
+            home = next(homes, None)
+            found = [path for path in found if self.splits[path] == home]
+        if len(found) > 1:
+            found = [p for p in found if self.root / cell in (p, p.with_suffix(""))] or found
+            found = [p for p in found if posixpath.basename(cell) in (p.name, p.stem)] or found
+        return found
+
+
+def _key(name: str) -> str:
+    """A name less what systems and spreadsheets change: case, accents' form, 007 to 7 or 7.0."""
+    return group_name(normalize("NFC", name))

@@ -1,0 +1,160 @@
+"""Picture files: finding them, opening them, and fitting them to a model's input."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+import torch
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torch import Tensor
+
+from capsnet.data.readers.depth import colour_to_eight_bits, is_deep_colour, to_eight_bits
+from capsnet.errors import InputError
+
+MAX_PIXELS = 80_000_000  # admits a 64-megapixel phone camera
+# Not everything that Pillow knows: it opens PostScript, for one, by running it.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif"),
+}
+# What network drives, systems, archivers and notebooks leave among a user's folders.
+CLUTTER = re.compile(
+    r"@eaDir|@tmp|@Recycle|@Recently-Snapshot|@Transcode|\.?@__thumb|#recycle|[#~.]snapshots?"
+    r"|\$RECYCLE\.BIN|System Volume Information|lost\+found|Network Trash Folder|Temporary Items"
+    r"|\.Trash.*|\.AppleDouble|\.thumbnails|\.cache|__MACOSX.*|PaxHeaders?(\.\w+)?"
+    r"|[._]?ipynb_checkpoints|__pycache__|\.git|\.svn|\.venv",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A picture file's contents. The name is for messages, and is never opened."""
+
+    name: str
+    contents: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+
+PictureFile = str | Path | InMemory | Image.Image  # or a picture that is open already
+
+
+def is_clutter(path: Path) -> bool:
+    return bool(CLUTTER.fullmatch(path.name))
+
+
+def visible_in(folder: Path) -> list[Path]:
+    """What a folder holds, sorted by name, less what a file manager would hide."""
+    paths = (path for path in folder.iterdir() if not (path.name[0] == "." or is_clutter(path)))
+    return sorted(paths, key=lambda path: path.name)
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+def pictures_in(folder: str | Path) -> Iterator[Path]:
+    """The picture files in a folder and its subfolders, sorted. Hidden ones are left out."""
+
+    def walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+        if (real := folder.resolve()) in above:  # a link back to a parent
+            return
+        for path in visible_in(folder):
+            if is_picture(path):
+                yield path
+            elif path.is_dir():
+                yield from walk(path, above | {real})
+
+    return walk(Path(folder), frozenset())
+
+
+def open_picture(
+    path: PictureFile,
+    pixel_range: Sequence[float] | None = None,
+    at_least: int | None = None,
+    deep_colour: bool = True,
+) -> Image.Image:
+    """The picture as a viewer shows it: upright, and in mode L, LA, RGB or RGBA.
+
+    `pixel_range` gives black and white for a picture of more than 8 bits. By default it is the
+    smallest usual bit depth that holds the picture's values, or 0 to 1 for floats. With
+    `at_least`, a JPEG is decoded at down to an eighth of its size, while its sides stay that long.
+    Without `deep_colour`, colours of 16 bits are cut to their upper 8.
+    """
+    if isinstance(path, Image.Image):
+        return path
+    too_large = f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+    try:
+        contents = path.contents if isinstance(path, InMemory) else Path(path).read_bytes()
+        is_cut = contents.startswith(JPEG_START) and not contents.endswith(JPEG_END)
+        with (
+            warnings.catch_warnings(action="ignore"),  # of odd metadata, and of our own limit
+            # Given its end marker, libjpeg shows what there is, as viewers do.
+            Image.open(BytesIO(contents + JPEG_END * is_cut), formats=_formats()) as picture,
+        ):
+            if picture.width * picture.height > MAX_PIXELS:  # only the header has been read
+                raise Image.DecompressionBombError
+            if at_least:
+                picture.draft(None, (at_least, at_least))
+            if deep_colour and is_deep_colour(picture):
+                return colour_to_eight_bits(picture, contents, pixel_range)
+            if is_cut and (np.asarray(picture)[-max(picture.height // 10, 9) :] == 128).all():
+                raise InputError(
+                    "it is truncated, and its lower part is lost. Replace or remove it."
+                )
+            ImageOps.exif_transpose(picture, in_place=True)
+            if picture.mode.startswith(("I", "F")):
+                return to_eight_bits(picture, pixel_range)
+            mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+            return picture.convert(f"{mode}A" if picture.has_transparency_data else mode)
+    except InputError as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except UnidentifiedImageError as error:
+        raise InputError(
+            f"{path} is damaged, or not a picture in a known format. Save it as PNG or JPEG."
+        ) from error
+    except Exception as error:  # a damaged file fails in more ways than Pillow documents
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path} cannot be read ({reason}). Replace or remove it.") from error
+
+
+@cache
+def _formats() -> list[str]:
+    pillow_heif.register_heif_opener()
+    return [name for name in FORMATS if name in Image.registered_extensions().values()]
+
+
+def fit_picture(picture: Image.Image, image_shape: Sequence[int]) -> Tensor:
+    """Stretch the whole of an opened picture to uint8 [C,H,W]: the `resize` preparation."""
+    channels, height, width = image_shape
+    if channels not in (1, 3):
+        raise InputError(f"A picture gives 1 or 3 channels, and this model takes {channels}.")
+    small = opaque(picture).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+    pixels = np.array(small.convert("L" if channels == 1 else "RGB"))
+    return torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1).contiguous()
+
+
+def opaque(picture: Image.Image) -> Image.Image:
+    """Lay a transparent picture on white, or on black if nothing of it would show on white."""
+    if not picture.mode.endswith("A"):
+        return picture
+
+    def laid_on(colour: str) -> Image.Image:
+        sheet = Image.new(picture.mode.removesuffix("A"), picture.size, colour)
+        sheet.paste(picture, mask=picture)
+        return sheet
+
+    on_white = laid_on("white")
+    return on_white if np.asarray(on_white.convert("L")).min() < 224 else laid_on("black")

@@ -1,0 +1,188 @@
+"""A user's own data: a reader lists it, and its manifest is split once or taken from a run."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from capsnet.core.memory import require_memory
+from capsnet.core.messages import warn
+from capsnet.data.datamodule import ImageDataModule
+from capsnet.data.manifest import SPLITS, UNUSED, Manifest
+from capsnet.data.readers.depth import DIM, common_range, require_pixel_range
+from capsnet.data.readers.framing import Framing
+from capsnet.data.readers.pictures import PictureFile
+from capsnet.data.splits import Outline, Split, Splits
+from capsnet.data.user.division import Division, class_names
+from capsnet.data.user.examples import LazyExamples
+from capsnet.errors import InputError, require_counts
+
+DEFAULT_SIZE = (32, 32)
+KEPT_SIDES = range(17, 49)  # what two 9×9 convolutions can read, and routing can afford
+
+
+class UserDataModule(ImageDataModule):
+    """A data set at `path` whose shape and classes are inferred. A subclass reads one format.
+
+    conf/data/folder.yaml explains the arguments.
+    """
+
+    fetch: Callable[[str, int], PictureFile]  # an example, from its source and its digest
+    is_lazy = False  # whether a split's images are read only when they are indexed
+
+    def __init__(
+        self,
+        path: str | Path | None = None,
+        *,
+        image_size: int | Sequence[int] | None = None,
+        channels: int | None = None,
+        val_fraction: float = Division.val_fraction,
+        test_fraction: float = Division.test_fraction,
+        groups: str | bool | None = None,
+        folds: int | None = None,
+        fold: int = 0,
+        pixel_range: Sequence[float] | None = None,
+        label_column: str | None = None,
+        encoding: str | None = None,
+        keep_classes: Sequence[str] = (),
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if path in (None, ""):
+            raise InputError("Say where the data is with data.path=PATH.")
+        self.path = Path(str(path)).expanduser()
+        if not self.path.exists():
+            raise InputError(f"There is nothing at {self.path}. Check data.path.")
+        if channels not in (None, 1, 3):
+            raise InputError(f"data.channels must be 1 or 3, not {channels!r}.")
+        require_pixel_range(pixel_range)
+        self.division = Division(val_fraction, test_fraction, groups, folds, fold)
+        self.image_size = None if image_size is None else _height_and_width(image_size)
+        self.channels, self.pixel_range, self.encoding = channels, pixel_range, encoding
+        self.label_column = None if label_column is None else str(label_column)
+        self.keep_classes = as_texts(keep_classes)
+        self.preparation: dict[str, Any] = {"method": "resize"}  # reading adds what it infers
+        self.model_shape: Sequence[int] | None = None
+        self.model_framing: Any = None  # to score a model: it reads, and what fails is skipped
+        self._examples: LazyExamples | None = None
+
+    def find(self) -> Manifest:
+        """Every example, with its label, its digest, and any split or group that it comes with."""
+        raise NotImplementedError
+
+    def prepare_for(self, names: Sequence[str], shape: Sequence[int], preparation: dict) -> None:
+        super().prepare_for(names, shape, preparation)
+        self.keep_classes = list(dict.fromkeys([*self.keep_classes, *names]))
+        # A subclass may change the images' shape after they are read.
+        self.model_shape = shape if type(self).read is UserDataModule.read else None
+        self.preparation, self.stored, self._examples, self.warnings = (
+            {**preparation},
+            None,
+            None,
+            [],
+        )
+        for name in "found", "manifest", "splits", "fingerprints":
+            vars(self).pop(name, None)
+
+    @cached_property
+    def found(self) -> Manifest:
+        return self.find()
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        used = self.found.split != UNUSED
+        class_names(self.found[used], self.path)  # which refuses, before anything is decoded
+        rows = self.division.apply(self.examples(self.found[used]), self.inherited, self.notes)
+        return Manifest.join([*(rows.of(name) for name in (*SPLITS, UNUSED)), self.found[~used]])
+
+    def read(self) -> Splits:
+        names, parts = class_names(self.manifest, self.path), []
+        number = {name: index for index, name in enumerate(names)}
+        whole = self.examples(self.manifest.of(*SPLITS))  # at once, for one shape and one scale
+        for part in (whole.select(whole.rows.split == name) for name in SPLITS):
+            images: Any = part if self.is_lazy else part[:]
+            labels = torch.tensor([number[name] for name in part.rows.label], dtype=torch.int64)
+            parts.append(Split(images, labels, digests=torch.from_numpy(part.rows.digest)))
+        self._examples = None
+        return Splits(parts[0], parts[1], parts[2], names, self.preparation)
+
+    def examples(self, rows: Manifest) -> LazyExamples:
+        """The images of some rows. They are decoded again only if some have not been."""
+        had = self._examples
+        is_current = had is not None and self.model_framing in (None, had.framing)
+        if not (had and is_current and {*had.rows.source, *had.failures} >= {*rows.source}):
+            self._examples = had = self._decode(rows)
+        if had.failures and not self.model_framing:
+            first, more = sorted(had.failures.values())[:10], len(had.failures) - 10
+            raise InputError("\n".join(first + [f"{more:,} more cannot be read."] * (more > 0)))
+        return had.of(rows)
+
+    def framing(self, shape: Sequence[int]) -> Framing:
+        self.preparation |= {"pixel_range": list(self.pixel_range)} if self.pixel_range else {}
+        return Framing.of(shape, self.preparation)
+
+    def load(self, examples: LazyExamples) -> LazyExamples:
+        job = f"Holding {len(examples):,} images of {'×'.join(map(str, examples.shape[1:]))}"
+        fix = "Lower data.image_size, or use data=photos, which reads picture files from disk."
+        require_memory(2 * examples.shape.numel(), job, fix)  # each, and then its split's tensor
+        return examples.read_all(hold=True)
+
+    def outline(self) -> Outline:
+        if self.image_size is None or "splits" in vars(self):
+            return super().outline()._replace(on_device=not self.is_lazy)
+        # Scaling every image to a size that is then refused could take minutes.
+        shape = (self.channels or 3, *self.image_size)
+        return Outline(shape, len(set(self.found.label)), len(self.found), not self.is_lazy)
+
+    def check_training(self, devices: int) -> None:
+        if self.batch_size > (available := self.epoch_size):
+            self.batch_size = 2 ** int(math.log2(available))  # which devices can share evenly
+            warn(f"There are {available} training images, so a batch holds {self.batch_size}.")
+        super().check_training(devices)
+
+    def _decode(self, rows: Manifest) -> LazyExamples:
+        if self.model_framing:
+            return self.load(LazyExamples(rows, self.fetch, self.model_framing))
+        # The first few suggest a shape, and the others may prove it wrong.
+        few = LazyExamples(rows[:8], self.fetch, self.framing((self.channels or 3, 1, 1)))
+        framing = self.framing(self._shape_of(few.read_all(hold=False)))
+        examples = self.load(LazyExamples(rows, self.fetch, framing))
+        whites = dict(zip(examples.rows.source, (r.white for r in examples.readings), strict=True))
+        if not framing.pixel_range and (scale := common_range(whites)):
+            self.preparation["pixel_range"] = scale
+        if (suited := self.framing(self._shape_of(examples))) != framing:
+            examples = self.load(LazyExamples(rows, self.fetch, suited))
+        if (brightest := max((each.brightest for each in examples.readings), default=255)) <= DIM:
+            warn(
+                f"The brightest pixel is {brightest} of 255. If these pictures use a part of their "
+                "range, stretch them to all of it."
+            )
+        return examples
+
+    def _shape_of(self, examples: LazyExamples) -> tuple[int, ...]:
+        sizes = {each.size for each in examples.readings}
+        is_kept = len(sizes) == 1 and all(side in KEPT_SIDES for side in min(sizes))
+        is_grey = not any(np.ptp(each.thumbnail, axis=2).any() for each in examples.readings)
+        inferred = (1 if is_grey else 3, *(min(sizes) if is_kept else DEFAULT_SIZE))
+        channels, *size = self.model_shape or inferred
+        return self.channels or channels, *(self.image_size or size)
+
+
+def as_texts(value: object) -> list[str]:
+    """A key that takes one name, a list of them, or null."""
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [str(each) for each in value]
+    return [] if value is None else [str(value)]
+
+
+def _height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
+    match size:
+        case [height, width] | (int(height) as width):
+            require_counts(image_size=height)
+            require_counts(image_size=width)
+            return height, width
+    raise InputError(f"data.image_size must be like 32 or [24,48], not {size!r}.")

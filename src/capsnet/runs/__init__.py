@@ -1,0 +1,1 @@
+"""What a run stores, and reading what earlier releases stored."""

@@ -1,0 +1,119 @@
+"""Giving a data set the split that a trained model's run had."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from capsnet.checkpoint import Checkpoint
+from capsnet.data import ImageDataModule
+from capsnet.data.groups import merge
+from capsnet.data.manifest import SPLITS, UNUSED, Manifest
+from capsnet.data.readers.framing import Framing
+from capsnet.data.seen import Seen, union
+from capsnet.data.user.datamodule import UserDataModule
+from capsnet.errors import InputError
+from capsnet.runs.migrate import recover_split
+from capsnet.runs.split_file import apply_split, places_of, read_split
+from capsnet.training.launch.run_folder import RunFolder
+
+
+def restore_split(data: ImageDataModule, checkpoint: Checkpoint, as_trained: bool = False) -> Seen:
+    """Read `data` as the model's run did, with that run's split if this is its data.
+
+    Return what the run has met, and in which split. With `as_trained`, pictures get the model's
+    framing whatever the data's keys say.
+    """
+    model = checkpoint.description
+    data.prepare_for(model.class_names, model.image_shape, model.preparation)
+    seen = union(model.fingerprints, model.digests)
+    if not isinstance(data, UserDataModule):
+        if "test" in model.fingerprints or not _has_the_same_images(data, checkpoint):
+            return seen
+        return {name: getattr(data.splits, name).hashes().flatten() for name in SPLITS}
+    if as_trained:
+        asked = {"pixel_range": data.pixel_range} if data.pixel_range else {}
+        data.model_framing = Framing.of(model.image_shape, model.preparation | asked)
+    if "val_fraction" not in (model.config.get("data") or {}):  # it was trained on no such files
+        return seen
+    stored = _from_file(checkpoint) or _from_digests(checkpoint) or _recovered(data, checkpoint)
+    if stored is None or not _is_its_data(data, stored, checkpoint):
+        return seen
+    data.stored, (data.manifest, changes) = stored, apply_split(stored, data.found)
+    data.warnings += changes
+    # An epoch keeps its steps, though images may have been removed.
+    size = data.sampling.epoch_size(len(stored.of("train")))
+    data.sampling = replace(data.sampling, min_epoch_size=size)
+    return seen if "test" in model.fingerprints else digests_by_split(stored)
+
+
+def digests_by_split(manifest: Manifest) -> dict[str, torch.Tensor]:
+    names = (*SPLITS, UNUSED)
+    return {name: torch.from_numpy(manifest.digest[manifest.split == name]) for name in names}
+
+
+def split_file(checkpoint: Checkpoint) -> Path | None:
+    path = RunFolder(checkpoint.path.absolute().parent.parent).split
+    return (
+        path if checkpoint.path.absolute().parent.name == "checkpoints" and path.exists() else None
+    )
+
+
+def _from_file(checkpoint: Checkpoint) -> Manifest | None:
+    if (path := split_file(checkpoint)) is None:
+        return None
+    stored, known = read_split(RunFolder(path.parent)), checkpoint.description.digests
+    listed = digests_by_split(stored)
+    if "test" in known and not all(listed[name].equal(known[name]) for name in SPLITS):
+        raise InputError(
+            f"{path} is not the split that {checkpoint.path.name} was trained with, and editing it "
+            "cannot undo that. Restore it or delete it. For a split of your own, put the images "
+            "in train/, val/ and test/, and start a new run."
+        )
+    return stored
+
+
+def _from_digests(checkpoint: Checkpoint) -> Manifest | None:
+    """For a checkpoint that has left its run folder."""
+    known = checkpoint.description.digests
+    parts = [
+        Manifest.of_columns([""] * len(v), split=k, digest=v.numpy()) for k, v in known.items()
+    ]
+    return Manifest.join(parts) if parts else None
+
+
+def _recovered(data: UserDataModule, checkpoint: Checkpoint) -> Manifest | None:
+    examples, known = data.examples(data.found), checkpoint.description.fingerprints
+    prints, wanted = examples.fingerprints().numpy(), torch.cat(list(known.values())).numpy()
+    met = np.isin(prints, wanted)
+    if not _mostly(met) and not _mostly(np.isin(wanted, prints)):
+        return None
+    stored = recover_split(examples.rows, prints, known)
+    if lost := int(np.sum(~np.isin(wanted, prints))):
+        data.warnings.append(
+            f"{lost:,} of the images that this run was trained or validated on are gone or "
+            "rewritten. It stored no split, so files that may be those are left out."
+        )
+    # Such a split knew no groups, but they show whether it leaks.
+    reasons = data.division.reasons(examples.of(stored))[1]
+    return replace(stored, group=merge(stored, reasons)[0])
+
+
+def _is_its_data(data: UserDataModule, stored: Manifest, checkpoint: Checkpoint) -> bool:
+    path = Path(str(checkpoint.description.config["data"].get("path")))
+    here, there = data.found.digest, stored.digest
+    if _mostly(np.isin(here, there)) or _mostly(np.isin(there, here)):
+        return True
+    # All of them may have been resized where they lie.
+    in_place = path.resolve() == data.path.resolve()
+    return in_place and _mostly(places_of(stored, data.found) >= 0)
+
+
+def _has_the_same_images(data: ImageDataModule, checkpoint: Checkpoint) -> bool:
+    now = torch.cat([data.fingerprints["train"], data.fingerprints["val"]])
+    return now.equal(checkpoint.description.trained_and_validated)
+
+
+def _mostly(flags: np.ndarray) -> bool:
+    return bool(flags.sum() > len(flags) / 2)
