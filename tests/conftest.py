@@ -15,7 +15,7 @@ from capsnet.layers.fast import agreement, convolution, patches, rounds, shared
 from capsnet.layers.fast.kernels import library, primary, stem
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
-from capsnet.training.launch.process import keep_freed_memory
+from capsnet.training.launch.process import freeze_until_exit, keep_freed_memory
 from tests import commands
 
 # Tests run side by side, and so do the processes that they start.
@@ -33,8 +33,7 @@ event_file_writer._global_uid = event_file_writer.AtomicCounter(10**6)
 
 
 def pytest_collection_finish():
-    gc.freeze()  # or each full collection would walk through all of torch
-    gc.enable()
+    freeze_until_exit()  # or each full collection would walk through all of torch
 
 
 @pytest.fixture(autouse=True)

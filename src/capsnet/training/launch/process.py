@@ -1,5 +1,6 @@
 """Process-wide settings. Commands choose them; importing the library changes none."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -24,5 +25,12 @@ def quick_imports() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()
-        gc.enable()
+        freeze_until_exit()
+
+
+def freeze_until_exit() -> None:
+    """Start the garbage collector, but keep it off all that exists by now."""
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.unfreeze)  # what stays frozen is never freed, and Triton lists its leaks
+    atexit.register(gc.disable)  # spares one walk through all of torch; Python makes the others
