@@ -59,7 +59,8 @@ class Votes:
     def _run(self, kernel: Any, programs: int, *arguments: Tensor | int | None) -> None:
         layer = self.u, self.weight, self.batch, self.inputs, *self.weight.shape[1:]
         with torch.cuda.device_of(self.u):  # Triton launches on the current device
-            kernel[(programs,)](*layer, *arguments, num_warps=WARPS)
+            # Triton 3.9 warns that it will stop fusing multiplications and additions by default.
+            kernel[(programs,)](*layer, *arguments, num_warps=WARPS, enable_fp_fusion=True)
 
 
 # Triton reads the annotations, and takes none for pointers and whole numbers.
@@ -83,7 +84,8 @@ def _weigh(  # type: ignore[no-untyped-def]
     SAMPLES: tl.constexpr,
 ):
     program, groups = tl.program_id(0).to(tl.int64), tl.cdiv(batch, SAMPLES)
-    part = program // groups
+    # A block, since the interpreter of Triton 3.9 cannot make a mask by comparing scalars.
+    part = program // groups + tl.zeros((1, 1, 1), tl.int64)
     b = (program % groups * SAMPLES + tl.arange(0, SAMPLES))[:, None, None]
     j, e = tl.arange(0, PADDED_J)[None, :, None], tl.arange(0, PADDED_E)[None, None, :]
     in_vote = (j < J) & (e < E)
