@@ -9,7 +9,7 @@ from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import parametrizations, prune
 
-from capsnet.layers import DenseCapsules, DynamicRouting
+from capsnet.layers import DenseCapsules, DynamicRouting, recheck_fast_forms
 from capsnet.layers.fast import convolution, guard, rounds
 from capsnet.layers.fast.kernels import primary, stem
 from tests.layers.compare import (
@@ -151,11 +151,32 @@ def test_a_dispatch_mode_sees_all_the_work(went_fast):
     assert not went_fast
 
 
+def needs_jit(name):
+    return pytest.mark.skipif(not hasattr(torch.jit, name), reason=f"torch.jit.{name} has gone")
+
+
+@needs_jit("trace")
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit")
 def test_a_trace_can_be_saved(went_fast):
     traced = torch.jit.trace(network().eval(), images(), check_trace=False)
     torch.jit.save(traced, io.BytesIO())
     assert not went_fast
+
+
+@needs_jit("_get_trace_graph")  # it outlives `torch.jit.trace`
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_the_tracer_of_the_old_onnx_exporter_sees_all_the_work(went_fast, caplog):
+    recheck_fast_forms()
+    graph, _ = torch.jit._get_trace_graph(network().eval(), images())
+    assert "aten::_convolution" in str(graph)
+    assert not caplog.text  # a fast form that was tried and failed would go plain too
+    assert not went_fast
+
+
+def test_a_torch_without_a_tracer_stays_fast(went_fast, monkeypatch):
+    monkeypatch.delattr(torch.jit, "is_tracing", raising=False)
+    network()(images())
+    assert went_fast == ALL
 
 
 class Halved(DynamicRouting):

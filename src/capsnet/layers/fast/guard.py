@@ -15,7 +15,12 @@ _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backw
 
 def is_eager(x: Tensor) -> bool:
     """Whether no tracer is recording. Ask this first, so that none sees a branch on a size."""
-    return not (torch.compiler.is_compiling() or torch.jit.is_tracing()) and isinstance(x, Tensor)
+    return not (torch.compiler.is_compiling() or _is_tracing()) and isinstance(x, Tensor)
+
+
+def _is_tracing() -> bool:
+    # TorchScript is being removed piece by piece, and every forward pass comes through here.
+    return hasattr(torch.jit, "is_tracing") and torch.jit.is_tracing()
 
 
 def _no_without_privates(question: Callable[P, bool]) -> Callable[P, bool]:
