@@ -13,8 +13,8 @@ def _into(package: str, folder: str, names: str) -> dict[str, str]:
 
 
 MOVED = {
-    **_into("data", "sets", "affine affnist continental framed idx mnist multimnist"),
-    **_into("data", "sets", "pairs vision"),
+    **_into("data", "sets", "affine affnist continental framed mnist multimnist"),
+    **_into("data", "sets", "vision"),
     **_into("data", "user", "pictures"),
     **_into("inference", "handwriting", "card ink strokes"),
     **_into("layers", "routing", "attention"),

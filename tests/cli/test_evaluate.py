@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from capsnet.cli.evaluate import evaluate
@@ -69,9 +68,13 @@ def test_a_refused_command_leaves_no_folder(tmp_path):
     assert not list(tmp_path.glob("outputs/*"))
 
 
-def test_the_sample_overlaps_the_shipped_models_training(capsys):
-    assert run("data=mnist_sample", "split=val")["val/overlap"] == 500
-    assert "overlaps" in capsys.readouterr().err
+def test_the_shipped_model_is_not_scored_on_bundled_digits_that_it_was_trained_on(capsys):
+    result = run("data=mnist_sample", "split=val")
+    assert result["val/overlap"] == 0
+    assert f"Left out {500 - result['val/count']} of the 500" in capsys.readouterr().err
+    assert 20 < result["val/count"] < 70  # a twelfth of MNIST's training set is for validation
+    with pytest.raises(InputError, match="trained or validated on all 1,000"):
+        run("data=mnist_sample")
 
 
 def test_a_new_folder_is_scored_whole_by_name_and_with_the_models_preparation(sample, capsys):
@@ -89,20 +92,6 @@ def test_a_folders_own_test_split_is_preferred(sample):
     assert run("data=folder", "data.path=scans", "split=all")["test/count"] == 11
 
 
-def test_a_model_trained_on_a_folder_is_scored_on_what_training_held_out():
-    for number in range(40):
-        pixels = np.random.default_rng(number).integers(256, size=(50, 60, 3), dtype=np.uint8)
-        save(Image.fromarray(pixels), f"pets/{'ab'[number % 2]}/{number}.png")
-    splits = FolderDataModule("pets", image_size=[20, 24]).splits
-    seen = torch.cat([splits.train.fingerprints(), splits.val.fingerprints()])
-    untrained(Path("m.ckpt"), "ab", seen=seen)
-    result = run("ckpt_path=m.ckpt", "data=folder", "data.path=pets")
-    assert (result["test/count"], result["test/overlap"]) == (6, 0)
-    assert (
-        run("ckpt_path=m.ckpt", "data=folder", "data.path=pets", "split=all")["test/overlap"] == 34
-    )
-
-
 def test_pictures_are_scored_by_the_labels_beside_them(sample):
     scans("sorted", sample)
     rows = ["id;label"]
@@ -117,11 +106,12 @@ def test_pictures_are_scored_by_the_labels_beside_them(sample):
 def test_the_shipped_model_reads_ten_bit_pictures(sample):
     for row, image in enumerate(sample.images[:8, 0].numpy()):
         save(Image.fromarray(image.astype(np.uint16) * 4), f"d/{sample.labels[row]}/{row}.png")
-    assert run("data=folder", "data.path=d")["test/accuracy"] == 1
+    keys = "data=folder", "data.path=d", "split=all"
+    assert run(*keys)["all/accuracy"] == 1
     for path in Path("d").rglob("*.png"):
         save(Image.fromarray(np.asarray(Image.open(path), np.float32)), path.with_suffix(".tif"))
         path.unlink()
-    assert run("data=folder", "data.path=d", "data.pixel_range=[0,1020]")["test/accuracy"] == 1
+    assert run(*keys, "data.pixel_range=[0,1020]")["all/accuracy"] == 1
 
 
 def test_a_class_that_the_model_has_needs_no_keeping():
@@ -132,7 +122,7 @@ def test_a_class_that_the_model_has_needs_no_keeping():
 
 def test_a_table_is_matched_by_name(sample):
     part = sample[sample.labels >= 8][:30]
-    np.savez("t.npz", x_train=part.images[:, 0].numpy(), y_train=part.labels.numpy())
+    np.savez("t.npz", x_train=part.images[:, 0].roll(1, 2).numpy(), y_train=part.labels.numpy())
     result = run("data=table", "data.path=t.npz")
     assert result["test/count"] == 30
     assert result["test/accuracy"] > 0.9
@@ -162,7 +152,6 @@ def test_bad_pictures_are_named_and_left_out(sample, capsys):
     ("overrides", "message"),
     [
         (["data=mnist_sample", "ckpt_path=m.ckpt"], "1×28×28, and the model takes 3×20×24"),
-        (["data=table", "data.path=t.npz"], r"data.image_size=\[28,28\]"),
         (["data=folder", "data.path=scans", "ckpt_path=m.ckpt"], "the model lacks: 3, 7"),
         (["data=mnist_sample", "split=dev"], "split must be"),
     ],
@@ -170,7 +159,6 @@ def test_bad_pictures_are_named_and_left_out(sample, capsys):
 def test_data_that_does_not_fit_is_refused(overrides, message, sample):
     untrained(Path("m.ckpt"), ["cat", "dog"])
     scans("scans", sample, each=1)
-    np.savez("t.npz", x_train=np.full((4, 20, 20), 200, np.uint8), y_train=[0, 1, 0, 1])
     with pytest.raises(InputError, match=message):
         run(*overrides)
     assert not Path("run").exists()
@@ -189,10 +177,9 @@ class Relabelled(FolderDataModule):
 
 
 def test_a_subclass_is_scored_on_what_it_reads(sample, capsys):
-    for part in "train", "val", "test":
-        for row in range(60):
-            if (label := int(sample.labels[row])) in (3, 7):
-                save(Image.fromarray(sample.images[row, 0].numpy()), f"d/{part}/{label}/{row}.png")
+    for row, digit in enumerate(sample.images[:180, 0].roll(1, 2).numpy()):
+        if (label := int(sample.labels[row])) in (3, 7):
+            save(Image.fromarray(digit), f"d/{['train', 'val', 'test'][row % 3]}/{label}/{row}.png")
     keys = ["data=folder", "data.path=d", "data.image_size=28", "data.channels=1"]
     keys += [f"data._target_={__name__}.Relabelled", "preparation=handwriting"]
     assert run(*keys)["test/accuracy"] == 0

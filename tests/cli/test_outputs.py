@@ -34,7 +34,8 @@ def test_an_output_is_replaced_until_it_is_edited(tmp_path, tiny_run):
     command = "report", f"input={tiny_run}", "output=out"
     run(*command, cwd=tmp_path)
     run(*command, "metrics=[val/loss]", cwd=tmp_path)
-    assert "val/loss" in (table := tmp_path / "out/report.md").read_text()
+    table = tmp_path / "out/report.md"
+    assert "val/loss" in table.read_text()
     table.write_text(table.read_text() + "My remarks")
     assert "report.md would be overwritten" in refusal(*command, cwd=tmp_path)
 

@@ -61,7 +61,10 @@ def test_two_devices_thaw_a_backbone_together(trained):
 
 
 def test_predict_and_evaluate_see_what_the_test_saw(trained):
-    data = PhotoDataModule(trained / "photos", image_size=[32, 40])
+    stored = Checkpoint.read(trained / "run").description.preparation
+    data = PhotoDataModule(
+        trained / "photos", image_size=[32, 40], fit=stored["fit"], fill=stored["fill"]
+    )
     files = [trained / "photos" / source for source in data.manifest.of("test").source]
     run(
         "predict",
@@ -77,7 +80,7 @@ def test_predict_and_evaluate_see_what_the_test_saw(trained):
     assert [float(row["score"]) for row in answers] == pytest.approx(best.tolist(), abs=2e-6)
 
     run("evaluate", "ckpt_path=run", "hydra.run.dir=scored", cwd=trained)
-    keys = "data=photos", "data.path=photos", "data.fit=pad", "data.image_size=[32,40]"
+    keys = "data=photos", "data.path=photos", "data.fit=crop", "data.image_size=[32,40]"
     warnings = run("evaluate", "ckpt_path=run", *keys, cwd=trained).stderr
     assert warnings.count("is not applied") == warnings.count("data.fit is not applied") == 1
     for name in "run", "scored":

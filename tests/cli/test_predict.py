@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 
 from capsnet import load
 from capsnet.cli.predict import predict
+from capsnet.data import SampleDataModule
 from capsnet.data.readers.listed_pictures import label_files_in
 from capsnet.errors import InputError
 from capsnet.inference import contact_sheet, prediction
@@ -184,7 +185,7 @@ def test_a_name_that_is_not_utf8_is_escaped():
 def test_a_refusal_loses_nothing(overrides, message):
     seven("a.png")
     Path("bad.png").touch()
-    Path("out.csv").write_text("earlier")
+    run("input=a.png", "output=out.csv")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     with pytest.raises(InputError, match=message):
         run(*overrides)
@@ -213,7 +214,9 @@ def test_the_sheet_shows_input_view_reconstruction_and_answer(decoder, panels):
     model = load(untrained(Path("m.ckpt"), ["$a$", "$b$"], (1, 20, 20), decoder=decoder))
     Image.new("RGB", (30, 30), "red").save("red.png")
     preparation = Preparation("resize", (1, 20, 20))
-    (answer,) = prediction.classify(["red.png"], model, ["$a$", "$b$"], preparation, 1, print)
+    (answer,) = prediction.classify(
+        [("red.png", None)], model, ["$a$", "$b$"], preparation, 1, print
+    )
     (axes,) = contact_sheet.draw_sheet([answer], model).axes
     strip = np.array_split(np.asarray(axes.images[0].get_array()), panels, axis=1)
     centres = [panel[50, 50].tolist() for panel in strip]
@@ -227,7 +230,7 @@ def test_the_sheet_numbers_a_class_that_the_font_cannot_draw():
     model = load(untrained(Path("m.ckpt"), "猫犬", (1, 20, 20)))
     seven("a.png")
     preparation = Preparation("resize", (1, 20, 20))
-    (answer,) = prediction.classify(["a.png"], model, "猫犬", preparation, 1, print)
+    (answer,) = prediction.classify([("a.png", None)], model, "猫犬", preparation, 1, print)
     (axes,) = contact_sheet.draw_sheet([answer], model).axes
     assert axes.get_title("left").startswith(f"class {answer.indices[0]} (")
 

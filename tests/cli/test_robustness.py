@@ -17,14 +17,14 @@ def test_a_change_is_what_its_name_says():
 
 def test_the_shipped_model_is_best_on_unchanged_digits(tmp_path):
     printed = run("robustness", "max_images=60", "format=[png,svg]", cwd=tmp_path).stdout
-    assert "60 were in its training or validation set" in printed
+    assert "on 60 images (split=val)." in printed
     rows = csv.DictReader((tmp_path / "figures/robustness.csv").read_text().splitlines())
     accuracy = {(row["change"], float(row["amount"])): float(row["accuracy"]) for row in rows}
     assert accuracy["rotation", 0] == accuracy["scale", 1] == accuracy["shear", 0] > 0.95
     assert max(accuracy["rotation", -60], accuracy["rotation", 60]) < 0.7
     assert (tmp_path / "figures/robustness.png").exists()
     svg = (tmp_path / "figures/robustness.svg").read_text(encoding="utf-8")
-    assert "Validation split: a random 60 of 500 images" in svg
+    assert "Validation split: a random 60 of 420 images" in svg
 
 
 def test_a_cnn_and_a_capsnet_share_a_plot(tmp_path):
@@ -40,5 +40,5 @@ def test_a_cnn_and_a_capsnet_share_a_plot(tmp_path):
     rows = csv.DictReader((tmp_path / "figures/robustness.csv").read_text().splitlines())
     assert {row["model"] for row in rows} == {"cnn", "capsules"}
     trained_on = run("robustness", both, "max_images=20", "split=train", cwd=tmp_path)
-    assert "of which at least 20 were" in trained_on.stdout
+    assert "of which 20 were" in trained_on.stdout
     assert "takes 1×40×40" in refusal("robustness", "ckpt_path=[null,runs/cnn]", cwd=tmp_path)

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from capsnet.data import MultiMNISTDataModule, SampleDataModule
-from capsnet.data.sets.pairs import Partners
+from capsnet.data.sets.multimnist import Partners
 from capsnet.data.transforms import free_margins, to_bytes
 
 

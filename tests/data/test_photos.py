@@ -181,4 +181,6 @@ def test_the_preset_neither_mirrors_nor_cuts_off(tmp_path, config):
     data = instantiate(config(*keys, "data.groups=false").data)
     for loader in data.train_dataloader(), data.test_dataloader():
         red = torch.cat([batch.images[:, 0] for batch in loader])
-        assert (red[:, :24, :24].sum(dim=(1, 2)) > 2 * red[:, :24, 24:].sum(dim=(1, 2))).float().mean() > 0.9
+        assert (
+            red[:, :24, :24].sum(dim=(1, 2)) > 2 * red[:, :24, 24:].sum(dim=(1, 2))
+        ).float().mean() > 0.9

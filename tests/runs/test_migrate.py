@@ -55,10 +55,14 @@ def test_a_rewritten_training_file_does_not_become_a_test_image(here):
     checkpoint = Checkpoint.read(STOPPED / "9fbfb10_folder")
 
     def chosen(split):
-        return select(FolderDataModule("folder"), split, checkpoint, Preparation.of(checkpoint.description))
+        return select(
+            FolderDataModule("folder"), split, checkpoint, Preparation.of(checkpoint.description)
+        )
 
     test, source = chosen("test").sources, chosen("train").sources[2]
-    Image.open(here / "folder" / source).point(lambda value: value + 1).save(here / "folder" / source)
+    Image.open(here / "folder" / source).point(lambda value: value + 1).save(
+        here / "folder" / source
+    )
     assert set(chosen("test").sources) <= set(test)
     assert "1 of the images that this run was trained or validated on" in chosen("test").warnings[0]
 

@@ -133,7 +133,9 @@ def test_a_resume_keeps_the_split(here):
 
     for source in (gone := sources("run", "train")[:5]):
         (here / "pets" / source).unlink()
-    assert f"Removed: {gone[0]}" in run("train", "resume=run", "trainer.max_epochs=3", cwd=here).stdout
+    assert (
+        f"Removed: {gone[0]}" in run("train", "resume=run", "trainer.max_epochs=3", cwd=here).stdout
+    )
     assert Checkpoint.read("run/checkpoints/last.ckpt").contents["global_step"] == 21
     assert (here / "run/split.csv").read_bytes() == before
 
@@ -141,7 +143,9 @@ def test_a_resume_keeps_the_split(here):
 def test_a_users_own_split_file_is_not_replaced(here):
     (here / "mine").mkdir()
     (here / "mine/split.csv").write_text("mine")
-    assert "split.csv would be overwritten" in refusal("train", *OWN, "hydra.run.dir=mine", cwd=here)
+    assert "split.csv would be overwritten" in refusal(
+        "train", *OWN, "hydra.run.dir=mine", cwd=here
+    )
 
 
 def test_init_from_keeps_what_its_model_met_out_of_the_test_at_any_size(here, config):
@@ -163,9 +167,13 @@ def test_the_shipped_weights_are_not_tested_on_the_bundled_digits(config, data):
     assert len(Experiment.build(config(*keys, "test=false")).data.splits.val) < 100
 
 
-@pytest.mark.parametrize(("kind", "side"), [(PlacedMNISTDataModule, 40), (MultiMNISTDataModule, 36)])
+@pytest.mark.parametrize(
+    ("kind", "side"), [(PlacedMNISTDataModule, 40), (MultiMNISTDataModule, 36)]
+)
 def test_moved_and_overlaid_digits_are_recognised(tmp_path, kind, side):
     every_digit = torch.cat(list(Checkpoint.read().description.fingerprints.values()))
-    checkpoint = Checkpoint.read(untrained(tmp_path / "m.ckpt", "0123456789", (1, side, side), every_digit))
+    checkpoint = Checkpoint.read(
+        untrained(tmp_path / "m.ckpt", "0123456789", (1, side, side), every_digit)
+    )
     with pytest.raises(InputError, match="trained or validated on all"):
         select(kind(sample=True), "test", checkpoint, Preparation.of(checkpoint.description))

@@ -119,19 +119,12 @@ def test_a_linear_head_takes_the_backbone_of_a_capsule_run(build):
     assert "left out the backbone" in other.origin.lines[1]
 
 
-def test_the_shipped_weights_start_a_run_and_their_images_are_recognised(config):
+def test_the_shipped_weights_start_a_run(config):
     shipped = capsnet.checkpoint.Checkpoint.read()
     sizes = {k: shipped.description.config["model"][k] for k in ("stem_channels", "primary_types")}
     keys = [*TINY, *(f"model.{key}={size}" for key, size in sizes.items()), "init_from=shipped"]
-    experiment = Experiment.build(config(*keys))
+    experiment = Experiment.build(config(*keys, "test=false"))
     assert experiment.module.model.classes.weight.equal(shipped.weights["classes.weight"])
-    assert "test images were in the training or" in warnings_of_data(experiment, True)[-1]
-
-
-def test_images_that_cannot_be_recognised_at_another_size_get_a_warning(build):
-    build().fit()
-    (warning,) = build("init_from=run", "data.image_size=40", run="next").origin.warnings
-    assert "cannot be recognised" in warning
 
 
 def test_one_image_is_too_few_for_batch_norm(build):

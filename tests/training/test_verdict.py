@@ -66,10 +66,9 @@ def test_scored_images_that_were_trained_on_are_counted(config, monkeypatch):
     splits.val.images[:3] = splits.train.images[-3:]
     splits.test.images[-5:] = splits.val.images[-5:]
     experiment = Experiment.build(config(*TINY))
-    validation, test, chosen_on = warnings_of_data(experiment, test=True)
-    assert validation.startswith("3 of the 500 validation images are also in the training set")
-    assert test.startswith("251 of the 1,000 test images")
-    assert chosen_on.startswith("5 of the 1,000 test images are also in the validation set")
+    validation, test = warnings_of_data(experiment, test=True)
+    assert validation.startswith("The split leaks: 3 of the 500 validation images are copies")
+    assert test.startswith("The split leaks: 256 of the 1,000 test images")
     assert warnings_of_data(experiment, test=False) == [validation]
 
 

@@ -14,7 +14,7 @@ from capsnet.data.batches import EvaluationBatches, TrainingBatches
 from capsnet.data.manifest import SPLITS, Manifest
 from capsnet.data.sampling import Sampling
 from capsnet.data.seen import Seen, compromised
-from capsnet.data.splits import Outline, Split, Splits, border_colour
+from capsnet.data.splits import Split, Splits, border_colour
 from capsnet.data.transforms import Augmentation, Colour
 from capsnet.errors import InputError, require_counts
 from capsnet.lightning_internals import batches_done
@@ -22,12 +22,7 @@ from capsnet.lightning_internals import batches_done
 
 class ImageDataModule(LightningDataModule):
     """Serves uint8 images. A data set is a subclass with a `read` method.
-
-    Args:
-        batch_size: The whole batch, which the devices share.
-        seed: Decides the order and the augmentation, but not the splits.
-        balance, min_epoch_size: As for `Sampling`.
-        augmentation: The fields of `Augmentation`, for training images.
+    conf/data/ explains the arguments of each, and base.yaml those that all have.
     """
 
     training_batches = TrainingBatches
@@ -64,10 +59,7 @@ class ImageDataModule(LightningDataModule):
             split = getattr(splits, name)
             if (met := compromised(split.hashes(), self.inherited, name)).any():
                 splits = replace(splits, **{name: split.select(~met)})
-                self.notes.append(
-                    f"Left out of the {name} split: the {int(met.sum()):,} of its {len(met):,} "
-                    "images that init_from's model has seen"
-                )
+                self.notes.append(f"Left out of {name}: {met.sum():,} that init_from's model saw")
         return splits
 
     @cached_property
@@ -84,9 +76,7 @@ class ImageDataModule(LightningDataModule):
             labels = [" + ".join(str(names[label]) for label in each) for each in objects]
             digests = self.fingerprints[name] if split.digests is None else split.hashes()[:, 0]
             sources = (f"{name}[{row}]" for row in range(len(split)))
-            parts.append(
-                Manifest.of_columns(sources, label=labels, split=name, digest=digests.numpy())
-            )
+            parts.append(Manifest.of_columns(sources, labels, None, name, digests.numpy()))
         return Manifest.join(parts)
 
     def prepare_for(self, names: Sequence[str], shape: Sequence[int], preparation: dict) -> None:
@@ -100,11 +90,6 @@ class ImageDataModule(LightningDataModule):
             colour = border_colour(self.splits.train.sample())
             self.augmentation = replace(self.augmentation, fill=colour)
         return self.augmentation.fill or 0
-
-    def outline(self) -> Outline:
-        splits = self.splits
-        images = len(splits.train) + len(splits.val) + len(splits.test)
-        return Outline(splits.image_shape, len(splits.class_names), images)
 
     @property
     def epoch_size(self) -> int:
@@ -122,9 +107,7 @@ class ImageDataModule(LightningDataModule):
             raise InputError(
                 f"data.batch_size={size} is more than the {available} training images. Lower it."
             )
-        if (shift := self.augmentation.shift) >= min(self.splits.image_shape[1:]):
-            raise InputError(f"data.shift={shift} moves images out of the frame. Lower it.")
-        for key in "squeeze", "erase":
+        for key in "shift", "squeeze", "erase":
             if (pixels := getattr(self.augmentation, key)) >= min(self.splits.image_shape[1:]):
                 raise InputError(f"data.{key}={pixels} leaves nothing of an image. Lower it.")
         self.augmentation.require_channels(self.splits.image_shape[0])
@@ -133,12 +116,8 @@ class ImageDataModule(LightningDataModule):
         device, rank, ranks = self._placement()
         self.check_training(ranks)
         split = (self.splits.source or self.splits.train).to(device)
-        augmentation = replace(self.augmentation, fill=self.fill())
-        batches = self.training_batches(
-            split, self.batch_size, augmentation, self.seed, self._position, rank, ranks
-        )
-        batches.sampling = self.sampling
-        return batches
+        settings = self.batch_size, replace(self.augmentation, fill=self.fill()), self.seed
+        return self.training_batches(split, *settings, self._position, rank, ranks, self.sampling)
 
     def val_dataloader(self) -> EvaluationBatches:
         return self._evaluation(self.splits.val, "limit_val_batches")

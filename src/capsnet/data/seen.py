@@ -19,17 +19,3 @@ def among(hashes: Tensor, seen: Seen, *splits: str) -> Tensor:
 def compromised(hashes: Tensor, seen: Seen, split: str) -> Tensor:
     """Validation needs images that it was not trained on. A test, also not chosen on."""
     return among(hashes, seen, *SPLITS[: 1 if split == "val" else 2])
-
-
-def leak_warning(count: int, size: int, split: str) -> str:
-    name, used = ("validation", "trained") if split == "val" else ("test", "trained or validated")
-    return (
-        f"The split leaks: {count:,} of the {size:,} {name} images are copies of, or in one group "
-        f"with, images that the model was {used} on. So the {name} accuracy overstates how it does "
-        "on new ones."
-    )
-
-
-def union(*parts: Seen) -> dict[str, Tensor]:
-    found = {name: [part[name] for part in parts if name in part] for name in SPLITS}
-    return {name: torch.cat(each).unique() for name, each in found.items() if each}

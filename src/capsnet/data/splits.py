@@ -1,6 +1,5 @@
 """A data set's images and labels."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -15,36 +14,9 @@ from capsnet.errors import InputError
 from capsnet.labels import require_label_form, require_label_range
 
 
-class LazyImages(ABC):
-    """As much of a tensor as a `Split` needs. Indexing it gives a real one."""
-
-    dtype, ndim = torch.uint8, 4
-
-    @property
-    @abstractmethod
-    def shape(self) -> torch.Size: ...
-
-    @abstractmethod
-    def take(self, selections: Sequence[Tensor | slice]) -> Iterator[Tensor]:
-        """Each selection of rows in turn, which may be read ahead."""
-
-    @abstractmethod
-    def select(self, rows: Tensor) -> "LazyImages":
-        """Those rows, still unread."""
-
-    @abstractmethod
-    def fingerprints(self) -> Tensor: ...
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: Tensor | slice) -> Tensor:
-        return next(self.take([rows]))
-
-
 @dataclass(frozen=True)
 class Split:
-    images: Tensor  # uint8 [N,C,H,W], or `LazyImages`
+    images: Any  # a uint8 tensor [N,C,H,W], or `LazyExamples`
     labels: Tensor  # int64 [N], or [N,K] if an image shows K objects
     parts: Tensor | None = None  # those objects apart, uint8 [N,K,C,H,W]
     digests: Tensor | None = None  # int64 [N] or [N,K]: hashes of what each image was made from
@@ -57,11 +29,11 @@ class Split:
 
     def select(self, rows: Tensor) -> "Split":
         """As `self[rows]`, but lazy images stay unread."""
-        return self._each(lambda v: v.select(rows) if isinstance(v, LazyImages) else v[rows])
+        return self._each(lambda v: v[rows] if isinstance(v, Tensor) else v.select(rows))
 
     def take(self, selections: Sequence[Tensor | slice]) -> Iterator["Split"]:
         """`self[rows]` for each selection in turn."""
-        if not isinstance(self.images, LazyImages):
+        if isinstance(self.images, Tensor):
             return (self[rows] for rows in selections)
         return map(Split, self.images.take(selections), (self.labels[rows] for rows in selections))
 
@@ -73,6 +45,10 @@ class Split:
 
         The choice depends on the labels alone, never on a run's seed.
         """
+        if count >= len(self):
+            raise InputError(
+                f"Holding out {count} leaves none of {len(self):,}. Lower data.val_size."
+            )
         order = shuffled(len(self))
         held = deal(numbered(self.labels.numpy()), np.arange(len(self)), [count])[order] == 0
         return self[torch.from_numpy(order[~held])], self[torch.from_numpy(order[held])]
@@ -86,7 +62,7 @@ class Split:
 
     def fingerprints(self) -> Tensor:
         """A 64-bit hash of each image, by which a model's training images can be recognised."""
-        if isinstance(self.images, LazyImages):
+        if not isinstance(self.images, Tensor):
             return self.images.fingerprints()
         images = self.images.contiguous().numpy()
         return torch.tensor([digest_of(image) for image in images], dtype=torch.int64)
@@ -117,15 +93,6 @@ class Turn(NamedTuple):
     degrees: Tensor  # [N], rising
 
 
-class Outline(NamedTuple):
-    """The sizes of a data set, which decide how much memory training on it takes."""
-
-    image_shape: tuple[int, ...]
-    classes: int
-    images: int
-    on_device: bool = True  # whether all of them are held there
-
-
 @dataclass(frozen=True)
 class Splits:
     train: Split
@@ -142,7 +109,7 @@ class Splits:
     def __post_init__(self) -> None:
         for name in "train", "val", "test":
             images, labels = getattr(self, name).images, getattr(self, name).labels
-            if not (isinstance(images, Tensor | LazyImages) and isinstance(labels, Tensor)):
+            if not (hasattr(images, "select") and isinstance(labels, Tensor)):  # lazy ones too
                 raise InputError(f"The {name} split must hold tensors. Use torch.as_tensor.")
             if images.dtype != torch.uint8 or images.ndim != 4:
                 raise InputError(
@@ -151,9 +118,7 @@ class Splits:
                 )
             if len(images) != len(labels):
                 raise InputError(f"{len(images):,} {name} images have {len(labels):,} labels.")
-            require_label_form(
-                labels[:, None] if labels.ndim == 1 else labels, len(self.class_names)
-            )
+            require_label_form(torch.column_stack([labels]), len(self.class_names))
             require_label_range(labels, len(self.class_names))
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 import numpy as np
 import torch
@@ -10,15 +9,16 @@ from torch import Tensor
 
 from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
-from capsnet.data.batches import EvaluationBatches, as_batch
+from capsnet.data.batches import EvaluationBatches
 from capsnet.data.manifest import SPLITS
-from capsnet.data.seen import among, compromised, leak_warning, union
+from capsnet.data.seen import among, compromised
 from capsnet.data.transforms import to_bytes
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.data.user.division import Division
 from capsnet.errors import InputError, listed
 from capsnet.inference.preparation import Preparation
-from capsnet.runs.stored_split import restore_split
+from capsnet.runs.stored_split import leak_warning, restore_split, union
+from capsnet.training.contracts import as_batch
 
 SERVING = ["read", "val_dataloader", "test_dataloader"]
 SERVING += ["on_before_batch_transfer", "on_after_batch_transfer"]
@@ -152,7 +152,7 @@ def _from_files(
         raise InputError(
             f"No picture in {data.path} can be scored. {min(examples.failures.values())}"
         )
-    usable = Split(cast(Tensor, examples), _class_indices(examples.rows.label.tolist(), model))
+    usable = Split(examples, _class_indices(examples.rows.label.tolist(), model))
     leaks = np.zeros(len(usable), dtype=bool)
     if is_own and split in ("val", "test"):
         leaks = whole.leaks(split)[

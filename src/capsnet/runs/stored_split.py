@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import ImageDataModule
 from capsnet.data.groups import merge
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
 from capsnet.data.readers.framing import Framing
-from capsnet.data.seen import Seen, union
+from capsnet.data.seen import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
 from capsnet.runs.migrate import recover_split
@@ -48,9 +49,23 @@ def restore_split(data: ImageDataModule, checkpoint: Checkpoint, as_trained: boo
     return seen if "test" in model.fingerprints else digests_by_split(stored)
 
 
-def digests_by_split(manifest: Manifest) -> dict[str, torch.Tensor]:
+def digests_by_split(manifest: Manifest) -> dict[str, Tensor]:
     names = (*SPLITS, UNUSED)
     return {name: torch.from_numpy(manifest.digest[manifest.split == name]) for name in names}
+
+
+def leak_warning(count: int, size: int, split: str) -> str:
+    name, used = ("validation", "trained") if split == "val" else ("test", "trained or validated")
+    return (
+        f"The split leaks: {count:,} of the {size:,} {name} images are copies of, or in one group "
+        f"with, images that the model was {used} on. So the {name} accuracy overstates how it does "
+        "on new ones."
+    )
+
+
+def union(*parts: Seen) -> dict[str, Tensor]:
+    found = {name: [part[name] for part in parts if name in part] for name in SPLITS}
+    return {name: torch.cat(each).unique() for name, each in found.items() if each}
 
 
 def split_file(checkpoint: Checkpoint) -> Path | None:

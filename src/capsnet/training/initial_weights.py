@@ -10,10 +10,10 @@ from torch import Tensor
 
 from capsnet.checkpoint import Checkpoint
 from capsnet.data import ImageDataModule
-from capsnet.data.seen import Seen, union
+from capsnet.data.seen import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError, listed
-from capsnet.runs.stored_split import restore_split
+from capsnet.runs.stored_split import restore_split, union
 
 
 @dataclass

@@ -9,7 +9,6 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from capsnet.checkpoint import Description
-from capsnet.data.batches import as_batch, images_of
 from capsnet.models import Output
 from capsnet.training import contracts
 from capsnet.training.callbacks import missing_callbacks, parameters_to_optimize
@@ -50,7 +49,7 @@ class CapsuleModule(LightningModule):
         return self.model(images)
 
     def step(self, batch: Any, stage: str) -> Tensor | None:
-        images, labels, targets = as_batch(batch)
+        images, labels, targets = contracts.as_batch(batch)
         if not len(labels):  # this device's part of a short last batch
             return None
         output = self(images)
@@ -74,7 +73,7 @@ class CapsuleModule(LightningModule):
         return self.step(batch, "test")
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Output:
-        return self(images_of(batch))
+        return self(contracts.images_of(batch))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings = {} if self.lr is None else {"lr": self.lr}

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from capsnet.data import Split
-from capsnet.data.seen import leak_warning
 from capsnet.models.running import infer
+from capsnet.runs.stored_split import leak_warning
 from capsnet.training.callbacks.health import scores_are_apart
 from capsnet.training.experiment import Experiment
 from capsnet.training.metrics import answers_for

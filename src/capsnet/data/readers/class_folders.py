@@ -4,17 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from capsnet.core.folders import is_clutter, visible_in
 from capsnet.core.messages import warn
 from capsnet.data.manifest import Manifest
 from capsnet.data.readers.cells import SPELLING, doubtful, keep_key
 from capsnet.data.readers.names import by_split, is_split, split_named, words
-from capsnet.data.readers.pictures import is_clutter, is_picture, pictures_in, visible_in
+from capsnet.data.readers.pictures import is_picture, pictures_in
 from capsnet.errors import InputError, listed
 
-LAYOUT = (
-    "Give each class a folder, as in cats/1.jpg or train/cats/1.jpg, or add a CSV file with the "
-    "columns filename and label."
-)
+LAYOUT = "Give each class a folder, as in cats/1.jpg, or add a CSV file with filename and label."
 
 
 def has_class_folders(root: Path, keep: Collection[str]) -> bool:
@@ -24,11 +22,7 @@ def has_class_folders(root: Path, keep: Collection[str]) -> bool:
         return False
     others = [folder for folder in folders if not split_named(folder.name)]
     named = [folder for folder in folders if folder not in others]
-    return (
-        len(others) > 1
-        or any(map(_holds_classes, named))
-        or any(folder.name in keep for folder in others)
-    )
+    return len(others) > 1 or any(map(_holds_classes, named)) or any(f.name in keep for f in others)
 
 
 def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
@@ -38,7 +32,7 @@ def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
     # A folder named train that holds pictures, beside car and ship, is a class.
     are_classes = named != folders and not any(map(_holds_classes, named))
     if not named or are_classes or all(folder.name in keep for folder in folders):
-        return _splits_within(root, _find_classes(root, keep))
+        return _splits_within(root, _classes(root, keep, "train"))
     splits = {split: _unwrapped(folder) for split, folder in by_split(named).items()}
     if "train" not in splits:
         raise InputError(f"{root} has no train folder. {LAYOUT}")
@@ -50,19 +44,13 @@ def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
     classes = {each.name for each in _folders_in(splits["train"])}
     unlabelled = [f for f in folders if f not in named and any(pictures_in(f))]
     if misplaced := [f.name for f in unlabelled if f.name in classes]:
-        raise InputError(
-            f"{listed(misplaced)} in {root} is in no split. Move it into one, or away."
-        )
+        raise InputError(f"{listed(misplaced)} in {root} is in no split. Move it into one.")
     # Such as Kaggle's test/, whose labels are withheld.
     unlabelled += [f for s, f in splits.items() if s != "train" and not _folders_in(f)]
     if unlabelled:
         warn(f"Left out, since they hold no class folders: {listed(unlabelled)}.")
-    parts = [
-        _listing(root, _find_classes(f, keep, s), s)
-        for s, f in splits.items()
-        if f not in unlabelled
-    ]
-    return Manifest.join(parts)
+    labelled = {split: folder for split, folder in splits.items() if folder not in unlabelled}
+    return Manifest.join([_listing(root, _classes(f, keep, s), s) for s, f in labelled.items()])
 
 
 def _listing(root: Path, classes: Mapping[str, list[Path]], split: object) -> Manifest:
@@ -98,28 +86,15 @@ def _holds_classes(folder: Path) -> bool:
     return len(_folders_in(folder)) > 1
 
 
-def _find_classes(
-    folder: Path, keep: Collection[str], split: str = "train"
-) -> dict[str, list[Path]]:
+def _classes(folder: Path, keep: Collection[str], split: str) -> dict[str, list[Path]]:
     folders = _folders_in(folder) + _dotted_classes(folder, keep)
     classes = {each.name: list(pictures_in(each)) for each in folders}
     if not classes:
         raise InputError(f"{folder} holds no class folders. {LAYOUT}")
-    if (
-        split == "train"
-        and len(classes) == 1
-        and _holds_classes(only := folders[0])
-        and only.name not in keep
-    ):
-        raise InputError(f"{folder} holds one folder, {only.name}. Point data.path at that one.")
-    if split == "train":
+    if split == "train":  # a held-out split may lack classes
         _refuse_wrapper(folder, classes, keep)
-    empty = [name for name, paths in classes.items() if not paths and name not in keep]
-    if empty and split == "train":
-        raise InputError(
-            f"These class folders in {folder} hold no pictures: {listed(empty)}. "
-            "Add JPEG or PNG files, or remove the folders."
-        )
+        if empty := [name for name, paths in classes.items() if not paths and name not in keep]:
+            raise InputError(f"Classes in {folder} hold no pictures: {listed(empty)}. Remove them.")
     if loose := [path.name for path in visible_in(folder) if is_picture(path)]:
         warn(f"Left out, since they are in no class folder of {folder}: {listed(loose)}.")
     doubts = doubtful(Counter({name: len(paths) for name, paths in classes.items()}), keep)
@@ -149,6 +124,8 @@ def _dotted_classes(folder: Path, keep: Collection[str]) -> list[Path]:
 def _refuse_wrapper(folder: Path, classes: Mapping[str, list[Path]], keep: Collection[str]) -> None:
     """Refuse a "class" that is the whole data set, as Dataset/CLASS/ is beside Examples/."""
     name = max(classes, key=lambda name: len(classes[name]))
+    if len(classes) == 1 and _holds_classes(folder / name) and name not in keep:
+        raise InputError(f"{folder} holds one folder, {name}. Point data.path at that one.")
     inner = [path.parent for path in classes[name] if path.parent != folder / name]
     inner = [parent for parent in inner if not is_split(parent.name)]
     if name in keep or len(set(inner)) < 2 or len(inner) < len(classes[name]) / 2:

@@ -23,10 +23,8 @@ RATIOS = 3 / 4, 4 / 3  # by which a random crop may distort, as in torchvision
 class Framing:
     """Training, validation, prediction and evaluation all go through this.
 
-    Args:
-        fit: `crop` keeps the centre, `pad` adds borders of the colour `fill`, and `stretch` gives
-            up the aspect ratio. None stretches too, as suits pictures that are small already.
-        pixel_range, deep_colour: As for `open_picture`.
+    The `fit` crop keeps the centre, pad adds borders of the colour `fill`, and stretch gives up the
+    proportions. So does None, from the picture at its full size. See also `open_picture`.
     """
 
     image_shape: Sequence[int]

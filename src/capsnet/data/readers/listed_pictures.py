@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from capsnet.core.folders import visible_in
 from capsnet.core.messages import warn
 from capsnet.core.table import Table, column_named, is_table
 from capsnet.data.manifest import Manifest
@@ -12,7 +13,6 @@ from capsnet.data.readers.cells import LABEL_NAMES, classes_in, group_in
 from capsnet.data.readers.label_file import LabelFile
 from capsnet.data.readers.names import split_named, words
 from capsnet.data.readers.picture_index import PictureIndex
-from capsnet.data.readers.pictures import visible_in
 from capsnet.errors import InputError, listed
 
 LEADS_OUT = re.compile(r"^([A-Za-z]+:|~)?[/\\]|\.\.[/\\]")
@@ -39,7 +39,7 @@ def label_files_in(root: Path) -> Iterator[Path]:
 
 
 def read_listed(
-    root: Path, tables: Sequence[Table], wanted: str | None, keep: Collection[str], key: str | None
+    root: Path, tables: Sequence[Table], wanted: str | None, key: str | None, keep: Collection[str]
 ) -> tuple[Manifest, list[str]]:
     """The pictures that have a label in the column `wanted`, and those that no row labels."""
     if not (index := PictureIndex(root)).splits:

@@ -1,6 +1,5 @@
 """Picture files: finding them, opening them, and fitting them to a model's input."""
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
+from capsnet.core.folders import visible_in
 from capsnet.data.readers.depth import colour_to_eight_bits, is_deep_colour, to_eight_bits
 from capsnet.errors import InputError
 
@@ -25,14 +25,6 @@ SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif"),
 }
-# What network drives, systems, archivers and notebooks leave among a user's folders.
-CLUTTER = re.compile(
-    r"@eaDir|@tmp|@Recycle|@Recently-Snapshot|@Transcode|\.?@__thumb|#recycle|[#~.]snapshots?"
-    r"|\$RECYCLE\.BIN|System Volume Information|lost\+found|Network Trash Folder|Temporary Items"
-    r"|\.Trash.*|\.AppleDouble|\.thumbnails|\.cache|__MACOSX.*|PaxHeaders?(\.\w+)?"
-    r"|[._]?ipynb_checkpoints|__pycache__|\.git|\.svn|\.venv",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -47,16 +39,6 @@ class InMemory:
 
 
 PictureFile = str | Path | InMemory | Image.Image  # or a picture that is open already
-
-
-def is_clutter(path: Path) -> bool:
-    return bool(CLUTTER.fullmatch(path.name))
-
-
-def visible_in(folder: Path) -> list[Path]:
-    """What a folder holds, sorted by name, less what a file manager would hide."""
-    paths = (path for path in folder.iterdir() if not (path.name[0] == "." or is_clutter(path)))
-    return sorted(paths, key=lambda path: path.name)
 
 
 def is_picture(path: Path) -> bool:
@@ -109,9 +91,7 @@ def open_picture(
             if deep_colour and is_deep_colour(picture):
                 return colour_to_eight_bits(picture, contents, pixel_range)
             if is_cut and (np.asarray(picture)[-max(picture.height // 10, 9) :] == 128).all():
-                raise InputError(
-                    "it is truncated, and its lower part is lost. Replace or remove it."
-                )
+                raise InputError("it is truncated, and partly lost. Replace or remove it.")
             ImageOps.exif_transpose(picture, in_place=True)
             if picture.mode.startswith(("I", "F")):
                 return to_eight_bits(picture, pixel_range)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from capsnet.core.folders import visible_in
 from capsnet.core.memory import require_memory
 from capsnet.core.messages import warn
 from capsnet.core.table import Rows, Table, column_named, filled_width, is_table
@@ -15,7 +16,6 @@ from capsnet.data.readers.arrays import Arrays
 from capsnet.data.readers.cells import group_in, label_column, number
 from capsnet.data.readers.names import by_split
 from capsnet.data.readers.npz import read_npz
-from capsnet.data.readers.pictures import visible_in
 from capsnet.errors import InputError, listed
 
 FEWEST_CELLS = 16  # a line with fewer, above the table, is a title or a note

@@ -15,11 +15,7 @@ CHUNK = 1000  # images that are held as floats at a time
 
 
 class FramedDigitsDataModule(MNISTDataModule):
-    """A base for data sets that are made from MNIST's digits.
-
-    Args:
-        sample: Take the 5,000 bundled digits, which need no files.
-    """
+    """A base for data sets that are made from MNIST's digits, or with `sample` the bundled ones."""
 
     def __init__(self, *arguments: Any, sample: bool = False, **options: Any) -> None:
         super().__init__(*arguments, **options)

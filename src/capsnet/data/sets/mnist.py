@@ -1,30 +1,28 @@
 """MNIST: the official files, and the sample that ships with the package."""
 
+import math
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torchvision import datasets
 
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.sets.idx import read_idx_split
-from capsnet.data.sets.raw import fetch
+from capsnet.data.sets.raw import REPLACE, fetch, unzipped
 from capsnet.data.splits import Split, Splits
 from capsnet.errors import InputError, require_counts
 
+UNSIGNED_BYTES = b"\0\0\x08"  # in IDX. Then the number of axes, and each as a big-endian uint32
 DIGITS = list("0123456789")
 HANDWRITING = {"method": "handwriting"}
 
 
 class MNISTDataModule(ImageDataModule):
-    """The four IDX files in `data_dir/MNIST/raw`, which are downloaded if they are missing.
-
-    Args:
-        val_size: Training images to hold out for validation. By default a twelfth: 5,000.
-        mirrors: Where to download from. By default, where torchvision does.
-    """
+    """The four IDX files in `data_dir/MNIST/raw`, which are downloaded if they are missing."""
 
     source = datasets.MNIST  # gives the folder's name, the files, their checksums and the mirrors
     class_names = DIGITS
@@ -56,10 +54,6 @@ class MNISTDataModule(ImageDataModule):
                 f"of {list(test.images.shape[2:])}. Use files from one data set."
             )
         val_size = self.val_size or max(len(train) // 12, 1)
-        if val_size >= len(train):
-            raise InputError(
-                f"data.val_size={val_size} leaves none of the {len(train):,} training images."
-            )
         return Splits(*train.hold_out(val_size), test, self.class_names, self.preparation)
 
 
@@ -71,3 +65,36 @@ class SampleDataModule(ImageDataModule):
             images, labels = torch.from_numpy(file["images"]), torch.from_numpy(file["labels"])
         rest, test = Split(images[:, None], labels.long()).hold_out(1000)
         return Splits(*rest.hold_out(500), test, DIGITS, HANDWRITING)
+
+
+def read_idx(path: Path, axes: int) -> Tensor:
+    """Read a uint8 array that should have this many axes."""
+    with unzipped(path) as file:
+        raw = file.read()
+    header = 4 + 4 * axes
+    if len(raw) < header or raw[:4] != UNSIGNED_BYTES + bytes([axes]):
+        raise InputError(
+            f"{path} is not an IDX file of {'labels' if axes == 1 else 'images'}. {REPLACE}"
+        )
+    shape = struct.unpack(f">{axes}I", raw[4:header])
+    if len(raw) - header != math.prod(shape):
+        raise InputError(
+            f"{path} is truncated or damaged: its header promises {math.prod(shape):,} values, "
+            f"and it holds {len(raw) - header:,}. {REPLACE}"
+        )
+    return torch.tensor(np.frombuffer(raw, np.uint8, offset=header).reshape(shape))
+
+
+def read_idx_split(images_path: Path, labels_path: Path, classes: int) -> Split:
+    images, labels = read_idx(images_path, axes=3), read_idx(labels_path, axes=1).long()
+    if len(images) != len(labels) or not len(labels):
+        raise InputError(
+            f"{images_path} holds {len(images):,} images and {labels_path.name} holds "
+            f"{len(labels):,} labels. Replace them with a matching pair that is not empty."
+        )
+    if (highest := int(labels.max())) >= classes:
+        raise InputError(
+            f"{labels_path} holds the label {highest}, but this data set's labels are 0 to "
+            f"{classes - 1}. Replace the file."
+        )
+    return Split(images[:, None], labels)

@@ -1,12 +1,15 @@
 """MultiMNIST (section 6.1): two digits of different classes, laid over each other on 36×36."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from capsnet.core.memory import require_memory
+from capsnet.data.batches import Batch, TrainingBatches
 from capsnet.data.sets.framed import CHUNK, FramedDigitsDataModule, fixed_draws
-from capsnet.data.sets.pairs import PairBatches
 from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import Augmentation, to_bytes
 from capsnet.errors import InputError, require_counts
@@ -15,12 +18,43 @@ SHIFT = 4
 SPREAD = 2  # two shifted digits reach about this much further on each side than one
 
 
-class MultiMNISTDataModule(FramedDigitsDataModule):
-    """Both digits of a pair come from one split. Training makes new pairs in every epoch.
+class Partners:
+    """Picks for an image another of a different class, each such image being equally likely."""
 
-    Args:
-        test_pairs: The fixed test pairs that each test digit leads. The paper has 1,000.
-    """
+    def __init__(self, labels: Tensor) -> None:
+        self.labels, self.by_class = labels, labels.argsort(stable=True)
+        self.sizes = labels.bincount()
+        self.starts = self.sizes.cumsum(0) - self.sizes
+
+    def __call__(self, rows: Tensor, draws: Tensor) -> Tensor:
+        """The partner of each of rows [B], as decided by draws [B] in [0, 1)."""
+        own = self.labels[rows]
+        others = len(self.labels) - self.sizes[own]
+        place = (draws * others).long().minimum(others - 1)
+        return self.by_class[place + self.sizes[own] * (place >= self.starts[own])]
+
+
+@dataclass
+class PairBatches(TrainingBatches):
+    """Each epoch gives every image a new partner, and augments the two apart."""
+
+    @cached_property
+    def partners(self) -> Partners:
+        return Partners(self.split.labels)
+
+    @property
+    def draws(self) -> int:
+        return 1 + 2 * self.augmentation.draws
+
+    def make(self, rows: Tensor, draws: Tensor) -> Batch:
+        both = self.split[torch.stack([rows, self.partners(rows, draws[:, 0])], dim=1)]
+        each = draws[:, 1:].unflatten(1, (2, -1)).flatten(0, 1)
+        parts = self.augmentation(both.images.flatten(0, 1) / 255, each).unflatten(0, (-1, 2))
+        return Batch(parts.sum(dim=1).clamp(max=1), both.labels, parts)
+
+
+class MultiMNISTDataModule(FramedDigitsDataModule):
+    """Both digits of a pair come from one split. Training makes new pairs in every epoch."""
 
     training_batches = PairBatches
 

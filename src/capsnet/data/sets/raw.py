@@ -35,7 +35,7 @@ def fetch(
             except OSError as error:
                 raise InputError(
                     f"{name} is missing and could not be downloaded ({error}).\n"
-                    f"Put {', '.join(checksums)} (gzipped or not) in {folder}, or set "
+                    f"Put {', '.join(checksums)} in {folder}, or set "
                     f"paths.data_dir.\n{hint}"
                 ) from error
         paths.append(path)

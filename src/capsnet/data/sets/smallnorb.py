@@ -53,19 +53,7 @@ class Photos(NamedTuple):
 
 
 class SmallNORBDataModule(ImageDataModule):
-    """The six files in `data_dir/smallNORB/raw`, which are downloaded if they are missing.
-
-    Args:
-        val_toys: The training toys of each class to hold out for validation. Other views of a toy
-            that was trained on would say little about new toys.
-        viewpoints: `all`, or `novel_elevation` or `novel_azimuth` to train on a third of them.
-        test_views: With those two, whether the `novel` views are tested, as by default, or the
-            `familiar` ones.
-        val_test_toys: With those two, validate on the test toys' familiar views, on which the paper
-            matches two models before it tests them on the novel ones.
-        mirrors: Where to download from. By default, the data set's home.
-        trim: Pixels to cut off each side of 48. With a shift as large, training sees random crops.
-    """
+    """The six files in `data_dir/smallNORB/raw`, which are downloaded if they are missing."""
 
     def __init__(
         self,

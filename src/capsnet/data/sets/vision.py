@@ -11,9 +11,9 @@ from filelock import FileLock
 from torchvision import datasets
 from torchvision.datasets.utils import check_integrity, extract_archive
 
-from capsnet.core.download import download
 from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.sets.mnist import DIGITS, MNISTDataModule
+from capsnet.data.sets.raw import REPLACE, fetch
 from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import trim
 from capsnet.errors import InputError, require_counts
@@ -38,13 +38,7 @@ class KMNISTDataModule(MNISTDataModule):
 
 
 class TorchvisionDataModule(ImageDataModule):
-    """A data set whose files sit directly in `data_dir`, and are downloaded if they are missing.
-
-    Args:
-        val_size: Training images to hold out for validation.
-        mirrors: Where to download from. By default, where torchvision does.
-        trim: Pixels to cut off each side. With a shift as large, training sees random crops.
-    """
+    """A data set whose files sit directly in `data_dir`, and are downloaded if they are missing."""
 
     def __init__(
         self,
@@ -65,27 +59,13 @@ class TorchvisionDataModule(ImageDataModule):
     def fetch(self, url: str, md5: str) -> Path:
         """The official file. No other is opened, since a pickle or an archive can run code."""
         home, _, name = url.rpartition("/")
-        path = self.folder / name
-        if not path.exists():
-            try:
-                download([home] if self.mirrors is None else self.mirrors, path, md5)
-            except OSError as error:
-                raise InputError(
-                    f"{name} is missing and could not be downloaded ({error}).\n"
-                    f"Put {url} in {self.folder}, or set paths.data_dir."
-                ) from error
+        mirrors = [home] if self.mirrors is None else self.mirrors
+        (path,) = fetch(self.folder, {name: md5}, mirrors, f"It is at {url}")
         if not check_integrity(path, md5):
-            raise InputError(
-                f"{path} is damaged or not the official file: its checksum differs. "
-                "Replace it, or delete it to have it downloaded."
-            )
+            raise InputError(f"{path} is not the official file: its checksum differs. {REPLACE}")
         return path
 
     def divide(self, train: Split, test: Split, class_names: list[str]) -> Splits:
-        if self.val_size >= len(train):
-            raise InputError(
-                f"data.val_size={self.val_size} leaves none of the {len(train):,} training images."
-            )
         if 2 * (pixels := self.augmentation.trim) >= min(train.images.shape[2:]):
             raise InputError(f"data.trim={pixels} leaves nothing of an image. Lower it.")
         whole, val = train.hold_out(self.val_size)
@@ -110,12 +90,8 @@ class CIFAR10DataModule(TorchvisionDataModule):
 
     def _read_unpacked(self) -> Splits:
         parts = [self.source(self.folder, train=train) for train in (True, False)]
-        train, test = (
-            Split(
-                torch.from_numpy(p.data).permute(0, 3, 1, 2).contiguous(), torch.tensor(p.targets)
-            )
-            for p in parts
-        )
+        images = (torch.from_numpy(each.data).permute(0, 3, 1, 2).contiguous() for each in parts)
+        train, test = map(Split, images, (torch.tensor(each.targets) for each in parts))
         return self.divide(train, test, parts[0].classes)
 
 

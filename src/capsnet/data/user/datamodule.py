@@ -16,7 +16,7 @@ from capsnet.data.manifest import SPLITS, UNUSED, Manifest
 from capsnet.data.readers.depth import DIM, common_range, require_pixel_range
 from capsnet.data.readers.framing import Framing
 from capsnet.data.readers.pictures import PictureFile
-from capsnet.data.splits import Outline, Split, Splits
+from capsnet.data.splits import Split, Splits
 from capsnet.data.user.division import Division, class_names
 from capsnet.data.user.examples import LazyExamples
 from capsnet.errors import InputError, require_counts
@@ -26,10 +26,7 @@ KEPT_SIDES = range(17, 49)  # what two 9×9 convolutions can read, and routing c
 
 
 class UserDataModule(ImageDataModule):
-    """A data set at `path` whose shape and classes are inferred. A subclass reads one format.
-
-    conf/data/folder.yaml explains the arguments.
-    """
+    """A data set at `path` whose shape and classes are inferred. A subclass reads one format."""
 
     fetch: Callable[[str, int], PictureFile]  # an example, from its source and its digest
     is_lazy = False  # whether a split's images are read only when they are indexed
@@ -104,7 +101,7 @@ class UserDataModule(ImageDataModule):
         number = {name: index for index, name in enumerate(names)}
         whole = self.examples(self.manifest.of(*SPLITS))  # at once, for one shape and one scale
         for part in (whole.select(whole.rows.split == name) for name in SPLITS):
-            images: Any = part if self.is_lazy else part[:]
+            images = part if self.is_lazy else part[:]
             labels = torch.tensor([number[name] for name in part.rows.label], dtype=torch.int64)
             parts.append(Split(images, labels, digests=torch.from_numpy(part.rows.digest)))
         self._examples = None
@@ -130,13 +127,6 @@ class UserDataModule(ImageDataModule):
         fix = "Lower data.image_size, or use data=photos, which reads picture files from disk."
         require_memory(2 * examples.shape.numel(), job, fix)  # each, and then its split's tensor
         return examples.read_all(hold=True)
-
-    def outline(self) -> Outline:
-        if self.image_size is None or "splits" in vars(self):
-            return super().outline()._replace(on_device=not self.is_lazy)
-        # Scaling every image to a size that is then refused could take minutes.
-        shape = (self.channels or 3, *self.image_size)
-        return Outline(shape, len(set(self.found.label)), len(self.found), not self.is_lazy)
 
     def check_training(self, devices: int) -> None:
         if self.batch_size > (available := self.epoch_size):

@@ -17,7 +17,6 @@ from capsnet.data.manifest import Manifest, digest_of
 from capsnet.data.readers.depth import WHITE
 from capsnet.data.readers.framing import Framing
 from capsnet.data.readers.pictures import PictureFile, opaque
-from capsnet.data.splits import LazyImages
 from capsnet.errors import InputError
 
 CHUNK = 32  # examples that a worker reads at a time
@@ -36,7 +35,10 @@ class Reading(NamedTuple):
 
 
 @dataclass
-class LazyExamples(LazyImages):
+class LazyExamples:
+    """As much of a uint8 tensor [N,C,H,W] as a `Split` needs. Indexing it gives a real one."""
+
+    dtype, ndim = torch.uint8, 4
     rows: Manifest
     fetch: Callable[[str, int], PictureFile]  # from a source and its digest
     framing: Any  # a `Framing`, or what a trained model reads pictures with
@@ -49,6 +51,12 @@ class LazyExamples(LazyImages):
     @property
     def shape(self) -> torch.Size:
         return torch.Size([len(self.rows), *self.framing.image_shape])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Tensor | slice) -> Tensor:
+        return next(self.take([rows]))
 
     def read_all(self, hold: bool, workers: int = 0) -> "LazyExamples":
         """The rows that can be read, with their readings."""

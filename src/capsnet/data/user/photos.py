@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +26,6 @@ class PhotoDataModule(FolderDataModule):
     """The layouts of `FolderDataModule`, for pictures of more than a few dozen pixels a side.
 
     A split's `images` are read when they are indexed: `splits.val.images[:]` is the tensor.
-    conf/data/photos.yaml explains the arguments.
     """
 
     is_lazy = True
@@ -71,13 +70,10 @@ class PhotoDataModule(FolderDataModule):
         stream = needed > min(MOST_HELD, host_memory() / 8) if self.stream is None else self.stream
         if not stream:
             require_memory(needed, f"Holding {len(examples):,} photos", "Set data.stream=true.")
-        if self.num_workers is not None:
-            return replace(examples, workers=self.num_workers).read_all(
-                not stream, self.num_workers
-            )
-        most = min(torch.get_num_threads(), MOST_WORKERS)  # which follows the job's cores
-        examples.workers = most * stream
-        return examples.read_all(not stream, most * (len(examples) >= FEW))
+        most, asked = min(torch.get_num_threads(), MOST_WORKERS), self.num_workers
+        examples.workers = most * stream if asked is None else asked
+        at_first = most * (len(examples) >= FEW) if asked is None else asked
+        return examples.read_all(not stream, at_first)
 
 
 class CroppedBatches(TrainingBatches):
@@ -88,7 +84,7 @@ class CroppedBatches(TrainingBatches):
         return self.augmentation.draws + 1
 
     def __iter__(self) -> Iterator[Batch]:
-        files, plan = cast(LazyExamples, self.split.images), list(self.plan())
+        files, plan = self.split.images, list(self.plan())
         tasks = [torch.stack([r, (2**24 * d[:, -1]).long()], dim=1).tolist() for r, d in plan]
         crops = in_workers(files.crops, tasks, files.workers)
         for images, (rows, draws) in zip(crops, plan, strict=True):

@@ -58,9 +58,8 @@ class FolderDataModule(UserDataModule):
         raise InputError(f"There is no file {name} in {self.path}. Check data.label_file.")
 
     def _listed(self, tables: list[Table]) -> tuple[Manifest, list[str]]:
-        return read_listed(
-            self.path, tables, self.label_column, self.keep_classes, self.division.key
-        )
+        columns = self.label_column, self.division.key
+        return read_listed(self.path, tables, *columns, self.keep_classes)
 
     def _in_class_folders(self, tables: list[Table]) -> Manifest:
         if self.label_column is not None:

@@ -7,7 +7,6 @@ from lightning import Callback
 from torch import Tensor
 
 from capsnet.data import Splits
-from capsnet.data.splits import LazyImages
 
 
 class Labels(Callback):
@@ -16,7 +15,7 @@ class Labels(Callback):
     def __init__(self, splits: Splits) -> None:
         self.training = _digest(splits.train.labels, splits.val.labels)
         test = splits.test
-        lazy = isinstance(test.images, LazyImages)
+        lazy = not isinstance(test.images, Tensor)
         self.test = _digest(test.labels, test.fingerprints() if lazy else test.images)
 
     def state_dict(self) -> dict[str, Any]:

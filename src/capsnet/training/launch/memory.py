@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from capsnet.core.memory import gigabytes, host_memory
 from capsnet.data import ImageDataModule
+from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
 from capsnet.layers.capsules import poses_of
 from capsnet.layers.fast.forms import kept_by_mixture
@@ -20,7 +21,14 @@ from capsnet.layers.routed import RoutedLayer
 
 
 def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) -> None:
-    shape, classes, images, on_device = data.outline()
+    if isinstance(data, UserDataModule) and data.image_size:
+        # Scaling every image to a size that is then refused could take minutes.
+        shape: Sequence[int] = (data.channels or 3, *data.image_size)
+        classes, images, on_device = len(set(data.found.label)), len(data.found), not data.is_lazy
+    else:
+        splits, on_device = data.splits, True
+        shape, classes = splits.image_shape, len(splits.class_names)
+        images = len(splits.train) + len(splits.val) + len(splits.test)
     options: dict[str, Any] = {"image_shape": shape, "num_classes": classes}
     if not config.loss.get("reconstruction_weight") and "decoder" in config.model:
         options["decoder"] = None
