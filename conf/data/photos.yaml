@@ -1,4 +1,4 @@
-# Your photos, laid out as for data=folder. They keep their proportions, and may be many.
+# Your photos, laid out as for data=folder. They may be large, and many.
 defaults:
   - folder
   - _self_
@@ -6,11 +6,11 @@ defaults:
 _target_: capsnet.data.PhotoDataModule
 image_size: 160  # or [120,160]
 channels: 3
-fit: crop  # the centre. pad keeps the whole photo between borders of data.fill. Or stretch
+fit: stretch  # the whole photo. pad keeps its proportions too, and crop keeps only its centre
 stream: null  # true reads from disk in every epoch. null does so above 2 GB
 num_workers: null  # processes that read. null is up to 8 when streaming
 
 batch_size: 32
 shift: 0
-crop: 0.4  # the smallest area of a random resized crop. 1 turns cropping off
-flip: true
+crop: 0.7  # the smallest area of a random resized crop. 1 turns cropping off
+flip: false  # true only if a mirror image has the same class, unlike an arrow or a letter
