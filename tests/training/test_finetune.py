@@ -162,3 +162,15 @@ def test_class_weights_multiply_each_images_loss(build, overrides, weights):
     each = [plain(scores[[n]], labels[[n]], None, None)["loss"] for n in range(4)]
     expected = sum(weights[label] * loss for label, loss in zip(labels, each, strict=True)) / 4
     assert_close(weighted(scores, labels, None, None)["loss"], expected)
+
+
+def test_the_preset_assumes_nothing_about_what_the_photos_show(config):
+    data = config(*SHORT).data
+    assert not data.flip
+    assert data.fit != "crop"
+    assert data.crop >= 0.7
+
+
+def test_the_preset_keeps_the_epoch_with_the_lowest_validation_loss(build):
+    best = build().trainer.checkpoint_callback
+    assert (best.monitor, best.mode) == ("val/loss", "min")
