@@ -104,14 +104,14 @@ def test_pictures_are_scored_by_the_labels_beside_them(sample):
 
 
 def test_the_shipped_model_reads_ten_bit_pictures(sample):
-    for row, image in enumerate(sample.images[:8, 0].numpy()):
+    for row, image in enumerate(sample.images[:8, 0].roll(1, 2).numpy()):
         save(Image.fromarray(image.astype(np.uint16) * 4), f"d/{sample.labels[row]}/{row}.png")
-    keys = "data=folder", "data.path=d", "split=all"
-    assert run(*keys)["all/accuracy"] == 1
+    keys = "data=folder", "data.path=d"
+    assert run(*keys)["test/accuracy"] == 1
     for path in Path("d").rglob("*.png"):
         save(Image.fromarray(np.asarray(Image.open(path), np.float32)), path.with_suffix(".tif"))
         path.unlink()
-    assert run(*keys, "data.pixel_range=[0,1020]")["all/accuracy"] == 1
+    assert run(*keys, "data.pixel_range=[0,1020]")["test/accuracy"] == 1
 
 
 def test_a_class_that_the_model_has_needs_no_keeping():

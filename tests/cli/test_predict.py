@@ -248,7 +248,7 @@ def test_the_rows_of_a_table_are_classified(tmp_path, kind):
     else:
         header = ",".join(["label", *names]) * (kind == "labelled")
         np.savetxt(path, rows, "%d", ",", header=header)
-    commands.run("predict", f"input={path.name}", "output=a.json", cwd=tmp_path)
+    run(f"input={path.name}", "output=a.json")
     answers = json.loads((tmp_path / "a.json").read_bytes())
     assert [int(each["label"]) for each in answers] == digits.labels.tolist()
     assert answers[2]["path"] in ("t.csv[2]", "t.npz:x_test[2]", "t.npz:arr_0[2]")
