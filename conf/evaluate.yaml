@@ -29,7 +29,8 @@ hydra:
       device=         cpu, cuda, cuda:N or mps; by default cuda if there is one
       data=           any data set that capsnet-train takes, with the same keys; by default the one
                       that the model was trained on
-      split=          train, val, test or all. The default, auto, is test, but all of a folder or
-                      table that has no test split and that the model was not trained on
+      split=          train, val, test or all. The default, auto, is test, but all of a new folder or
+                      table that has no test split. Only train and all include images that the
+                      model was trained on
       preparation=    for data=folder, handwriting or resize; by default the checkpoint's
       hydra.run.dir=  where the results go; by default a new folder under outputs/

@@ -32,7 +32,7 @@ hydra:
       format=         png, pdf, svg or a list like [png,pdf]; by default png
       device=         cpu, cuda, cuda:N or mps; by default cuda if there is one
       data=           any data set that capsnet-train takes, with the same keys; by default the one
-                      that the model was trained on, or mnist_sample for the shipped model
+                      that the model was trained on, or the bundled digits for the shipped model
       split=          train, val, test or all; by default val
       example_class=  the class of the image that is perturbed and whose routing is mapped
       max_images=     the most images to use, picked at random; by default 5000

@@ -25,7 +25,8 @@ hydra:
         capsnet-predict input=scans output=answers.csv sheet=sheet.png
         capsnet-predict 'input="my photos/*.jpg"' ckpt_path=outputs/RUN
 
-      input=        a file, a folder with its subfolders, a glob, or a list: [a.png,b.png]
+      input=        a file, a folder with its subfolders, a glob, or a list: [a.png,b.png].
+                    A table or an .npz of pixels gives an answer for each row
       ckpt_path=    a checkpoint or a run folder; by default the shipped MNIST model
       trust_code=   true lets the checkpoint's model run code from outside capsnet
       preparation=  handwriting or resize; by default the checkpoint's

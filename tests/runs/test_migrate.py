@@ -1,6 +1,7 @@
 """Runs that were stopped in format 1 go on with the split and the framing that they had."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -65,6 +66,19 @@ def test_a_rewritten_training_file_does_not_become_a_test_image(here):
     )
     assert set(chosen("test").sources) <= set(test)
     assert "1 of the images that this run was trained or validated on" in chosen("test").warnings[0]
+
+
+def test_a_file_that_is_newer_than_the_run_is_no_test_image(here):
+    checkpoint = Checkpoint.read(
+        shutil.copy(STOPPED / "feddf3d_folder/checkpoints/last.ckpt", here)
+    )
+    Image.effect_noise((18, 18), 50).save(new := here / "folder/fox/new.png")
+    os.utime(new, [checkpoint.path.stat().st_mtime + 60] * 2)
+    chosen = select(
+        FolderDataModule("folder"), "test", checkpoint, Preparation.of(checkpoint.description)
+    )
+    assert len(chosen.sources) == len(expected("feddf3d_folder")["test"])
+    assert "Added, and left out: fox/new.png" in chosen.warnings[0]
 
 
 def test_init_from_recognises_its_images_at_another_size(here, config):

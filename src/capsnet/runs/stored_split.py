@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from capsnet.checkpoint import Checkpoint
-from capsnet.data import ImageDataModule
+from capsnet.data import FolderDataModule, ImageDataModule
 from capsnet.data.groups import merge
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
 from capsnet.data.readers.framing import Framing
@@ -105,6 +105,11 @@ def _recovered(data: UserDataModule, checkpoint: Checkpoint) -> Manifest | None:
     if not _mostly(met) and not _mostly(np.isin(wanted, prints)):
         return None
     stored = recover_split(examples.rows, prints, known)
+    if isinstance(data, FolderDataModule):
+        # Only its date tells a new file from a test file, and only if copying has kept the dates.
+        dates = np.array([(data.path / source).stat().st_mtime for source in stored.source])
+        is_new = dates > checkpoint.path.stat().st_mtime
+        stored = stored if is_new[stored.split != "test"].any() else stored[~is_new]
     if lost := int(np.sum(~np.isin(wanted, prints))):
         data.warnings.append(
             f"{lost:,} of the images that this run was trained or validated on are gone or "
