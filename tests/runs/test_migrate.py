@@ -73,7 +73,7 @@ def test_a_file_that_is_newer_than_the_run_is_no_test_image(here):
         shutil.copy(STOPPED / "feddf3d_folder/checkpoints/last.ckpt", here)
     )
     Image.effect_noise((18, 18), 50).save(new := here / "folder/fox/new.png")
-    os.utime(new, [checkpoint.path.stat().st_mtime + 60] * 2)
+    os.utime(new, (checkpoint.path.stat().st_mtime + 60,) * 2)
     chosen = select(
         FolderDataModule("folder"), "test", checkpoint, Preparation.of(checkpoint.description)
     )
