@@ -52,9 +52,8 @@ class ClassCapsules(RoutedLayer):
         self.in_capsules = grid[0] * grid[1] * in_types
         rows, columns = transform_shape(in_dim, out_dim, matrix)
         shape = in_types if shared else self.in_capsules, rows, out_capsules, columns
-        gain = min(10 / out_capsules, 1)  # as in `CapsNet`
         sizes = self.in_capsules, in_dim, out_dim
-        self._set_up(shape, sizes, routing, weight_std, squash, fast, gain)
+        self._set_up(shape, sizes, routing, weight_std, squash, fast)
         if coordinates:
             entries = (columns - 1, 2 * columns - 1) if matrix else (0, 1)
             ys, xs = (coordinates * ((torch.arange(n) + 0.5) / n - 0.5) for n in grid)

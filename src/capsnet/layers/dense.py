@@ -22,9 +22,8 @@ class DenseCapsules(RoutedLayer):
             of dynamic routing. If it has a method `build(I, J, E)`, that is called once. If
             another layer already has this module, this one takes a copy.
         weight_std: The standard deviation of the initial weights. By default it is the routing's
-            `initial_std`. If it has none, inputs of length 1 add up to a vector of length 1 before
-            the squash. That is J / sqrt(I·E), which is too large for a layer of many classes: for
-            more than ten, pass 10 / sqrt(I·E), as `CapsNet` does.
+            `initial_std`. If it has none, it is min(J, 10) / sqrt(I·E): for up to ten outputs,
+            inputs of length 1 add up to a vector of length 1 before the squash.
         squash: The routing's non-linearity, unless the routing was given one of its own.
         fast: Take a faster route to the same result where there is one.
     """

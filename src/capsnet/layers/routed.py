@@ -21,6 +21,11 @@ from capsnet.layers.windows import Windows, softmax, unfold
 
 Either = TypeVar("Either", bound=Tensor | Capsules)
 
+# Initial weights grow with J to offset a coupling of 1/J, up to the paper's ten classes. The
+# agreement has no 1/J to offset: with larger weights, routing would amplify chance agreement in
+# every absent class, and Adam's steps would be too small to undo it.
+OFFSET_OUTPUTS = 10
+
 
 class RoutedLayer(nn.Module):
     """Takes a tensor of capsules or `Capsules`, and gives whichever kind its routing does.
@@ -88,7 +93,8 @@ class RoutedLayer(nn.Module):
     ) -> None:
         """Make the weight of `shape`, and build the routing for `sizes`, which are I, D and E.
 
-        Unless the routing has its own idea, inputs of length 1 add up to a length of `gain`.
+        Unless the routing has its own idea, inputs of length 1 add up to a length of `gain`, or
+        less for more than `OFFSET_OUTPUTS` outputs. A grid's outputs are never classes.
         """
         if not isinstance(routing, nn.Module | None):
             raise InputError(
@@ -105,7 +111,8 @@ class RoutedLayer(nn.Module):
         elif weight_std is None and (initial_std := getattr(routing, "initial_std", None)):
             weight_std = initial_std(inputs, outputs, fan_in)
         elif weight_std is None:
-            weight_std = gain * outputs / math.sqrt(inputs * columns)
+            offset = outputs if self.on_grid else min(outputs, OFFSET_OUTPUTS)
+            weight_std = gain * offset / math.sqrt(inputs * columns)
         require_between(0, weight_std=weight_std)
         self.weight = nn.Parameter(torch.empty(shape))
         nn.init.normal_(self.weight, std=weight_std)

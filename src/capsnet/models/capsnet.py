@@ -1,11 +1,9 @@
 """The network of Sabour, Frosst and Hinton, "Dynamic Routing Between Capsules", 2017.
 
 The defaults are the paper's. It gives no initial weights; ours keep the first capsule lengths
-away from 0 and 1 at any image size. With more than the paper's ten classes, the class weights
-start no larger than with ten, so the class capsules start shorter: see `_class_std`.
+away from 0 and 1 at any image size.
 """
 
-import math
 from collections.abc import Sequence
 
 from torch import Tensor, nn
@@ -66,7 +64,7 @@ class CapsNet(nn.Module):
     ) -> None:
         super().__init__()
         require_counts(num_classes=num_classes, stem_kernel=stem_kernel)
-        require_counts(primary_kernel=primary_kernel)
+        require_counts(primary_kernel=primary_kernel, class_dim=class_dim)
         require_flags(truncate=truncate)
         declare_input(self, image_shape, background)
         channels, height, width = image_shape
@@ -93,18 +91,7 @@ class CapsNet(nn.Module):
         self.grid = self.primary.grid(height - stem_kernel + 1, width - stem_kernel + 1)
         inputs = self.grid[0] * self.grid[1] * primary_types
         self.classes = DenseCapsules(
-            inputs,
-            primary_dim,
-            num_classes,
-            class_dim,
-            routing,
-            weight_std=(
-                None
-                if hasattr(routing, "initial_std")
-                else _class_std(inputs, num_classes, class_dim)
-            ),
-            squash=squash,
-            fast=fast,
+            inputs, primary_dim, num_classes, class_dim, routing, squash=squash, fast=fast
         )
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
@@ -128,16 +115,6 @@ class CapsNet(nn.Module):
     def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
         """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
         return require_decoder(self.decoder)(capsules, labels)
-
-
-def _class_std(inputs: int, classes: int, dim: int) -> float:
-    """`DenseCapsules`' default, which offsets a coupling of 1/J, up to ten classes.
-
-    The agreement has no 1/J to offset. With weights that grew further, routing would amplify
-    chance agreement in every absent class, and Adam's steps would be too small to undo it.
-    """
-    require_counts(class_dim=dim)
-    return min(classes, 10) / math.sqrt(inputs * dim)
 
 
 def _draw(weight: Tensor, std: float, truncate: bool) -> None:
