@@ -1,8 +1,8 @@
 # @package _global_
-# The small model on the bundled sample: no download, and under a minute.
+# A small model on the bundled sample: no download, and under a minute.
 defaults:
   - override /data: mnist_sample
-  - override /model: capsnet_small
+  - override /model: capsnet_pooled
   - override /schedule: one_cycle
 
 data:

@@ -9,6 +9,8 @@ primary_kernel: 9
 primary_stride: 2
 primary_relu: false
 primary_scale: 1.0
+primary_pool: 1  # the stride of a max-pool before the primary convolution. 1 is none
+primary_norm: false  # true keeps the capsules from saturating, as on few classes of photos or scans
 class_dim: 16
 decoder: [512, 1024]
 fast: true

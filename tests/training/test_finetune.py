@@ -123,7 +123,9 @@ def test_the_shipped_weights_start_a_run_and_their_images_are_recognised(config)
     shipped = capsnet.checkpoint.Checkpoint.read()
     sizes = {k: shipped.description.config["model"][k] for k in ("stem_channels", "primary_types")}
     keys = [*TINY, *(f"model.{key}={size}" for key, size in sizes.items()), "init_from=shipped"]
-    experiment = Experiment.build(config(*keys))
+    pooled = Experiment.build(config(*keys)).module.model
+    assert pooled.stem.conv.weight.equal(shipped.weights["stem.conv.weight"])
+    experiment = Experiment.build(config(*keys, "model=capsnet_small"))
     assert experiment.module.model.classes.weight.equal(shipped.weights["classes.weight"])
     assert "test images were in the training or" in warnings_of_data(experiment, True)[-1]
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.layers import Decoder, DenseCapsules, PrimaryCapsules, Stem
+from capsnet.layers.primary import smallest_side
 from capsnet.layers.squash import Squash
 from capsnet.models.output import Output
 from capsnet.models.parts import (
@@ -27,6 +28,8 @@ class CapsNet(nn.Module):
     Args:
         background: Subtracted from the images, as one value or one for each channel. Without it,
             a light background saturates the capsules within a few steps.
+        primary_pool, primary_norm: The `pool` and `norm` of `PrimaryCapsules`, which the paper does
+            not have. With few classes of photos or scans, the capsules saturate without the norm.
         routing: The class capsules' routing module; by default dynamic routing, three iterations.
         squash: The non-linearity of both capsule layers, in place of the paper's.
         decoder: The widths of the decoder's hidden layers, or None for no decoder.
@@ -51,6 +54,8 @@ class CapsNet(nn.Module):
         primary_stride: int = 2,
         primary_relu: bool = False,
         primary_scale: float = 1.0,
+        primary_pool: int = 1,
+        primary_norm: bool = False,
         class_dim: int = 16,
         routing: nn.Module | None = None,
         squash: Squash | None = None,
@@ -64,11 +69,13 @@ class CapsNet(nn.Module):
     ) -> None:
         super().__init__()
         require_counts(num_classes=num_classes, stem_kernel=stem_kernel)
-        require_counts(primary_kernel=primary_kernel, class_dim=class_dim)
-        require_flags(truncate=truncate)
+        require_counts(
+            primary_kernel=primary_kernel, primary_pool=primary_pool, class_dim=class_dim
+        )
+        require_flags(primary_norm=primary_norm, truncate=truncate)
         declare_input(self, image_shape, background)
         channels, height, width = image_shape
-        smallest = stem_kernel + primary_kernel - 1
+        smallest = stem_kernel + smallest_side(primary_kernel, primary_pool) - 1
         if min(height, width) < smallest:
             raise InputError(
                 f"A {height}×{width} image is too small for stem_kernel={stem_kernel} and "
@@ -85,6 +92,8 @@ class CapsNet(nn.Module):
             primary_stride,
             relu=primary_relu,
             scale=primary_scale,
+            pool=primary_pool,
+            norm=primary_norm,
             squash=squash,
             fast=fast,
         )

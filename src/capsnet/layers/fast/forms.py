@@ -187,9 +187,10 @@ KINDS: dict[object, str] = {
 def in_use(model: Any, images: Tensor) -> dict[str, str]:
     """What each layer of a CapsNet runs for these images, in words."""
     features = model.stem(images)
+    prepared = model.primary.prepared(features)
     chosen = {
         "stem": for_stem(model.stem, images, type(model.stem).forward),
-        "primary capsules": for_primary(model.primary, features, type(model.primary).maps),
+        "primary capsules": for_primary(model.primary, prepared, type(model.primary).maps),
     }
     words = {name: KINDS.get(form, IN_TORCH) for name, form in chosen.items()}
     return words | {"routing": routing_in_use(model.classes, model.primary(features))}
