@@ -65,10 +65,12 @@ def over_image(cells: Tensor, model: nn.Module, height: int, width: int) -> Tens
 def cell_spacing(model: nn.Module, pixels: int, cells: int) -> tuple[float, float]:
     """Along one side of the image, the pixel at which a grid starts, and the pixels of a cell."""
     if isinstance(model, CapsNet):
-        return (field_of_view(model) - model.primary.stride) / 2, model.primary.stride
+        start, _, step = model.primary.window()
+        return start + (field_of_view(model) - step) / 2, step
     return 0.0, pixels / cells  # as the grid of a padded network does
 
 
 def field_of_view(model: CapsNet) -> int:
     """The side of the square of pixels that one primary capsule sees."""
-    return model.stem.conv.kernel_size[0] + model.primary.kernel_size - 1
+    _, side, _ = model.primary.window()
+    return model.stem.conv.kernel_size[0] + side - 1

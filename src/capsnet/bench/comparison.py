@@ -118,7 +118,8 @@ def _scaled(work: Workload, factor: int) -> dict[str, Setting]:
     if not isinstance(model, CapsNet):  # each layer of a stack would grow by another factor
         return scaled
     *others, width = setting.image_shape
-    width += (factor - 1) * model.grid[1] * model.primary.stride
+    *_, step = model.primary.window()
+    width += (factor - 1) * model.grid[1] * step
     return scaled | {"input capsules": replace(setting, image_shape=(*others, width))}
 
 

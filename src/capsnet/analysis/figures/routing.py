@@ -159,9 +159,11 @@ def _show_image(axes: Axes, image: Tensor) -> None:
 def _show_regions(axes: Axes, model: CapsNet) -> None:
     """A dot at the centre of each region, and the outline of the first region."""
     window = field_of_view(model)
-    ys, xs = (np.arange(count) * model.primary.stride + (window - 1) / 2 for count in model.grid)
+    start, _, step = model.primary.window()
+    ys, xs = (start + np.arange(count) * step + (window - 1) / 2 for count in model.grid)
     size = min(12, 400 / max(model.grid) ** 2)
     x, y = np.meshgrid(xs, ys)
     axes.scatter(x, y, s=size, color=ORANGE, linewidths=0)
-    axes.add_patch(Rectangle((-0.3, -0.3), window - 0.2, window - 0.2, fill=False, color=ORANGE))
+    side = start + window - 0.2  # without what overhangs the image
+    axes.add_patch(Rectangle((-0.3, -0.3), side, side, fill=False, color=ORANGE))
     axes.set_xlabel("Dots: the grid's centres\nBox: what the first one sees", size=9)
