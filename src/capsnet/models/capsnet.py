@@ -1,17 +1,16 @@
 """The network of Sabour, Frosst and Hinton, "Dynamic Routing Between Capsules", 2017.
 
 The defaults are the paper's. It gives no initial weights; ours keep the first capsule lengths
-away from 0 and 1 at any image size. With more than the paper's ten classes, the class weights
-start no larger than with ten, so the class capsules start shorter: see `_class_std`.
+away from 0 and 1 at any image size.
 """
 
-import math
 from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 from capsnet.layers import Decoder, DenseCapsules, PrimaryCapsules, Stem
+from capsnet.layers.primary import smallest_side
 from capsnet.layers.squash import Squash
 from capsnet.models.output import Output
 from capsnet.models.parts import (
@@ -29,6 +28,8 @@ class CapsNet(nn.Module):
     Args:
         background: Subtracted from the images, as one value or one for each channel. Without it,
             a light background saturates the capsules within a few steps.
+        primary_pool, primary_norm: The `pool` and `norm` of `PrimaryCapsules`, which the paper does
+            not have. With few classes of photos or scans, the capsules saturate without the norm.
         routing: The class capsules' routing module; by default dynamic routing, three iterations.
         squash: The non-linearity of both capsule layers, in place of the paper's.
         decoder: The widths of the decoder's hidden layers, or None for no decoder.
@@ -53,6 +54,8 @@ class CapsNet(nn.Module):
         primary_stride: int = 2,
         primary_relu: bool = False,
         primary_scale: float = 1.0,
+        primary_pool: int = 1,
+        primary_norm: bool = False,
         class_dim: int = 16,
         routing: nn.Module | None = None,
         squash: Squash | None = None,
@@ -66,11 +69,13 @@ class CapsNet(nn.Module):
     ) -> None:
         super().__init__()
         require_counts(num_classes=num_classes, stem_kernel=stem_kernel)
-        require_counts(primary_kernel=primary_kernel)
-        require_flags(truncate=truncate)
+        require_counts(
+            primary_kernel=primary_kernel, primary_pool=primary_pool, class_dim=class_dim
+        )
+        require_flags(primary_norm=primary_norm, truncate=truncate)
         declare_input(self, image_shape, background)
         channels, height, width = image_shape
-        smallest = stem_kernel + primary_kernel - 1
+        smallest = stem_kernel + smallest_side(primary_kernel, primary_pool) - 1
         if min(height, width) < smallest:
             raise InputError(
                 f"A {height}×{width} image is too small for stem_kernel={stem_kernel} and "
@@ -87,24 +92,15 @@ class CapsNet(nn.Module):
             primary_stride,
             relu=primary_relu,
             scale=primary_scale,
+            pool=primary_pool,
+            norm=primary_norm,
             squash=squash,
             fast=fast,
         )
         self.grid = self.primary.grid(height - stem_kernel + 1, width - stem_kernel + 1)
         inputs = self.grid[0] * self.grid[1] * primary_types
         self.classes = DenseCapsules(
-            inputs,
-            primary_dim,
-            num_classes,
-            class_dim,
-            routing,
-            weight_std=(
-                None
-                if hasattr(routing, "initial_std")
-                else _class_std(inputs, num_classes, class_dim)
-            ),
-            squash=squash,
-            fast=fast,
+            inputs, primary_dim, num_classes, class_dim, routing, squash=squash, fast=fast
         )
         self.decoder = (
             None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
@@ -128,16 +124,6 @@ class CapsNet(nn.Module):
     def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
         """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
         return require_decoder(self.decoder)(capsules, labels)
-
-
-def _class_std(inputs: int, classes: int, dim: int) -> float:
-    """`DenseCapsules`' default, which offsets a coupling of 1/J, up to ten classes.
-
-    The agreement has no 1/J to offset. With weights that grew further, routing would amplify
-    chance agreement in every absent class, and Adam's steps would be too small to undo it.
-    """
-    require_counts(class_dim=dim)
-    return min(classes, 10) / math.sqrt(inputs * dim)
 
 
 def _draw(weight: Tensor, std: float, truncate: bool) -> None:

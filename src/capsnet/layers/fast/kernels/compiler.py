@@ -21,12 +21,6 @@ class BuildError(Exception):
     """A kernel cannot be had. The message is one line."""
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("CAPSNET_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute() / "kernels"
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "capsnet/kernels"
-
-
 def load(source: Path, constants: Mapping[str, object]) -> ctypes.CDLL:
     """`source` as a library, with `constants` defined. Its headers lie beside it."""
     if os.name != "posix":
@@ -67,7 +61,7 @@ def _machine() -> list[object]:
 
 
 def _private_folder() -> Path:
-    folder = cache_folder()
+    folder = cache_folder() / "kernels"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
