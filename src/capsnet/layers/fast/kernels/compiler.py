@@ -12,6 +12,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from capsnet import files
+
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-ffp-contract=fast", "-fno-math-errno"]
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 PATIENCE = 120  # seconds; a kernel takes about one
@@ -19,6 +21,10 @@ PATIENCE = 120  # seconds; a kernel takes about one
 
 class BuildError(Exception):
     """A kernel cannot be had. The message is one line."""
+
+
+def cache_folder() -> Path:
+    return files.cache_folder() / "kernels"
 
 
 def load(source: Path, constants: Mapping[str, object]) -> ctypes.CDLL:
@@ -61,7 +67,7 @@ def _machine() -> list[object]:
 
 
 def _private_folder() -> Path:
-    folder = cache_folder() / "kernels"
+    folder = cache_folder()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
