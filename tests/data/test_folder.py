@@ -18,6 +18,8 @@ from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment
 from tests import commands
 
+GIVEN = {"test": 0, "train": 8}
+
 
 def paint(root, counts, size=(20, 20), mode="L"):
     """Fill folders with flat pictures, each of its own shade. Return the folder of each shade."""
@@ -97,7 +99,10 @@ def test_a_class_may_be_empty_in_a_held_out_split(tmp_path):
     assert FolderDataModule(tmp_path).splits.test.labels.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("mask", ["{}.png", "{}_mask.png", "{}_mask_1.jpg", "masks/{}.png"])
+@pytest.mark.parametrize(
+    "mask",
+    ["{}.png", "{}_mask.png", "{}mask.png", "{}_mask_1.jpg", "masks/{}.png", "mask_img_{}.png"],
+)
 @pytest.mark.parametrize("is_mask", [True, False])
 def test_masks_are_left_out_and_photos_of_such_names_are_not(tmp_path, caplog, mask, is_mask):
     random = np.random.default_rng(0)
@@ -111,6 +116,44 @@ def test_masks_are_left_out_and_photos_of_such_names_are_not(tmp_path, caplog, m
     splits = FolderDataModule(tmp_path).splits
     assert len(splits.train) + len(splits.val) + len(splits.test) == (12 if is_mask else 24)
     assert ("as masks" in caplog.text) == is_mask
+
+
+@pytest.mark.parametrize(("photos", "left_out"), [(True, 12), (False, 0)])
+def test_a_folder_of_masks_is_no_class_but_one_of_drawings_is(tmp_path, photos, left_out):
+    random = np.random.default_rng(0)
+    for folder in "a", "b", "a_gt":
+        (tmp_path / folder).mkdir()
+        for number in range(12):
+            pixels = random.integers(0, 256, (24, 24), np.uint8)
+            pixels = pixels if photos and folder != "a_gt" else 255 * (pixels > 127).astype("u1")
+            Image.fromarray(pixels).save(tmp_path / folder / f"{number}.png")
+    assert len(FolderDataModule(tmp_path).manifest.of("unused")) == left_out
+
+
+def test_splits_may_lie_deeper_in_a_class(tmp_path):
+    paint(tmp_path, {f"{c}/images/{s}": n for c in "ab" for s, n in [("train", 10), ("test", 7)]})
+    tested = FolderDataModule(tmp_path).manifest.of("test").source
+    assert [source.split("/")[2] for source in tested] == ["test"] * 14
+
+
+@pytest.mark.parametrize("tables", ["column", "column alone", "files"])
+def test_tables_beside_class_folders_give_the_split(tmp_path, tables):
+    paint(tmp_path, {"a": 16, "b": 16})
+    rows = {s: [f"{c}/{n:03}.png" for c in "ab" for n in range(k, k + 8)] for s, k in GIVEN.items()}
+    if tables == "files":
+        for split, names in rows.items():
+            (tmp_path / f"{split}.csv").write_text("\n".join(["file", *names]))
+    else:
+        label = ",label" * (tables == "column")
+        lines = [f"{n},{s}" + f",{n[0]}" * bool(label) for s, names in rows.items() for n in names]
+        (tmp_path / "labels.csv").write_text("\n".join([f"file,split{label}", *lines]))
+    assert FolderDataModule(tmp_path).manifest.of("test").source.tolist() == rows["test"]
+
+
+def test_classes_that_are_named_like_splits_are_refused_with_the_key(tmp_path):
+    paint(tmp_path, {"positive_test": 8, "negative_test": 8})
+    with pytest.raises(InputError, match=r'keep_classes=\["negative_test","positive_test"\]'):
+        FolderDataModule(tmp_path).read()
 
 
 def test_a_split_that_lacks_a_class_keeps_the_numbering(tmp_path):

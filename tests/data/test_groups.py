@@ -187,6 +187,7 @@ def test_no_default_split_shares_a_copy_or_a_group(tmp_path, seed):
         "{c}/take_1_{late}.jpg",
         "{c}/DSC_2024_0{n:03}.jpg",
         "{c}/images/{n}.jpg",
+        "{c}/cat_2022_{big}.jpg",
     ],
 )
 def test_other_names_make_no_groups(tmp_path, name):
@@ -195,6 +196,46 @@ def test_other_names_make_no_groups(tmp_path, name):
     ]
     data = FolderDataModule(write(tmp_path, [name.format(**each) for each in cells]))
     assert (len(set(data.manifest.group)), data.notes) == (20, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "listed"),
+    [
+        ("{c}/p{p}/{n}.png", False),
+        ("{c}/p{p}/{n}X/1.png", False),
+        ("{c}/{n}X/p{p}/1.png", False),
+        ("{c}/p{p}/{n}.png", True),
+        ("images/p{p}/{n}.png", True),
+    ],
+)
+def test_patients_are_found_at_any_level(tmp_path, name, listed):
+    cells = [{"c": "ab"[p % 2], "p": p, "n": n} for p in range(10) for n in range(3)]
+    write(tmp_path, names := [name.format(**each) for each in cells])
+    rows = [f"{name},{each['p'] % 2}" for name, each in zip(names, cells, strict=True)]
+    if listed:
+        (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    data = FolderDataModule(tmp_path, label_file="labels.csv" if listed else None)
+    assert set(data.manifest.group) == {f"p{p}" for p in range(10)}
+
+
+@pytest.mark.parametrize("folders", [["part_1", "part_2"], ["a", "b", "c"]])
+def test_halves_and_corrected_class_folders_are_no_patients(tmp_path, folders):
+    write(tmp_path, names := [f"{folder}/{folder}{n}.png" for folder in folders for n in range(12)])
+    rows = [f"{name},{'abc'[n % 3]}" for n, name in enumerate(names)]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    assert len(set(FolderDataModule(tmp_path, label_file="labels.csv").manifest.group)) == len(rows)
+
+
+@pytest.mark.parametrize("prefix", ["aug_y{n}", "y{n}_aug", "y{n}", "aug", ""])
+def test_augmented_copies_join_their_original_or_are_refused(tmp_path, prefix):
+    names = [f"{c}/y{n}.png" for c in "ab" for n in range(8)]
+    copies = [f"{c}/{prefix.format(n=n)}_0_{1200 * n + 77}.png" for c in "ab" for n in range(8)]
+    data = FolderDataModule(write(tmp_path, names + copies))
+    if "{n}" in prefix:
+        assert len(set(data.manifest.group)) == 16
+    else:
+        with pytest.raises(InputError, match=r"does not name its original.*data\.groups"):
+            data.read()
 
 
 def test_a_grouping_that_leaves_too_little_is_refused_and_can_be_turned_off(tmp_path):

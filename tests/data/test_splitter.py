@@ -30,6 +30,18 @@ def test_groups_stay_whole_and_each_class_gets_its_fraction(seed, folds):
         assert shares == pytest.approx(fraction, abs=0.05)
 
 
+@pytest.mark.parametrize("subjects", [4, 5])
+def test_a_group_of_all_classes_fills_a_split_alone(subjects):
+    labels = np.tile(np.arange(5), 4 * subjects)
+    splits = split(labels, np.repeat(np.arange(subjects), 20))
+    assert counts(labels, splits, "val") == counts(labels, splits, "test") == [4] * 5
+
+
+def test_no_fold_is_empty_while_another_has_two_groups():
+    groups = np.repeat(np.arange(12), [6, 6, 14, 13, 9, 14, 4, 5, 4, 7, 4, 8])
+    assert all("test" in split(groups % 2, groups, folds=10, fold=fold) for fold in range(10))
+
+
 def test_three_groups_a_class_fill_the_three_splits():
     groups = np.repeat(range(6), [9, 2, 3, 4, 4, 4])
     splits = split(labels := groups // 3, groups)

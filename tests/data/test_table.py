@@ -315,3 +315,26 @@ def test_a_dozen_rows_train(tmp_path, config):
     experiment.fit()
     metrics = experiment.test_best()
     assert (metrics["train/steps"], metrics["test/count"]) == (1, 3)
+
+
+def test_a_column_gives_the_split(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 400))
+    lines = [",".join(["label", "Usage", *(f"pixel{n}" for n in range(400))])]
+    for row, values in enumerate(pixels):
+        lines.append(",".join(map(str, [row % 2, "Test" if row < 20 else "Training", *values])))
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    tested = TableDataModule(tmp_path / "t.csv").splits.test.images
+    assert tested.flatten(1).tolist() == pixels[:20].tolist()
+
+
+def test_a_trained_models_pixel_range_applies_to_a_dark_table(tmp_path):
+    np.savez(tmp_path / "t.npz", x=np.full((8, 20, 20), 160), y=np.arange(8) % 2)
+    data = TableDataModule(tmp_path / "t.npz")
+    data.prepare_for(["0", "1"], [1, 20, 20], {"method": "resize", "pixel_range": [0, 4080]})
+    assert data.examples(data.found)[:].unique().tolist() == [10]
+
+
+def test_one_colour_image_is_not_taken_for_many_thin_ones(tmp_path):
+    np.savez(tmp_path / "t.npz", x=np.full((20, 20, 3), 160), y=np.arange(20) % 2)
+    with pytest.raises(InputError, match=r"shape \[20, 3\], which are not grey or colour"):
+        TableDataModule(tmp_path / "t.npz").read()

@@ -140,12 +140,25 @@ def test_a_resume_keeps_the_split(here):
     assert (here / "run/split.csv").read_bytes() == before
 
 
-def test_a_users_own_split_file_is_not_replaced(here):
-    (here / "mine").mkdir()
-    (here / "mine/split.csv").write_text("mine")
-    assert "split.csv would be overwritten" in refusal(
-        "train", *OWN, "hydra.run.dir=mine", cwd=here
-    )
+@pytest.mark.parametrize("name", ["split.csv", "figures/confusion_matrix.png"])
+def test_a_users_own_file_is_not_replaced(here, name):
+    (here / "mine" / name).parent.mkdir(parents=True)
+    (here / "mine" / name).write_text("mine")
+    assert f"{name} would be overwritten" in refusal("train", *OWN, "hydra.run.dir=mine", cwd=here)
+
+
+def test_photos_that_were_all_converted_and_moved_keep_their_split(here, config):
+    for path in [*here.glob("pets/*/*")]:
+        Image.open(path).resize((24, 24)).save(path.with_suffix(".jpg"))
+        path.unlink()
+    add(here / "pets", ["cat/00.png", "dog/00.png"], 1)
+    (here / "pets").rename(here / "small")
+    tested = [name.replace(".png", ".jpg") for name in sources("run", "test")]
+    chosen = selected("auto", path="small")
+    assert chosen.sources == tested
+    assert "Only their names tell the split" in chosen.warnings[0]
+    data = Experiment.build(config(*OWN, "data.path=small", "init_from=run", run="next")).data
+    assert set(data.manifest.of("test").source) <= {*tested, "cat/00.png", "dog/00.png"}
 
 
 def test_init_from_keeps_what_its_model_met_out_of_the_test_at_any_size(here, config):

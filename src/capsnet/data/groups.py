@@ -1,7 +1,7 @@
 """What has to stay in one split: copies, a patient's folder, or what `data.groups` names."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import PurePosixPath
@@ -18,7 +18,7 @@ EXAMPLE = """For p07_left.jpg, 'data.groups="^([^_]+)_"' takes what is before th
 ROBOFLOW = re.compile(r"(.+?)(?:_(?:jpe?g|png|bmp|webp|tiff?))?\.rf\.[0-9a-z]{20,}", re.IGNORECASE)
 # A prefix, the image's index and a random number. A camera's date is longer, and a counter padded.
 KERAS = re.compile(r"(.*)_(0|[1-9]\d{0,4})_(0|[1-9]\d{0,6})")
-AUGMENTED = re.compile(r"^aug(?:mented)?[_-]", re.IGNORECASE)
+AUGMENTED = re.compile(r"^aug(?:mented)?(?:[_-]|$)|[_-]aug(?:mented)?$", re.IGNORECASE)
 
 Keys = Sequence[Hashable]  # one for each row. Those of one key belong together, unless it is None
 
@@ -50,18 +50,25 @@ def merge(manifest: Manifest, reasons: Mapping[str, Keys]) -> tuple[np.ndarray, 
 def by_subfolder(manifest: Manifest) -> Keys:
     """The folder below each picture's class, from the level at which that class has several."""
     below: dict[str, dict[int, list[str]]] = defaultdict(dict)
+    labels, housed = set(manifest.label), set()
     for row, (source, label) in enumerate(zip(manifest.source, manifest.label, strict=True)):
-        if label in (folders := source.split("/")[:-1]):
-            inner = folders[folders.index(label) + 1 :]
-            if names := [each.casefold() for each in inner if not is_split(each)]:
-                below[label][row] = names
+        if label in (inner := source.split("/")[:-1]):
+            housed.add(label)
+            inner = inner[inner.index(label) + 1 :]
+        else:  # a table gave the label
+            inner = [each for each in inner if each not in labels]
+        below[label][row] = [each.casefold() for each in inner if not is_split(each)]
     keys: list[str | None] = [None] * len(manifest)
-    for paths in below.values():
-        for level in zip_longest(*paths.values()):
-            if len(set(level) - {None}) > 1:
-                for row, name in zip(paths, level, strict=True):
-                    keys[row] = name
-                break
+    classes = Counter(name for paths in below.values() for name in set().union(*paths.values()))
+    for label, paths in below.items():
+        least = 2 if label in housed else 3  # two halves, part_1 and part_2, are no patients
+        levels = [each for each in zip_longest(*paths.values()) if len({*each} - {None}) >= least]
+        # In cat/40X/patient1, all classes have the upper folders, and the patient recurs in them.
+        if len(levels) > 1 and len({*zip(*levels[:2], strict=True)}) > len({*levels[1]}):
+            upper, lower = (max(classes[name] for name in level) for level in levels[:2])
+            levels = levels[upper > 1 == lower :]
+        for row, name in zip(paths, levels[0] if levels else (), strict=False):
+            keys[row] = name
     patients = set(keys)  # one of whom may be all that another class has
     for row, names in (each for paths in below.values() for each in paths.items()):
         keys[row] = keys[row] or next((name for name in names if name in patients), None)
@@ -79,11 +86,12 @@ def by_augmented_name(manifest: Manifest) -> Keys:
             keys[row] = label, match[1]
         elif match := KERAS.fullmatch(stem):
             families[label][match[1], match[2]].append((int(match[3]), row))
-    present = set(names)
+    present, nameless = set(names), {}
     for label, family in families.items():
         gaps = np.concatenate([np.diff(sorted(n for n, _ in each)) for each in family.values()])
         numbers = [number for each in family.values() for number, _ in each]
-        if max(numbers) < 1000 or np.sum(gaps <= 1) > len(gaps) / 2:  # counted, and not drawn
+        is_counted = max(numbers) < 1000 or np.sum(gaps <= 1) > len(gaps) / 2  # and not drawn
+        if is_counted or min(int(index) for _, index in family) >= 1000:  # a year, say
             continue
         for (prefix, index), members in family.items():
             stem = AUGMENTED.sub("", prefix)
@@ -91,10 +99,18 @@ def by_augmented_name(manifest: Manifest) -> Keys:
             key = next((each for each in originals if each in present), (label, prefix, index))
             for _, row in members:
                 keys[row] = key
+            if not stem:
+                nameless[label] = manifest.source[row]
     copied = set(keys)
-    return [
-        key or (name if name in copied else None) for key, name in zip(keys, names, strict=True)
-    ]
+    keys = [key or (own if own in copied else None) for key, own in zip(keys, names, strict=True)]
+    for found, label, source in zip(keys, manifest.label, manifest.source, strict=True):
+        if found is None and label in nameless and "test" not in manifest.split:
+            raise InputError(
+                f"{nameless[label]} looks like an augmented copy, and does not name its original, "
+                f"which could be {source}. Remove the copies, as training makes its own. Or set "
+                "data.groups to a column, to a pattern, or to copies."
+            )
+    return keys
 
 
 def by_pattern(pattern: str, sources: Sequence[str]) -> list[str]:

@@ -68,7 +68,8 @@ def deal(labels: np.ndarray, groups: np.ndarray, counts: Sequence[float]) -> np.
     for group in sorted(members.values(), key=len, reverse=True):
         classes, added = np.unique(labels[group], return_counts=True)
         error = (added * (2 * held[:, classes] + added) / totals[classes] ** 2).sum(axis=1)
-        parts[group] = part = np.lexsort([held.sum(axis=1) / wanted, error / wanted])[0]
+        cost = (error / wanted).astype(np.float32)  # so that equal folds tie, and the emptiest wins
+        parts[group] = part = np.lexsort([held.sum(axis=1) / wanted, cost])[0]
         held[part, classes] += added
 
     # Single examples fill each part up, as seats go to parties by Sainte-Laguë's method.
@@ -103,6 +104,8 @@ def _cover_classes(
     """Give a split a group of each class that it lacks, from one that can spare it."""
     sizes = np.bincount(groups)
     for label in np.setdiff1d(labels[free], labels[splits == name]):
+        if label in labels[splits == name]:  # it came along with another class's group
+            continue
         for group in sorted(set(groups[free & (labels == label)]), key=lambda g: (sizes[g], g)):
             rows = free & (groups == group)
             left = labels[(splits == splits[rows][0]) & ~rows]

@@ -72,7 +72,7 @@ def colour_of(fill: Colour, channels: int) -> list[float]:
         require_between(0, 1, fill=value)
     if len(values) != channels:
         raise InputError(
-            f"data.fill={fill} does not suit {channels}-channel images. Give one number."
+            f"data.fill={fill} does not suit {channels}-channel images. Give a number."
         )
     return values  # type: ignore[return-value]
 
@@ -86,9 +86,8 @@ def erase(images: Tensor, draws: Tensor, side: int) -> Tensor:
     """Blacken a square in each image [B,C,H,W], at the place that draws [B,2] decide."""
     inside = []
     for size, draw in zip(images.shape[2:], draws.unbind(dim=1), strict=True):
-        offset = (
-            torch.arange(size, device=images.device) - (draw * (size - side + 1)).long()[:, None]
-        )
+        start = (draw * (size - side + 1)).long()
+        offset = torch.arange(size, device=images.device) - start[:, None]
         inside.append((offset >= 0) & (offset < side))
     return images.masked_fill(inside[0][:, None, :, None] & inside[1][:, None, None], 0)
 

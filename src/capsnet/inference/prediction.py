@@ -65,8 +65,12 @@ def _expand(path: Path) -> Iterator[Path]:
         for match in map(Path, sorted(glob.glob(str(path), recursive=True))):  # noqa: PTH207
             if match.is_dir():
                 yield from pictures_in(match)
-            elif is_picture(match):
+            elif is_picture(match) or (_has_rows(match) and _has_rows(path)):  # not for scans/*
                 yield match
+
+
+def _has_rows(path: Path) -> bool:
+    return is_table(path) or path.suffix.lower() == ".npz"
 
 
 def with_rows(paths: Iterable[str], model: Description) -> Iterator[Input]:
@@ -75,11 +79,15 @@ def with_rows(paths: Iterable[str], model: Description) -> Iterator[Input]:
     settings = data.get("encoding"), data.get("label_column")
     named_axes = model.preparation.get("named_axes", True)
     for name in paths:
-        if not (is_table(path := Path(name)) or path.suffix.lower() == ".npz"):
+        if not _has_rows(path := Path(name)):
             yield name, None
             continue
         for arrays in read_arrays(path, *settings, named_axes=named_axes, labelled=False).values():
-            images = arrays.images(data.get("shape"), data.get("pixel_range"))
+            try:
+                images = arrays.images(data.get("shape"), data.get("pixel_range"))
+            except InputError as error:  # whose fix may be a key of training
+                fix = "The model's own data keys apply here: save the file as its data was."
+                raise InputError(f"{error} {fix}") from error
             for source, pixels in zip(arrays.sources, images, strict=True):
                 yield (
                     name + (source.removeprefix(path.name) if is_table(path) else f":{source}"),

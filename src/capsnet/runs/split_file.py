@@ -1,6 +1,7 @@
 """A run's `split.csv`, and finding its rows again among the files as they are now."""
 
 import csv
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
@@ -45,6 +46,8 @@ def apply_split(stored: Manifest, now: Manifest) -> tuple[Manifest, list[str]]:
         "Relabelled": after.source[named & (before.label != after.label)],
     }
     said = " ".join(f"{kind}: {listed(names)}." for kind, names in changes.items() if len(names))
+    if 2 * len(changes["Rewritten"]) > len(after):
+        said += " Only their names tell the split, which is wrong if they were renumbered."
     kept = replace(after, group=np.where(named, before.group, after.source), split=before.split)
     return kept, [f"The data has changed since it was split. {said}"] if said else []
 
@@ -52,7 +55,7 @@ def apply_split(stored: Manifest, now: Manifest) -> tuple[Manifest, list[str]]:
 def places_of(stored: Manifest, now: Manifest) -> np.ndarray:
     """Each stored row's place in a later listing, or -1. Its content counts before its name."""
     places, taken = np.full(len(stored), -1), np.zeros(len(now), dtype=bool)
-    for columns in ("source", "digest"), ("digest", "label"), ("digest",), ("source",):
+    for columns in ("source", "digest"), ("digest", "label"), ("digest",), ("source",), ("stem",):
         waiting: dict[tuple, deque[int]] = defaultdict(deque)
         for place, key in _keys(now, columns, ~taken):
             waiting[key].append(place)
@@ -63,9 +66,15 @@ def places_of(stored: Manifest, now: Manifest) -> np.ndarray:
     return places
 
 
+def stems(rows: Manifest) -> list[str]:
+    """The sources without their extensions, which converting a file changes."""
+    return [re.sub(r"\.\w+$", "", source) for source in rows.source]
+
+
 def _keys(rows: Manifest, columns: Sequence[str], chosen: np.ndarray) -> Iterable[tuple[int, Any]]:
-    keys = zip(*(getattr(rows, name)[chosen].tolist() for name in columns), strict=True)
-    return zip(np.flatnonzero(chosen).tolist(), keys, strict=True)
+    part = rows[chosen]
+    cells = (stems(part) if name == "stem" else getattr(part, name).tolist() for name in columns)
+    return zip(np.flatnonzero(chosen).tolist(), zip(*cells, strict=True), strict=True)
 
 
 def _read(path: Path) -> Manifest:

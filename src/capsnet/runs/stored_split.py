@@ -16,7 +16,7 @@ from capsnet.data.seen import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
 from capsnet.runs.migrate import recover_split
-from capsnet.runs.split_file import apply_split, places_of, read_split
+from capsnet.runs.split_file import apply_split, read_split, stems
 from capsnet.training.launch.run_folder import RunFolder
 
 
@@ -47,6 +47,14 @@ def restore_split(data: ImageDataModule, checkpoint: Checkpoint, as_trained: boo
     size = data.sampling.epoch_size(len(stored.of("train")))
     data.sampling = replace(data.sampling, min_epoch_size=size)
     return seen if "test" in model.fingerprints else digests_by_split(stored)
+
+
+def met_by_name(data: UserDataModule, checkpoint: Checkpoint) -> Seen:
+    """The present digests of the files that a run has met, which may have been rewritten since."""
+    stored = _from_file(checkpoint)
+    if stored is None or not _is_its_data(data, stored, checkpoint):
+        return {}
+    return digests_by_split(apply_split(stored, data.found)[0])
 
 
 def digests_by_split(manifest: Manifest) -> dict[str, Tensor]:
@@ -121,13 +129,14 @@ def _recovered(data: UserDataModule, checkpoint: Checkpoint) -> Manifest | None:
 
 
 def _is_its_data(data: UserDataModule, stored: Manifest, checkpoint: Checkpoint) -> bool:
-    path = Path(str(checkpoint.description.config["data"].get("path")))
+    path = Path(str(checkpoint.description.config["data"].get("path"))).expanduser()
     here, there = data.found.digest, stored.digest
     if _mostly(np.isin(here, there)) or _mostly(np.isin(there, here)):
         return True
-    # All of them may have been resized where they lie.
+    # All of them may have been resized. Elsewhere, other data may share many names such as 1.jpg.
+    old, new = (set(zip(stems(each), each.label, strict=True)) for each in (stored, data.found))
     in_place = path.resolve() == data.path.resolve()
-    return in_place and _mostly(places_of(stored, data.found) >= 0)
+    return len(old & new) > (len(old) / 2 if in_place else 0.9 * len(old | new))
 
 
 def _has_the_same_images(data: ImageDataModule, checkpoint: Checkpoint) -> bool:

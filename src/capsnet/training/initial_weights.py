@@ -13,7 +13,7 @@ from capsnet.data import ImageDataModule
 from capsnet.data.seen import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError, listed
-from capsnet.runs.stored_split import restore_split, union
+from capsnet.runs.stored_split import met_by_name, restore_split, union
 
 
 @dataclass
@@ -37,10 +37,13 @@ def read_donor(config: DictConfig, data: ImageDataModule) -> Checkpoint | None:
 
 
 def _as_stored(donor: Checkpoint, data: ImageDataModule) -> Seen:
-    """Format 1 knows its images only as they were prepared, so prepare the data's in that way."""
+    """Those of the user's files that the donor's hashes no longer fit, though it has met them."""
     before = donor.description
-    if before.digests or not isinstance(data, UserDataModule):
+    if not isinstance(data, UserDataModule):
         return {}
+    if before.digests:
+        return met_by_name(data, donor)
+    # Format 1 knows its images only as they were prepared, so prepare the data's in that way.
     if before.preparation["method"] != "resize" or before.image_shape[0] not in (1, 3):
         return {}
     other = deepcopy(data)

@@ -98,6 +98,7 @@ def require_resumable(
         images.equal(old_images)
         or (by_file and torch.isin(images, old_images).float().mean() > 0.5)
     ):
+        fix = "Restore them, or start a new run with init_from=." if data.warnings else fix
         raise InputError(
             " ".join([f"The training images are not those of {start.path}.", *data.warnings, fix])
         )

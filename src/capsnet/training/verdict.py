@@ -91,5 +91,5 @@ def _likely_cause(
     if metrics.get("train/accuracy", 0) > (1 + guess) / 2:
         return "It does fit its training images, so check that the other splits' labels match."
     if (steps := metrics["train/steps"]) < FEW_STEPS:
-        return f"It took only {steps} steps. Raise trainer.max_epochs, or lower data.batch_size."
+        return f"It ended at step {steps}. Raise trainer.max_epochs, or lower data.batch_size."
     return "Try another optimizer.lr, and check the labels: model=cnn_small should learn them."

@@ -24,6 +24,7 @@ class Arrays:
     pixels: np.ndarray  # [N,…]
     labels: list[str]  # none, if they were not asked for
     groups: list[str]  # likewise
+    splits: list[str]  # none, if no column says
     sources: list[str]
     place: Callable[[int], str]  # where a row is, for messages
 
@@ -46,7 +47,7 @@ class Arrays:
         if math.prod(layout) != count or not count:
             raise InputError(f"{self.path} has {count} values an image, not data.shape={layout}.")
         match layout:
-            case [_, _] | [_, _, 1 | 3 | 4] | [1 | 3, _, _]:
+            case [_, _] | [_, _, 1 | 3 | 4] | [1 | 3, _, _] if layout[1:] != [3]:  # one RGB image
                 return layout
             case [_] if (side := math.isqrt(count)) ** 2 == count:
                 return side, side

@@ -72,9 +72,7 @@ def classes_in(
     """The class that each label names. One that looks like none is refused, unless in `keep`."""
     names = [plain(label) for label in labels]
     if "" in names:
-        raise InputError(
-            f"{place(names.index(''))} has the label ''. Give it a class, or remove it."
-        )
+        raise InputError(f"{place(names.index(''))} has the label ''. Fill it in, or remove it.")
     if doubts := doubtful(Counter(names), keep):
         name, why = next(iter(doubts.items()))
         raise InputError(

@@ -33,9 +33,10 @@ def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
     are_classes = named != folders and not any(map(_holds_classes, named))
     if not named or are_classes or all(folder.name in keep for folder in folders):
         return _splits_within(root, _classes(root, keep, "train"))
+    if not any(split_named(folder.name) == "train" for folder in named):
+        fix = f"If its folders are the classes, add {keep_key([each.name for each in folders])}."
+        raise InputError(f"{root} has no train folder. {fix}")
     splits = {split: _unwrapped(folder) for split, folder in by_split(named).items()}
-    if "train" not in splits:
-        raise InputError(f"{root} has no train folder. {LAYOUT}")
     if strays := [f for f in folders if f not in named and _holds_classes(f)]:
         raise InputError(
             f"{root} holds both splits ({listed(f.name for f in named)}) and other folders of "
@@ -61,16 +62,14 @@ def _listing(root: Path, classes: Mapping[str, list[Path]], split: object) -> Ma
 
 def _splits_within(root: Path, classes: Mapping[str, list[Path]]) -> Manifest:
     """CLASS/, in which CLASS/train/ and CLASS/test/ are splits."""
-    inner = {p: p.parts[len(root.parts) + 1] for paths in classes.values() for p in paths}
-    named = {name: split_named(name) for name in set(inner.values()) if is_split(name)}
-    if not named:
-        return _listing(root, classes, "train")
-    if strays := [path.relative_to(root) for path, name in inner.items() if name not in named]:
+    sources = _listing(root, classes, "train").source
+    named = [next(filter(is_split, source.split("/")[1:-1]), "") for source in sources]
+    if any(named) and (strays := sources[[not name for name in named]].tolist()):
         raise InputError(
-            f"The class folders of {root} hold splits ({listed(sorted(named))}), and pictures in "
-            f"no split: {listed(strays)}. Move those into a split, or away."
+            f"The class folders of {root} hold splits ({listed(sorted({*named} - {''}))}), and "
+            f"pictures in no split: {listed(strays)}. Move those into a split, or away."
         )
-    return _listing(root, classes, [named[name] for name in inner.values()])
+    return _listing(root, classes, [split_named(name) or "train" for name in named])
 
 
 def _unwrapped(folder: Path) -> Path:

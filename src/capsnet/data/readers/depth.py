@@ -16,13 +16,10 @@ WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]  # sensors store all of t
 
 
 def require_pixel_range(pixel_range: object) -> None:
-    match pixel_range:
-        case None:
-            pass
+    match [0, 1] if pixel_range is None else pixel_range:
         case [int() | float() as black, int() | float() as white] if 0 < white - black < np.inf:
-            pass
-        case _:
-            raise InputError(f"data.pixel_range must be like [0,255], not {pixel_range!r}.")
+            return
+    raise InputError(f"data.pixel_range must be like [0,255], not {pixel_range!r}.")
 
 
 def common_range(whites: Mapping[str, float | None]) -> list[float] | None:

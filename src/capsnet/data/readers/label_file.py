@@ -9,14 +9,13 @@ from pathlib import Path
 
 from capsnet.core.table import Table, column_named, filled_width
 from capsnet.data.readers.cells import LABEL_NAMES, label_column, number
-from capsnet.data.readers.names import split_named, words
+from capsnet.data.readers.names import split_column, split_in, split_named
 from capsnet.data.readers.picture_index import PictureIndex
 from capsnet.data.readers.pictures import SUFFIXES
 from capsnet.errors import InputError, listed
 
 PICTURE_NAME = re.compile(r"(?=.)(image|img|picture|photo)?(file)?(name|path|id)?s?")
 MOST_COLUMNS = 256  # a wider table with no file names holds pixels, which could pass for them
-SPLIT_NAMES = ["split", "set", "subset", "dataset", "partition", "usage"]
 
 
 @dataclass(frozen=True)
@@ -85,20 +84,12 @@ class LabelFile:
 
     def splits(self) -> Iterator[tuple[int, str | None]]:
         """Each line, and its split if the file says."""
-        column = self._split_column()
+        column = split_column(self.names, self.rows.values())
         for line, row in self.rows.items():
-            split = self.split if column is None else split_named(row[column])
-            if column is not None and split is None:
-                place = f"Line {line} of {self.path}"
-                raise InputError(f"{place} has the split {row[column]!r}. Use train, val or test.")
-            yield line, split
-
-    def _split_column(self) -> int | None:
-        named = (c for c, name in enumerate(self.names) if "".join(words(name)) in SPLIT_NAMES)
-        return next((c for c in named if any(map(split_named, set(self._cells(c))))), None)
+            yield line, self.split if column is None else split_in(row[column], line, self.path)
 
     def _others(self) -> list[int]:
-        taken = self.picture, self._split_column()
+        taken = self.picture, split_column(self.names, self.rows.values())
         named = (c for c, name in enumerate(self.names) if name and not name.startswith("unnamed:"))
         return [column for column in named if column not in taken]  # so not pandas' index
 

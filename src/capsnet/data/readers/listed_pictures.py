@@ -67,25 +67,26 @@ def read_listed(
     return found, [index.source(picture) for picture in index.splits if picture not in once]
 
 
-def read_groups(root: Path, tables: Sequence[Table], key: str) -> tuple[dict[str, str], str]:
-    """The column `key` by each picture's source, and what to say of the tables that lack it."""
-    index, groups, others = PictureIndex(root), dict[str, str](), ""
+def read_beside(root: Path, tables: Sequence[Table], key: str | None) -> tuple[dict[str, str], str]:
+    """The column `key`, or for None the split, by source. And what to say of tables without it."""
+    index, values, others = PictureIndex(root), dict[str, str](), ""
     for table in tables:
         try:
             file = LabelFile.read(table, index)
         except InputError as error:  # it may be about anything
             others += f"{error} "
             continue
-        if file is None or (column := column_named(file.names, key)) is None:
+        if file is None or ((column := column_named(file.names, key)) is None and key):
             others += f"{file.path} has {listed(file.names, 12)}. " if file else ""
             continue
         for line, split in file.splits():
             place, row = f"Line {line} of {file.path}", file.rows[line]
+            value = split if column is None else group_in(row[column], place, file.names[column])
             for source in map(index.source, index.find(row[file.picture], split)):
-                group = group_in(row[column], place, file.names[column])
-                if groups.setdefault(source, group) != group:
-                    raise InputError(f"{place} puts {source} in a second group. Keep one row.")
-    return groups, others
+                if value and values.setdefault(source, value) != value:
+                    kind = "group" if key else "split"
+                    raise InputError(f"{place} puts {source} in a second {kind}. Keep one row.")
+    return values, others
 
 
 def _label_files(index: PictureIndex, tables: Sequence[Table]) -> list[LabelFile]:

@@ -12,17 +12,19 @@ from capsnet.data.readers.pictures import open_picture
 from capsnet.errors import InputError
 
 MASK = r"(?:masks?|gt|ground[ _-]?truth|seg(?:mentations?)?|labels?|annotations?)"
-AFFIX = re.compile(rf"^{MASK}[ _.-]|[ _.-]{MASK}(?:[ _-]?\d+)?$", re.IGNORECASE)
+AFFIX = re.compile(rf"^{MASK}(?:[ _.-]|$)|(?:[ _.-]|(?<=\d)){MASK}(?:[ _-]?\d+)?$", re.IGNORECASE)
+PHOTO = re.compile(r"^(?:image|img)[ _.-]|[ _.-](?:image|img)$", re.IGNORECASE)  # img_1 has mask_1
 
 
 def find_masks(root: Path, sources: Sequence[str]) -> np.ndarray:
     """Whether each is a picture of a few tones that takes its name from a photo."""
-    paths = [PurePosixPath(source) for source in sources]
-    named = [bool(AFFIX.search(p.stem) or re.fullmatch(MASK, p.parent.name.lower())) for p in paths]
-    stems = {path.stem for path, is_named in zip(paths, named, strict=True) if not is_named}
-    namesakes = defaultdict(list)
-    for source in sources:
-        namesakes[source.rpartition(".")[0]].append(source)
+    photos, keys = defaultdict[object, list[str]](list), list[object]()
+    for source, path in zip(sources, map(PurePosixPath, sources), strict=True):
+        # A mask that is called so may lie anywhere. Any other lies beside its photo.
+        name, place = PHOTO.sub("", AFFIX.sub("", path.stem)), path.with_suffix("")
+        keys.append(name if AFFIX.search(path.stem) or AFFIX.search(path.parent.name) else place)
+        for key in (name, place) if keys[-1] is place else ():
+            photos[key].append(source)
 
     @cache
     def has_few_tones(source: str) -> bool:
@@ -32,10 +34,10 @@ def find_masks(root: Path, sources: Sequence[str]) -> np.ndarray:
             return False
         return bool(np.sort(np.bincount(tones))[-4:].sum() >= 0.95 * len(tones))
 
-    def is_mask(source: str, path: PurePosixPath, is_named: bool) -> bool:
-        if is_named:
-            return AFFIX.sub("", path.stem) in stems and has_few_tones(source)
-        others = [each for each in namesakes[source.rpartition(".")[0]] if each != source]
-        return not all(map(has_few_tones, others)) and has_few_tones(source)
+    def is_mask(source: str, key: object) -> bool:
+        others = [each for each in photos[key] if each != source]
+        # A class of drawings may be called gt.
+        is_meant = AFFIX.search(PurePosixPath(source).stem) or not all(map(has_few_tones, others))
+        return bool(others and is_meant) and has_few_tones(source)
 
-    return np.array(list(map(is_mask, sources, paths, named)), dtype=bool)
+    return np.array([*map(is_mask, sources, keys)], dtype=bool)

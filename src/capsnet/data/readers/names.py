@@ -1,7 +1,7 @@
 """What the names of files, folders and arrays say about splits."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from capsnet.errors import InputError
@@ -17,6 +17,8 @@ SPLIT_WORDS = {
     for ending in ("", "set", "data", "images", "imgs")
 }
 
+SPLIT_COLUMNS = ["split", "set", "subset", "dataset", "partition", "usage"]
+
 
 def words(name: str) -> list[str]:
     """The words of `x_train`, `TRAIN` or `trainingSet`, in lower case."""
@@ -31,6 +33,17 @@ def split_named(name: str) -> str | None:
 def is_split(name: str) -> bool:
     """Whether a name says no more than that: `test_set` does, and `test_12` may be a patient."""
     return re.sub(r"[ _-]", "", name.lower()) in SPLIT_WORDS
+
+
+def split_column(names: Sequence[str], rows: Iterable[Sequence[str]]) -> int | None:
+    named = [column for column, name in enumerate(names) if "".join(words(name)) in SPLIT_COLUMNS]
+    return next((c for row in (rows if named else ()) for c in named if split_named(row[c])), None)
+
+
+def split_in(cell: str, line: int, path: Path) -> str:
+    if (split := split_named(cell)) is None:
+        raise InputError(f"Line {line} of {path} has the split {cell!r}. Use train, val or test.")
+    return split
 
 
 def by_split(paths: Iterable[Path]) -> dict[str, Path]:

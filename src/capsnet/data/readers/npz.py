@@ -77,7 +77,8 @@ def _arrays(
     named = zip(column(groups), sources, strict=False)
     cells = [group_in(cell, f"{source} in {path}", str(groups)) for cell, source in named]
     pixels = pixels.view(np.uint8) if pixels.dtype == bool else pixels
-    return Arrays(path, pixels, column(labels), cells, sources, lambda n: f"{sources[n]} in {path}")
+    told = column(labels), cells, list[str]()
+    return Arrays(path, pixels, *told, sources, lambda row: f"{sources[row]} in {path}")
 
 
 def _array(path: Path, archive: NpzFile, name: str) -> np.ndarray:

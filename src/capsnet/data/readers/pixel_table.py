@@ -14,7 +14,7 @@ from capsnet.core.messages import warn
 from capsnet.core.table import Rows, Table, column_named, filled_width, is_table
 from capsnet.data.readers.arrays import Arrays
 from capsnet.data.readers.cells import group_in, label_column, number
-from capsnet.data.readers.names import by_split
+from capsnet.data.readers.names import by_split, split_column, split_in
 from capsnet.data.readers.npz import read_npz
 from capsnet.errors import InputError, listed
 
@@ -66,7 +66,8 @@ def _read(
         raise InputError(f"{path} has a header and no rows. Export it again.")
     if (group := column_named(header, groups)) is None and groups:
         raise InputError(f"data.groups={groups} is no column of {path}. Give a column's name.")
-    names = ["" if column == group else name.lower() for column, name in enumerate(header)]
+    split, splits = split_column(header, (row for _, row in body())), []
+    names = ["" if c in (group, split) else name.lower() for c, name in enumerate(header)]
     family = _pixel_columns(path, names)
     # A table to predict may lack its label. One that has no name still has to be found.
     is_needed = labelled or (len(family) == len(names) and ((len(names) - 1) ** 0.5).is_integer())
@@ -90,10 +91,13 @@ def _read(
             labels.append(row[label])
         if group is not None:
             cells.append(group_in(row[group], f"Line {line} of {path}", header[group]))
+        if split is not None and labelled:
+            splits.append(split_in(row[split], line, path))
         lines.append(line)
     pixels = pixels[: len(lines)].reshape(len(lines), *grid)
     sources = [f"{path.name}[{row}]" for row in range(len(lines))]
-    return Arrays(path, pixels, labels, cells, sources, lambda row: f"Line {lines[row]} of {path}")
+    told = labels, cells, splits
+    return Arrays(path, pixels, *told, sources, lambda row: f"Line {lines[row]} of {path}")
 
 
 def _rows(table: Table) -> Rows:

@@ -76,12 +76,8 @@ class UserDataModule(ImageDataModule):
         self.keep_classes = list(dict.fromkeys([*self.keep_classes, *names]))
         # A subclass may change the images' shape after they are read.
         self.model_shape = shape if type(self).read is UserDataModule.read else None
-        self.preparation, self.stored, self._examples, self.warnings = (
-            {**preparation},
-            None,
-            None,
-            [],
-        )
+        self.preparation, self.warnings = {**preparation}, []
+        self.stored = self._examples = None
         for name in "found", "manifest", "splits", "fingerprints":
             vars(self).pop(name, None)
 

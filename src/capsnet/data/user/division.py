@@ -33,12 +33,12 @@ class Division:
         if self.groups is not None:
             self.groups = SWITCH.get(str(self.groups).lower(), str(self.groups))
         require_counts(0, fold=self.fold)
-        if self.folds is None and self.fold:
-            raise InputError("data.fold needs the number of folds, as in data.folds=5.")
         if self.folds is not None:
             require_counts(2, folds=self.folds)
-            if self.fold >= self.folds:
-                raise InputError(f"data.fold runs from 0 to {self.folds - 1}, not {self.fold}.")
+        elif self.fold:
+            raise InputError("data.fold needs the number of folds, as in data.folds=5.")
+        if self.folds and self.fold >= self.folds:
+            raise InputError(f"data.fold runs from 0 to {self.folds - 1}, not {self.fold}.")
 
     @property
     def key(self) -> str | None:
@@ -82,11 +82,8 @@ class Division:
         return divided
 
     def _require_usable(self, found: Manifest) -> None:
-        if (
-            self.folds
-            and "test" not in found.split
-            and self.test_fraction != Division.test_fraction
-        ):
+        is_set = self.test_fraction != Division.test_fraction
+        if is_set and self.folds and "test" not in found.split:
             raise InputError("The fold is the test split, so data.test_fraction has no use here.")
         for one, other in combinations(dict.fromkeys(found.split), 2):
             if shared := sorted(set(found.of(one).group) & set(found.of(other).group)):
@@ -117,7 +114,7 @@ class Division:
                 "groups with data.groups=COLUMN or a pattern. Or set data.groups=copies to ignore "
                 "names and subfolders, or data.groups=false to group nothing."
             )
-        things = "groups" if self.key else "images"
+        things = "groups" if self.key or len(set(grouped.group)) < len(grouped) else "images"
         if lacking["train"] or classes in lacking.values():
             raise InputError(
                 f"There are too few {things} ({len(set(grouped.group)):,}) to train on every class "

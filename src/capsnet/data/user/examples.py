@@ -107,9 +107,8 @@ class LazyExamples:
         """A random crop of each row, as its seed decides."""
         framing, area, crops = self.framing, self.least_area, []
         for row, seed in task:
-            source = self.readings[row].source or framing.source(
-                framing.open(self._file(row)), area
-            )
+            held = self.readings[row].source
+            source = held or framing.source(framing.open(self._file(row)), area)
             crops.append(framing.crop(source, area, seed))
         return torch.stack(crops)
 

@@ -12,7 +12,7 @@ from capsnet.core.table import Table
 from capsnet.data.groups import EXAMPLE, by_pattern
 from capsnet.data.manifest import UNUSED, Manifest, digest_of
 from capsnet.data.readers.class_folders import has_class_folders, read_class_folders
-from capsnet.data.readers.listed_pictures import label_files_in, read_groups, read_listed
+from capsnet.data.readers.listed_pictures import label_files_in, read_beside, read_listed
 from capsnet.data.readers.masks import find_masks
 from capsnet.data.readers.pictures import InMemory, open_picture, pictures_in
 from capsnet.data.user.datamodule import UserDataModule, as_texts
@@ -65,6 +65,10 @@ class FolderDataModule(UserDataModule):
         if self.label_column is not None:
             raise InputError("data.label_column is for a table. Name it with data.label_file=NAME.")
         found = read_class_folders(self.path, self.keep_classes)
+        if tables and set(found.split) == {"train"}:
+            given = read_beside(self.path, tables, None)[0]
+            if len(set(splits := [given.get(each, "train") for each in found.source])) > 1:
+                found.split[:] = splits
         if (masks := find_masks(self.path, found.source.tolist())).any():
             warn(f"Left out, as masks of other pictures: {listed(found.source[masks])}.")
             found.split[masks] = UNUSED
@@ -83,7 +87,7 @@ class FolderDataModule(UserDataModule):
 
     def _groups(self, key: str, sources: Any, tables: Sequence[Table]) -> list[str]:
         """`key` is a column of a table, or else a regular expression."""
-        groups, others = read_groups(self.path, tables, key) if tables else ({}, "")
+        groups, others = read_beside(self.path, tables, key) if tables else ({}, "")
         if not groups and re.fullmatch(r"[\w -]*", key):  # as a pattern it would give one group
             raise InputError(
                 f"data.groups={key} is no column of a CSV file that names the pictures. {others}"

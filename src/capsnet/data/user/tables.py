@@ -39,15 +39,14 @@ class TableDataModule(UserDataModule):
     def find(self) -> Manifest:
         named_axes, parts, pixels = self.preparation.get("named_axes", True), [], dict[str, Any]()
         settings = self.encoding, self.label_column, self.division.key, named_axes
+        scale = self.pixel_range or self.preparation.get("pixel_range")  # a trained model's
         for split, arrays in read_arrays(self.path, *settings).items():
-            images = np.ascontiguousarray(arrays.images(self.shape, self.pixel_range))
+            images = np.ascontiguousarray(arrays.images(self.shape, scale))
             pixels.update(zip(arrays.sources, images, strict=True))
             labels = classes_in(arrays.labels, arrays.place, self.keep_classes)
-            columns = {
-                "group": arrays.groups or arrays.sources,
-                "digest": [*map(digest_of, images)],
-            }
-            parts.append(Manifest.of_columns(arrays.sources, label=labels, split=split, **columns))
+            groups, digests = arrays.groups or None, [*map(digest_of, images)]
+            splits = arrays.splits if len(set(arrays.splits)) > 1 else split
+            parts.append(Manifest.of_columns(arrays.sources, labels, groups, splits, digests))
         self.fetch = partial(_row, pixels)
         return Manifest.join(parts)
 

@@ -77,7 +77,8 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds a run. {fix}, or choose another hydra.run.dir."
             )
-        for path in [] if self.record.exists() else [self.split, self.left_out, self.classes]:
+        written = [self.split, self.left_out, self.classes, *self.figures.glob("*")]
+        for path in [] if self.record.exists() else written:
             if path.exists():
                 raise InputError(f"{path} would be overwritten. Choose another hydra.run.dir.")
 
