@@ -154,7 +154,7 @@ def test_deep_scans_share_one_scale(tmp_path):
         ({"fit": "cover"}, "crop, pad or stretch"),
         ({"crop": 0}, "crop must be a number from 0.01 to 1"),
         ({"fill": 255}, "fill must be a number from 0 to 1"),
-        ({"fill": [0, 1]}, "does not suit 3-channel"),
+        ({"fill": [0, 1]}, "does not suit these images"),
         ({"channels": 1, "hue": 0.1}, "need colour images"),
         ({"num_workers": -1}, "num_workers must be"),
     ],

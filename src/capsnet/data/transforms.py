@@ -71,9 +71,7 @@ def colour_of(fill: Colour, channels: int) -> list[float]:
     for value in values:
         require_between(0, 1, fill=value)
     if len(values) != channels:
-        raise InputError(
-            f"data.fill={fill} does not suit {channels}-channel images. Give a number."
-        )
+        raise InputError(f"data.fill={fill} does not suit these images. Give one number.")
     return values  # type: ignore[return-value]
 
 
