@@ -10,6 +10,7 @@ from torch import nn
 
 from capsnet import load
 from capsnet.cli.export import export
+from capsnet.cli.outputs import writing
 from capsnet.data import SampleDataModule
 from capsnet.errors import InputError
 from capsnet.inference.export import check_onnx, to_onnx
@@ -66,7 +67,8 @@ def test_the_check_notices_another_model(exported, change):
 
 def test_a_failed_check_keeps_the_earlier_file(exported, tmp_path, monkeypatch):
     monkeypatch.setattr("capsnet.inference.export.to_onnx", lambda *_: exported.read_bytes())
-    (tmp_path / "m.onnx").write_text("earlier")
+    with writing([tmp_path / "m.onnx"]):
+        (tmp_path / "m.onnx").write_text("earlier")
     path = untrained(tmp_path / "m.ckpt", "0123456789", (1, 28, 28))
     with pytest.raises(InputError, match="differs from PyTorch"):
         export(configured("export", ckpt_path=path, output=tmp_path / "m.onnx"))

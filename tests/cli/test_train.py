@@ -76,7 +76,7 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("model.stem_kernel=21", "28×28 image is too small for stem_kernel=21"),
+        ("model.stem_kernel=25", "28×28 image is too small for stem_kernel=25"),
         ("trainer.accelerator=gpu trainer.devices=99", "devices=99.*more GPUs"),
         ("trainer.devices=3", "3 devices cannot share data.batch_size=64.*63"),
         ("data.batch_size=4000", "4000"),
@@ -130,7 +130,7 @@ def test_more_gpus_than_exist_are_refused_under_auto(config, monkeypatch):
 def test_a_run_says_when_its_capsules_have_saturated_or_died(config, caplog, std, word):
     weights = f"model.class_std={'null' if std is None else std}"
     rate = "optimizer.lr=1e-9" if word else "optimizer.lr=1e-3"
-    Experiment.build(config(*TINY, weights, rate)).fit()
+    Experiment.build(config(*TINY, "model=capsnet_small", weights, rate)).fit()
     assert f"have {word}" in caplog.text if word else "All class capsules" not in caplog.text
 
 

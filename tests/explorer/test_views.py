@@ -34,6 +34,15 @@ def no_gradients():
         yield
 
 
+@pytest.fixture(scope="module")
+def unseen():
+    """The bundled digits that the shipped model was validated on, and not trained on."""
+    (subject,) = subjects_of()
+    trained = Checkpoint.read().description.fingerprints["train"]
+    assert not torch.isin(subject.examples.split.fingerprints(), trained).any()
+    return subject.examples.split
+
+
 def close(sent, expected):
     torch.testing.assert_close(torch.tensor(sent), expected, atol=1e-4, rtol=0)
 
@@ -53,7 +62,9 @@ def test_an_upload_is_read_as_predict_reads_the_file(shipped, tmp_path):
     ImageDraw.Draw(paper).line([(300, 150), (560, 150), (400, 480)], "navy", 20)
     paper.save(file := tmp_path / "seven.jpg")
     model, description = capsnet.load(), Checkpoint.read().description
-    (expected,) = classify([file], model, "0123456789", Preparation.of(description), 1, print)
+    (expected,) = classify(
+        [(file, None)], model, "0123456789", Preparation.of(description), 1, print
+    )
 
     reading = shipped.ask("picture", file.read_bytes())
     (answer,) = reading["answers"]
@@ -71,12 +82,12 @@ def test_a_file_that_is_no_picture_is_refused_by_name(shipped):
     assert answer["refusal"].startswith("notes.png is damaged, or not a picture")
 
 
-def test_the_shelf_lets_the_classes_take_turns_and_wraps_round(shipped):
-    cards = shipped.ask("shelf", start=495, count=20)["cards"]
+def test_the_shelf_lets_the_classes_take_turns_and_wraps_round(shipped, unseen):
+    cards = shipped.ask("shelf", start=420 + 5, count=20)["cards"]
     assert "".join(card["truth"] for card in cards) == "56789012345678901234"
     for card in shipped.ask("shelf", label=4)["cards"]:
-        assert DIGITS.labels[card["row"]] == 4
-        assert torch.equal(unpacked(card["image"]), DIGITS.images[card["row"]])
+        assert unseen.labels[card["row"]] == 4
+        assert torch.equal(unpacked(card["image"]), unseen.images[card["row"]])
 
 
 @pytest.mark.parametrize("iterations", [1, 3, 7])
@@ -252,21 +263,24 @@ def test_the_confusion_matrix_is_scikit_learns_and_its_cells_hold_their_images(t
     assert sorted(rows) == ((DIGITS.labels == truth) & (answers == answer)).nonzero()[:, 0].tolist()
 
 
-def test_mistakes_come_most_confident_first_and_then_the_closest_calls(shipped):
+def test_mistakes_come_most_confident_first_and_then_the_closest_calls(shipped, unseen):
     found = shipped.mistakes()
-    scores = capsnet.load()(DIGITS.images / 255).scores.tolist()
+    scores = capsnet.load()(unseen.images / 255).scores.tolist()
     leads = [
         row[label] - max(row[:label] + row[label + 1 :])
-        for row, label in zip(scores, DIGITS.labels.tolist(), strict=True)
+        for row, label in zip(scores, unseen.labels.tolist(), strict=True)
     ]
     assert [card["row"] for card in found["cards"]] == np.argsort(leads)[: mistakes.PAGE].tolist()
-    assert found["seen"] == 500  # the page must say that the shipped model knows these
+    assert (found["seen"], found["source"]) == (0, "Validation split: 420 images")
 
 
-@pytest.mark.parametrize(("split", "seen"), [("val", 0), ("test", 0), ("train", 50)])
-def test_only_images_beyond_a_models_validation_split_count_as_seen(tiny_run, split, seen):
+@pytest.mark.parametrize("split", ["val", "train"])
+def test_a_second_model_counts_what_it_has_seen_and_is_not_validated_on_it(tiny_run, split):
     _, second = subjects_of(f"ckpt_path=[null,'{tiny_run}']", f"split={split}", "max_images=50")
-    assert second.examples.seen == seen
+    own, shown = SampleDataModule().fingerprints, second.examples.split.fingerprints()
+    met = own["train"] if split == "val" else torch.cat([own["train"], own["val"]])
+    assert second.examples.seen == torch.isin(shown, met).sum()
+    assert (second.examples.seen == 0) == (split == "val")
 
 
 def test_two_models_each_prepare_the_same_photo_in_their_own_way(tmp_path):
