@@ -44,7 +44,8 @@ def test_a_preset_reaches_its_accuracy(accuracy_of, overrides, least):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("model", "routing"), [*(("capsnet_small", name) for name in LATER_ROUTINGS), ("matrix", "em2")]
+    ("model", "routing"),
+    [*product(["capsnet_pooled", "capsnet_small"], LATER_ROUTINGS), ("matrix", "em2")],
 )
 def test_a_later_routing_learns_the_sample(accuracy_of, model, routing):
     assert accuracy_of("experiment=demo", f"model={model}", f"routing={routing}") >= 0.9

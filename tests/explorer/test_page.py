@@ -114,7 +114,7 @@ def answer(page):
 
 def test_the_first_screen_shows_the_librarys_answer_for_an_example(page):
     model, image = capsnet.load(), received(page)
-    digits = SampleDataModule().splits.val
+    digits = subjects_of()[0].examples.split
     assert (digits.images / 255 == image).flatten(1).all(dim=1).any()
     output = model(image)
     shows(page, "#answer-view .number", output.scores[0])
