@@ -15,7 +15,5 @@ optimizer:
 trainer:
   max_epochs: 6
 callbacks:
-  best:
-    monitor: val/loss  # on a few dozen photos, accuracy often favours an early epoch by luck
   dashboard:
     max_images: 500
