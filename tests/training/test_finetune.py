@@ -166,6 +166,6 @@ def test_the_preset_assumes_nothing_about_what_the_photos_show(config):
     assert data.crop >= 0.7
 
 
-def test_the_preset_keeps_the_epoch_with_the_lowest_validation_loss(build):
+def test_the_preset_chooses_by_accuracy_since_cross_entropy_rises_with_confidence(build):
     best = build().trainer.checkpoint_callback
-    assert (best.monitor, best.mode) == ("val/loss", "min")
+    assert (best.monitor, best.mode) == ("val/accuracy", "max")
