@@ -66,7 +66,7 @@ def by_subfolder(manifest: Manifest) -> Keys:
         # In cat/40X/patient1, all classes have the upper folders, and the patient recurs in them.
         if len(levels) > 1 and len({*zip(*levels[:2], strict=True)}) > len({*levels[1]}):
             upper, lower = (max(classes[name] for name in level) for level in levels[:2])
-            levels = levels[upper > 1 == lower :]
+            levels = levels[1:] if upper > 1 and lower == 1 else levels
         for row, name in zip(paths, levels[0] if levels else (), strict=False):
             keys[row] = name
     patients = set(keys)  # one of whom may be all that another class has

@@ -37,7 +37,7 @@ def read_donor(config: DictConfig, data: ImageDataModule) -> Checkpoint | None:
 
 
 def _as_stored(donor: Checkpoint, data: ImageDataModule) -> Seen:
-    """Those of the user's files that the donor's hashes no longer fit, though it has met them."""
+    """The digests of the user's files that the donor has met in another form, such as resized."""
     before = donor.description
     if not isinstance(data, UserDataModule):
         return {}

@@ -62,14 +62,14 @@ def _listing(root: Path, classes: Mapping[str, list[Path]], split: object) -> Ma
 
 def _splits_within(root: Path, classes: Mapping[str, list[Path]]) -> Manifest:
     """CLASS/, in which CLASS/train/ and CLASS/test/ are splits."""
-    sources = _listing(root, classes, "train").source
-    named = [next(filter(is_split, source.split("/")[1:-1]), "") for source in sources]
-    if any(named) and (strays := sources[[not name for name in named]].tolist()):
+    found = _listing(root, classes, "train")
+    named = [next(filter(is_split, source.split("/")[1:-1]), "") for source in found.source]
+    if any(named) and (strays := found.source[[not name for name in named]].tolist()):
         raise InputError(
             f"The class folders of {root} hold splits ({listed(sorted({*named} - {''}))}), and "
             f"pictures in no split: {listed(strays)}. Move those into a split, or away."
         )
-    return _listing(root, classes, [split_named(name) or "train" for name in named])
+    return _listing(root, classes, [*map(split_named, named)]) if any(named) else found
 
 
 def _unwrapped(folder: Path) -> Path:
