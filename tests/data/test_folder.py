@@ -150,6 +150,14 @@ def test_tables_beside_class_folders_give_the_split(tmp_path, tables):
     assert FolderDataModule(tmp_path).manifest.of("test").source.tolist() == rows["test"]
 
 
+def test_a_class_named_train_with_subfolders_is_not_taken_for_the_only_split(tmp_path):
+    paint(tmp_path, {"car": 8, "bus": 8, "train/metro": 8, "train/freight": 8})
+    with pytest.raises(InputError, match=r"train may be a class.*keep_classes"):
+        FolderDataModule(tmp_path).read()
+    data = FolderDataModule(tmp_path, keep_classes=["bus", "car", "train"], groups=False)
+    assert data.splits.class_names == ["bus", "car", "train"]
+
+
 def test_classes_that_are_named_like_splits_are_refused_with_the_key(tmp_path):
     paint(tmp_path, {"positive_test": 8, "negative_test": 8})
     with pytest.raises(InputError, match=r'keep_classes=\["negative_test","positive_test"\]'):

@@ -33,8 +33,8 @@ def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
     are_classes = named != folders and not any(map(_holds_classes, named))
     if not named or are_classes or all(folder.name in keep for folder in folders):
         return _splits_within(root, _classes(root, keep, "train"))
+    fix = f"If its folders are the classes, add {keep_key([each.name for each in folders])}."
     if not any(split_named(folder.name) == "train" for folder in named):
-        fix = f"If its folders are the classes, add {keep_key([each.name for each in folders])}."
         raise InputError(f"{root} has no train folder. {fix}")
     splits = {split: _unwrapped(folder) for split, folder in by_split(named).items()}
     if strays := [f for f in folders if f not in named and _holds_classes(f)]:
@@ -42,9 +42,10 @@ def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
             f"{root} holds both splits ({listed(f.name for f in named)}) and other folders of "
             f"classes ({listed(f.name for f in strays)}). Move those into a split, or away."
         )
-    classes = {each.name for each in _folders_in(splits["train"])}
     unlabelled = [f for f in folders if f not in named and any(pictures_in(f))]
-    if misplaced := [f.name for f in unlabelled if f.name in classes]:
+    if len(named) == 1 and len(unlabelled) > 1:  # as car/ and bus/ are beside train/metro/
+        raise InputError(f"{named[0]} may be a class. If not, point data.path at it. {fix}")
+    if misplaced := [f.name for f in unlabelled if (splits["train"] / f.name).is_dir()]:
         raise InputError(f"{listed(misplaced)} in {root} is in no split. Move it into one.")
     # Such as Kaggle's test/, whose labels are withheld.
     unlabelled += [f for s, f in splits.items() if s != "train" and not _folders_in(f)]
