@@ -44,7 +44,7 @@ export class Input {
     const { picks = [] } = this.shelf;
     const suits = picks.length && (shelves[0].models.length || models[0].digits);
     const untouched = this.history.length === 1;
-    if (suits && untouched) this.history = [{ example: picks[2 % picks.length], identity: {} }];
+    if (suits && untouched) this.history = [{ example: picks[3 % picks.length], identity: {} }];
     if (!suits) this.tell(models[0].without.examples);
     this.changed();
   }
