@@ -2,7 +2,7 @@
 
 import sys
 
-from capsnet.checkpoint import SHIPPED, Checkpoint, write_checkpoint
+from capsnet.runs.checkpoint import SHIPPED, Checkpoint, write_checkpoint
 
 if __name__ == "__main__":
     checkpoint = Checkpoint.read(sys.argv[1])

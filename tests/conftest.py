@@ -11,11 +11,11 @@ from hydra import compose, initialize_config_dir
 from tensorboard.summary.writer import event_file_writer
 
 from capsnet.cli.command import CONF
+from capsnet.core.process import freeze_until_exit, keep_freed_memory
 from capsnet.layers.fast import agreement, convolution, patches, rounds, shared
 from capsnet.layers.fast.kernels import library, primary, stem
 from capsnet.training.launch import signals
 from capsnet.training.launch.notices import quieten_lightning
-from capsnet.training.launch.process import freeze_until_exit, keep_freed_memory
 from tests import commands
 
 # Tests run side by side, and so do the processes that they start.

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from capsnet.training.launch.process import quick_imports
+from capsnet.core.process import quick_imports
 
 LIBRARIES = ["lightning", "torchvision", "torch.utils.tensorboard", "hydra", "tests.forking"]
 LIBRARIES += ["scipy.io", "scipy.ndimage", "matplotlib.figure", "matplotlib.backends.backend_agg"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 from tests.commands import run
 
 ON_SAMPLE = ["data=mnist_sample", "trainer.max_epochs=4"]

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 import pytest
 import torch
 
-from capsnet.doctor import checks
 from capsnet.layers import (
     DenseCapsules,
     EMRouting,
@@ -20,6 +19,7 @@ from capsnet.layers.fast import forms
 from capsnet.layers.fast.kernels import gpu
 from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet, MatrixCapsNet
+from capsnet.tools.doctor import checks
 from tests import commands
 from tests.layers import compare
 from tests.layers.compare import error

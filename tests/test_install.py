@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from capsnet.explorer.app import PAGE
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 from tests.commands import ROOT, TINY
 from tests.explorer.serving import Client, printed_address
 

@@ -13,8 +13,8 @@ from capsnet.cli.evaluate import evaluate
 from capsnet.cli.export import export
 from capsnet.cli.figures import figures
 from capsnet.data import SampleDataModule
+from capsnet.runs.folder import RunFolder
 from capsnet.training.experiment import Experiment
-from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import narrowing
 from tests.explorer.serving import served, subjects_of
 from tests.inference.checkpoints import configured

@@ -15,12 +15,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from torch.distributed import HashStore
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from capsnet import devices
-from capsnet.cgroups import cpu_quota
+from capsnet.core import devices
+from capsnet.core.cgroups import cpu_quota
+from capsnet.core.quoting import command_line, path_override
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError
 from capsnet.layers.fast.guard import fast_is_safe
-from capsnet.quoting import command_line, path_override
 from capsnet.training.build import build_data, build_module
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals

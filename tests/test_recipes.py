@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from capsnet import load
 from capsnet.errors import InputError
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 from tests import commands
 
 PAGE = (commands.ROOT / "docs/make-it-yours.md").read_text(encoding="utf-8")

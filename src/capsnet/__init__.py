@@ -4,18 +4,13 @@ Axis letters, everywhere: B batch, I input capsules, J output capsules, D input 
 E output capsule size, K objects in an image, C H W image.
 """
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from capsnet.moved import Aliases
 
 if TYPE_CHECKING:
     from torch import nn
 
 __all__ = ["load"]
-
-sys.meta_path.append(Aliases())
 
 
 def load(path: str | Path | None = None, *, trust_code: bool = False) -> "nn.Module":
@@ -24,6 +19,6 @@ def load(path: str | Path | None = None, *, trust_code: bool = False) -> "nn.Mod
     Without a path, return the shipped MNIST model. A checkpoint whose model names code from
     outside this package is refused unless `trust_code` is set.
     """
-    from capsnet.checkpoint import Checkpoint  # here, so that the layers load without Hydra
+    from capsnet.runs.checkpoint import Checkpoint  # here, so that the layers load without Hydra
 
     return Checkpoint.read(path).model(trust_code=trust_code)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from capsnet.core.labels import require_label_form
 from capsnet.errors import InputError, require_between
-from capsnet.labels import require_label_form
 from capsnet.layers.precision import full_precision
 
 __all__ = [

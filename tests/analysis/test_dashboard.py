@@ -8,8 +8,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from capsnet.analysis import dashboard, figures
-from capsnet.checkpoint import Checkpoint, write_checkpoint
 from capsnet.models import CapsNet
+from capsnet.runs.checkpoint import Checkpoint, write_checkpoint
 from capsnet.training.callbacks import stopwatch
 from capsnet.training.experiment import Experiment
 from tests import commands

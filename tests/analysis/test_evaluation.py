@@ -4,9 +4,9 @@ from torch import nn
 from torchmetrics.functional import classification
 
 from capsnet.analysis.evaluation import Evaluation, score
+from capsnet.core.spreadsheet import write_csv
 from capsnet.data import Batch
 from capsnet.models import Output
-from capsnet.spreadsheet import write_csv
 
 
 class Echo(nn.Module):

@@ -11,8 +11,8 @@ from omegaconf import OmegaConf
 
 from capsnet.analysis.report import Report, Run
 from capsnet.analysis.sweep import sweep_plot
-from capsnet.spreadsheet import write_csv
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.core.spreadsheet import write_csv
+from capsnet.runs.folder import RunFolder
 from tests.commands import refusal, run
 
 

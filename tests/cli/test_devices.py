@@ -13,9 +13,9 @@ import torch
 from torch.testing import assert_close
 
 import capsnet
-from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.folder import RunFolder
 from tests.commands import ROOT, TINY, command, free_port, run, start, survivors, train_on_two_nodes
 from tests.forking import Forked
 from tests.like_nccl import IMPORTABLE, LIKE_NCCL

@@ -3,8 +3,8 @@ import torch
 from omegaconf import DictConfig
 
 from capsnet.cli.doctor import doctor
-from capsnet.doctor import checks
 from capsnet.errors import InputError
+from capsnet.tools.doctor import checks
 from tests.commands import run
 
 

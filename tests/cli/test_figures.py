@@ -6,11 +6,11 @@ from hydra import compose, initialize_config_dir
 from PIL import Image
 
 from capsnet.analysis import figures as drawing
-from capsnet.checkpoint import Checkpoint, write_checkpoint
 from capsnet.cli.command import CONF, override
 from capsnet.cli.figures import figures
 from capsnet.data import MNISTDataModule, SampleDataModule
 from capsnet.errors import InputError
+from capsnet.runs.checkpoint import Checkpoint, write_checkpoint
 from tests import commands
 from tests.analysis.examples import EVERY_FIGURE
 

@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from capsnet.checkpoint import Checkpoint
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.folder import RunFolder
 from tests.commands import TINY, command, refusal, run, start
 
 LONG = [*TINY, "trainer.max_epochs=999", "trainer.limit_val_batches=1"]

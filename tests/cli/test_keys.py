@@ -9,7 +9,7 @@ from omegaconf import OmegaConf, open_dict
 
 from capsnet.cli.keys import CONF, check_added_keys
 from capsnet.errors import InputError
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 from tests.commands import TINY, refusal, run
 
 

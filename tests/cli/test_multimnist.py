@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 
 import capsnet
 from capsnet.data import MultiMNISTDataModule
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 from tests.commands import TINY, run
 
 FIGURES = {"learning_curves", "confusion_matrix", "separation", "routing_health", "routing_map"}

@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 from capsnet.cli.outputs import writing
+from capsnet.core.files import open_atomically
 from capsnet.errors import InputError
-from capsnet.files import open_atomically
 from tests.commands import refusal, run
 
 

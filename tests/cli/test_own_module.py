@@ -5,9 +5,9 @@ import torch
 
 from capsnet.errors import InputError
 from capsnet.models import CapsNet
+from capsnet.runs.folder import RunFolder
 from capsnet.training import CapsuleModule
 from capsnet.training.experiment import Experiment
-from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT, TINY, refusal, run
 
 

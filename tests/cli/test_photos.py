@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 from torch.testing import assert_close
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.data import PhotoDataModule
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.folder import RunFolder
 from tests.commands import OFFLINE_BACKBONE, ROOT, run, start, survivors, train_on_two_nodes
 from tests.data.photos import write_photos
 

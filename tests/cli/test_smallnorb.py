@@ -11,8 +11,8 @@ from capsnet.cli.figures import figures
 from capsnet.cli.predict import predict
 from capsnet.cli.robustness import compare
 from capsnet.errors import InputError
+from capsnet.runs.folder import RunFolder
 from capsnet.training.experiment import Experiment
-from capsnet.training.launch.run_folder import RunFolder
 from tests import commands
 from tests.data import norb
 from tests.inference.checkpoints import configured

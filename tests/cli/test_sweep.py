@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from capsnet.cli.command import CONF
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 from tests.commands import TINY, refusal, run, start
 
 SWEEP = ["-m", *TINY, "hydra.sweep.dir=sweep"]

@@ -10,8 +10,8 @@ from omegaconf import OmegaConf
 
 import capsnet
 from capsnet.errors import InputError
+from capsnet.runs.folder import RunFolder
 from capsnet.training.experiment import Experiment
-from capsnet.training.launch.run_folder import RunFolder
 from tests.commands import ROOT, TINY, refusal, run
 
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 from PIL import ExifTags, Image
 
-from capsnet.checkpoint import Description
 from capsnet.data import FolderDataModule
 from capsnet.data.readers.pictures import open_picture
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
+from capsnet.runs.checkpoint import Description
 from capsnet.runs.migrate import from_format_1
 
 RAMP = np.linspace(0, 255, 400).round().astype(np.uint8).reshape(20, 20)

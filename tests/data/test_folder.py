@@ -9,12 +9,12 @@ import torch
 from hydra.utils import instantiate
 from PIL import Image
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.cli.command import override
 from capsnet.core import memory
 from capsnet.data import FolderDataModule, SampleDataModule
 from capsnet.data.readers.pictures import fit_picture, open_picture
 from capsnet.errors import InputError
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.training.experiment import Experiment
 from tests import commands
 

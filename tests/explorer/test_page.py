@@ -15,13 +15,13 @@ from playwright.sync_api import expect
 import capsnet
 from capsnet.analysis.regions import regional_shares
 from capsnet.analysis.tracing import trace
-from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import SampleDataModule
 from capsnet.explorer import app
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.subject import Subject
 from capsnet.layers import DynamicRouting
 from capsnet.models import CapsNet, Output
+from capsnet.runs.checkpoint import Checkpoint, Description
 from tests.data.photos import write_photos
 from tests.explorer.pen import STROKES, draw, on_screen, settle
 from tests.explorer.serving import served, subjects_of

@@ -10,7 +10,6 @@ from sklearn.metrics import confusion_matrix
 from torch import nn
 
 import capsnet
-from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
 from capsnet.explorer.pixels import as_file
 from capsnet.explorer.subject import Subject
@@ -19,6 +18,7 @@ from capsnet.inference.prediction import classify
 from capsnet.inference.preparation import Preparation
 from capsnet.layers import DynamicRouting, squash
 from capsnet.models import CapsNet
+from capsnet.runs.checkpoint import Checkpoint
 from tests.commands import ROOT
 from tests.data.photos import write_photos
 from tests.explorer.serving import pixels, served, subjects_of, unpacked

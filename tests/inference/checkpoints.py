@@ -3,8 +3,8 @@
 import torch
 from hydra import compose, initialize_config_dir
 
-from capsnet.checkpoint import Description, write_checkpoint
 from capsnet.cli.command import CONF, override
+from capsnet.runs.checkpoint import Description, write_checkpoint
 
 
 def untrained(path, class_names, image_shape=(3, 20, 24), seen=None, **settings):

@@ -9,10 +9,10 @@ import pytest
 import torch
 from PIL import Image
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.data import FolderDataModule, SampleDataModule
 from capsnet.inference.labelled import select
 from capsnet.inference.preparation import Preparation
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.migrate import from_format_1
 from capsnet.training.experiment import Experiment
 from tests.commands import TINY, run

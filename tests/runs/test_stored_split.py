@@ -11,12 +11,12 @@ import torch
 from PIL import Image
 from torch.testing import assert_close
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.cli.evaluate import evaluate
 from capsnet.data import FolderDataModule, MultiMNISTDataModule, PlacedMNISTDataModule
 from capsnet.errors import InputError
 from capsnet.inference.labelled import select
 from capsnet.inference.preparation import Preparation
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.training.experiment import Experiment
 from tests.commands import TINY, refusal, run
 from tests.inference.checkpoints import configured, untrained

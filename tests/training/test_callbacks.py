@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from capsnet import load
 from capsnet.analysis.evaluation import score
-from capsnet.checkpoint import Checkpoint
 from capsnet.errors import InputError
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.training.experiment import Experiment
 from tests.commands import TINY
 

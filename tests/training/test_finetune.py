@@ -120,7 +120,7 @@ def test_a_linear_head_takes_the_backbone_of_a_capsule_run(build):
 
 
 def test_the_shipped_weights_start_a_run(config):
-    shipped = capsnet.checkpoint.Checkpoint.read()
+    shipped = capsnet.runs.checkpoint.Checkpoint.read()
     sizes = {k: shipped.description.config["model"][k] for k in ("stem_channels", "primary_types")}
     keys = [*TINY, *(f"model.{key}={size}" for key, size in sizes.items()), "init_from=shipped"]
     pooled = Experiment.build(config(*keys, "test=false")).module.model

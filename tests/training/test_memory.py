@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 from torch import nn
 
-from capsnet.cgroups import cgroup_limits
 from capsnet.cli.command import override
+from capsnet.core.cgroups import cgroup_limits
 from capsnet.data.readers import framing
 from capsnet.errors import InputError
 from capsnet.training.experiment import Experiment

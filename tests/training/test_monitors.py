@@ -4,9 +4,9 @@ import pytest
 import torch
 from lightning import Callback
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.errors import InputError
 from capsnet.losses import CapsuleLoss
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.training import CapsuleModule
 from capsnet.training.callbacks.monitors import mode_for
 from capsnet.training.experiment import Experiment

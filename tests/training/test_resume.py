@@ -12,9 +12,9 @@ from lightning import Callback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.data import SampleDataModule
 from capsnet.errors import DivergedError, InputError
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
 from capsnet.training.verdict import warnings_of_data

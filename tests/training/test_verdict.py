@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from capsnet.data import SampleDataModule, Split
+from capsnet.runs.folder import RunFolder
 from capsnet.training.experiment import Experiment
-from capsnet.training.launch.run_folder import RunFolder
 from capsnet.training.verdict import majority, warnings_of_data, warnings_of_outcome
 from tests.commands import TINY, run
 

@@ -15,12 +15,12 @@ from torch import nn
 from capsnet.analysis.observations import Observations, observe, sample
 from capsnet.analysis.routing import Health, routing_health
 from capsnet.analysis.source import Source
-from capsnet.checkpoint import Checkpoint
+from capsnet.core.files import write_atomically
 from capsnet.data import ImageDataModule
 from capsnet.errors import require_between, require_counts, require_flags
-from capsnet.files import write_atomically
+from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.folder import RunFolder
 from capsnet.training.callbacks.record import Record
-from capsnet.training.launch.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 

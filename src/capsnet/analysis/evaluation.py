@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from capsnet.data import Batch
 from capsnet.models.running import infer
-from capsnet.training.class_metrics import ClassMetrics, auroc_by_class
-from capsnet.training.metric_names import describe_class_means
-from capsnet.training.metrics import answers_for
+from capsnet.tasks.class_metrics import ClassMetrics, auroc_by_class
+from capsnet.tasks.metric_names import describe_class_means
+from capsnet.tasks.metrics import answers_for
 
 MOST_PRINTED = 20  # classes in a confusion matrix that still fits a terminal
 

@@ -11,7 +11,7 @@ from capsnet.analysis.source import Source
 from capsnet.data import Split
 from capsnet.data.splits import Turn
 from capsnet.models.running import can_decode, infer, like_weights
-from capsnet.training.metrics import answers_for
+from capsnet.tasks.metrics import answers_for
 
 PHOTO = 64  # pixels a side, from which an image is a photo and its single pixels say nothing
 

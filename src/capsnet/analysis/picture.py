@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from capsnet.lettering import legible
+from capsnet.core.lettering import legible
 
 # From Okabe and Ito's palette, which stays distinct under colour blindness.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"

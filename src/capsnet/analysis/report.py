@@ -12,8 +12,8 @@ from typing import Any
 
 from tabulate import tabulate
 
-from capsnet.settings import flatten, is_below
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.core.settings import flatten, is_below
+from capsnet.runs.folder import RunFolder
 
 Row = dict[str, Any]
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 from capsnet.analysis.picture import COLOURS, Picture, fitting_size, open_frame, printable
 from capsnet.analysis.report import Report, Run, mean_and_deviation, values_of
 from capsnet.analysis.source import SPLITS
-from capsnet.lettering import legible
+from capsnet.core.lettering import legible
 
 WIDE = 20  # the ratio of the largest value to the smallest, from which the axis is logarithmic
 ACROSS = 4.8  # inches, about, of the axes

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
+from capsnet.core.files import write_atomically
 from capsnet.errors import InputError, require_flags
-from capsnet.files import write_atomically
 
 if TYPE_CHECKING:
     from torch import nn
 
     from capsnet.analysis.picture import Picture
-    from capsnet.checkpoint import Checkpoint
+    from capsnet.runs.checkpoint import Checkpoint
 
 FORMATS = "png", "pdf", "svg"
 
@@ -30,8 +30,8 @@ def read_checkpoint(
     """
     require_flags(trust_code=config.trust_code)
 
-    from capsnet.checkpoint import Checkpoint  # here, so that --help need not load torch
-    from capsnet.devices import choose_device, keep_to_cpu_quota
+    from capsnet.core.devices import choose_device, keep_to_cpu_quota
+    from capsnet.runs.checkpoint import Checkpoint  # here, so that --help need not load torch
 
     keep_to_cpu_quota()
     device = choose_device(config.get("device", "cpu"))

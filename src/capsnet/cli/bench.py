@@ -9,8 +9,8 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from capsnet.cli.arguments import output_path
 from capsnet.cli.command import run_command
 from capsnet.cli.outputs import writing
+from capsnet.core.files import open_atomically
 from capsnet.errors import InputError, require_counts
-from capsnet.files import open_atomically
 
 
 def main() -> None:
@@ -23,9 +23,9 @@ def bench(config: DictConfig) -> None:
 
     import torch  # here, so that --help need not load it
 
-    from capsnet.bench.comparison import measure, tables
-    from capsnet.bench.workload import Setting
-    from capsnet.devices import keep_to_cpu_quota, require_usable
+    from capsnet.core.devices import keep_to_cpu_quota, require_usable
+    from capsnet.tools.bench.comparison import measure, tables
+    from capsnet.tools.bench.workload import Setting
 
     if config.device == "cuda" and not torch.cuda.is_available():
         raise InputError("device=cuda, but torch finds no GPU. Use device=cpu.")

@@ -20,8 +20,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from capsnet.cli.keys import CONF as CONF
 from capsnet.cli.keys import check_added_keys, require_choice
+from capsnet.core.quoting import command_line, override
 from capsnet.errors import InputError
-from capsnet.quoting import command_line, override
 
 PATH_KEYS = {"input", "output", "ckpt_path", "resume", "data.path", "paths.data_dir"}
 PATH_KEYS |= {"init_from", "hydra.run.dir", "hydra.sweep.dir"}

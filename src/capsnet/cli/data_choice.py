@@ -14,9 +14,9 @@ from capsnet.analysis.source import Source
 from capsnet.errors import InputError
 
 if TYPE_CHECKING:
-    from capsnet.checkpoint import Checkpoint
     from capsnet.data import ImageDataModule, Split
     from capsnet.inference.labelled import Labelled
+    from capsnet.runs.checkpoint import Checkpoint
 
 
 def choose_data(
@@ -25,7 +25,7 @@ def choose_data(
     for_shipped: Callable[[], "ImageDataModule"] | None = None,
 ) -> "ImageDataModule":
     from capsnet import data
-    from capsnet.checkpoint import SHIPPED
+    from capsnet.runs.checkpoint import SHIPPED
 
     if config.get("data") is not None:
         chosen = instantiate(config.data, _convert_="all")

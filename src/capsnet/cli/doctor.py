@@ -15,8 +15,12 @@ def main() -> None:
 def doctor(config: DictConfig) -> None:
     require_between(1, timeout=config.timeout)
 
-    from capsnet.doctor.checks import CheckError, SkipError, checks  # --help need not load torch
-    from capsnet.doctor.system import describe, kinds_of_device
+    from capsnet.tools.doctor.checks import (  # --help need not load torch
+        CheckError,
+        SkipError,
+        checks,
+    )
+    from capsnet.tools.doctor.system import describe, kinds_of_device
 
     kinds = kinds_of_device()
     if config.device not in (None, *kinds):

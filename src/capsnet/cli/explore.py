@@ -14,10 +14,10 @@ from capsnet.cli.data_choice import choose_data, choose_split
 from capsnet.errors import InputError, require_between, require_counts
 
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
-    from capsnet.checkpoint import Checkpoint
     from capsnet.data import ImageDataModule
     from capsnet.explorer.examples import Examples
     from capsnet.explorer.subject import Subject
+    from capsnet.runs.checkpoint import Checkpoint
 
 MOST_MODELS = 2
 SPLITS = "train", "val", "test", "all", None

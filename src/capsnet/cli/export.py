@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 from capsnet.cli.arguments import output_path, read_checkpoint
 from capsnet.cli.command import run_command
 from capsnet.cli.outputs import writing
-from capsnet.files import write_atomically
+from capsnet.core.files import write_atomically
 
 
 def main() -> None:

@@ -10,11 +10,11 @@ from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.cli.outputs import writing
 from capsnet.errors import InputError, require_counts
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
     from capsnet.analysis.observations import Observations
-    from capsnet.checkpoint import Checkpoint
+    from capsnet.runs.checkpoint import Checkpoint
 
 
 def main() -> None:
@@ -62,7 +62,7 @@ def _label(name: object, seen: "Observations") -> int | None:
 
 def _history(config: DictConfig, checkpoint: "Checkpoint") -> Any:
     """A run's curves go on after its best checkpoint, so take them from its last."""
-    from capsnet.checkpoint import Checkpoint
+    from capsnet.runs.checkpoint import Checkpoint
 
     if config.ckpt_path is not None:
         with suppress(InputError):  # not a run folder, or one that was pruned

@@ -10,8 +10,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
+from capsnet.core.settings import flatten, is_below
 from capsnet.errors import InputError
-from capsnet.settings import flatten, is_below
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from capsnet.core.files import cache_folder
 from capsnet.errors import InputError
-from capsnet.files import cache_folder
 
 
 @contextmanager

@@ -16,8 +16,8 @@ from capsnet.errors import InputError, require_between, require_counts
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
     from torch import nn
 
-    from capsnet.checkpoint import Description
     from capsnet.inference.preparation import Preparation
+    from capsnet.runs.checkpoint import Description
 
 
 def main() -> None:

@@ -8,10 +8,10 @@ from capsnet.analysis.report import Report, Run, values_of
 from capsnet.cli.arguments import figure_formats, write_figure
 from capsnet.cli.command import run_command
 from capsnet.cli.outputs import writing
+from capsnet.core.files import write_atomically
+from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import InputError
-from capsnet.files import write_atomically
-from capsnet.spreadsheet import write_csv
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 
 
 def main() -> None:

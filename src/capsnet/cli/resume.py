@@ -10,10 +10,10 @@ from hydra.core.override_parser.types import QuotedString
 from omegaconf import DictConfig, read_write
 
 from capsnet.cli.command import CONF, read_overrides
+from capsnet.core.quoting import command_line, override, path_override
 from capsnet.errors import InputError
-from capsnet.quoting import command_line, override, path_override
+from capsnet.runs.folder import RunFolder
 from capsnet.training.launch import slurm
-from capsnet.training.launch.run_folder import RunFolder
 
 
 def prepare_resume() -> bool:

@@ -6,8 +6,8 @@ from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint
 from capsnet.cli.command import run_command
 from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.cli.outputs import writing
+from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import InputError, require_counts
-from capsnet.spreadsheet import write_csv
 
 
 def main() -> None:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from capsnet.cli.command import short_errors
 from capsnet.errors import InputError, require_counts
-from capsnet.studies.page import PAGE, RECORD, publish, tables_of
-from capsnet.studies.record import Record
-from capsnet.studies.runner import Runner
-from capsnet.studies.step_times import read_step_times, time_steps
-from capsnet.studies.study import Study, names
-from capsnet.studies.tables import boards_of
+from capsnet.tools.studies.page import PAGE, RECORD, publish, tables_of
+from capsnet.tools.studies.record import Record
+from capsnet.tools.studies.runner import Runner
+from capsnet.tools.studies.step_times import read_step_times, time_steps
+from capsnet.tools.studies.study import Study, names
+from capsnet.tools.studies.tables import boards_of
 
 
 @short_errors

@@ -16,12 +16,12 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.command import fail
+from capsnet.core.files import write_atomically
+from capsnet.core.quoting import command_line, override
 from capsnet.errors import InputError
-from capsnet.files import write_atomically
-from capsnet.quoting import command_line, override
+from capsnet.runs.folder import RunFolder
+from capsnet.tasks.metric_names import CLASS_MEANS
 from capsnet.training.launch import signals
-from capsnet.training.launch.run_folder import RunFolder
-from capsnet.training.metric_names import CLASS_MEANS
 
 log = logging.getLogger(__name__)
 

@@ -14,15 +14,15 @@ from capsnet.cli.command import fail, run_command, short_errors
 from capsnet.cli.keys import check_added_keys
 from capsnet.cli.resume import prepare_resume, resume_command, resume_if_requeued
 from capsnet.cli.sweep import run_job
+from capsnet.core.process import keep_freed_memory, quick_imports
+from capsnet.core.quoting import command_line
 from capsnet.errors import DivergedError
-from capsnet.quoting import command_line
+from capsnet.runs.folder import RunFolder
+from capsnet.tasks.metric_names import describe_class_means
 from capsnet.training.launch import signals, slurm
 from capsnet.training.launch.notices import quieten_lightning
-from capsnet.training.launch.process import keep_freed_memory, quick_imports
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
-from capsnet.training.launch.run_folder import RunFolder
 from capsnet.training.launch.streams import outlive_readers
-from capsnet.training.metric_names import describe_class_means
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def _absolute(path: object) -> str:
 
 
 def _is_finished(folder: RunFolder) -> bool:
-    from capsnet.checkpoint import Checkpoint
+    from capsnet.runs.checkpoint import Checkpoint
 
     if folder.read_record().get("status") != "finished":
         return False

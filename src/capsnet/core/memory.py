@@ -2,7 +2,7 @@
 
 import psutil
 
-from capsnet.cgroups import cgroup_limits
+from capsnet.core.cgroups import cgroup_limits
 from capsnet.errors import InputError
 
 

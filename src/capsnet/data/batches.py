@@ -1,7 +1,7 @@
 """Cutting a split into batches that do not depend on the device count or on interruptions."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from capsnet.data.sampling import Sampling
 from capsnet.data.splits import Split
 from capsnet.data.splitter import ranks
 from capsnet.data.transforms import Augmentation
+from capsnet.errors import InputError
 
 
 class Batch(NamedTuple):
@@ -34,6 +35,38 @@ class Batch(NamedTuple):
         if split.parts is None:
             return cls.of(split.images / 255, split.labels)
         return cls(split.images / 255, split.labels, split.parts / 255)
+
+
+def as_batch(batch: Any) -> Batch:
+    """A `Batch` from itself, from its three parts, or from images and labels [B] or [B,K]."""
+    match batch:
+        case Batch():
+            return batch
+        case [Tensor() as images, *_] if not images.is_floating_point():
+            raise InputError(f"Images must be floats in 0..1, not {images.dtype}. Divide by 255.")
+        case [Tensor() as images, Tensor() as labels]:
+            return Batch.of(images, labels)
+        case [Tensor() as images, Tensor() as labels, Tensor() as targets] if targets.ndim == 5:
+            return Batch.of(images, labels)._replace(targets=targets)
+    raise InputError(
+        "A batch must be the tensors (images, labels), or (images, labels, targets [B,K,C,H,W]), "
+        f"not {_described(batch)}. Change the data set, or override CapsuleModule.step."
+    )
+
+
+def images_of(batch: Any) -> Tensor:
+    match batch:
+        case (Tensor() as images) | [Tensor() as images, *_]:
+            return images
+    raise InputError(f"A batch must be or start with a tensor of images, not {_described(batch)}.")
+
+
+def _described(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"a tensor {list(value.shape)}"
+    if isinstance(value, Sequence) and len(value) <= 5 and not isinstance(value, str):
+        return f"({', '.join(map(_described, value))})"
+    return f"a {type(value).__name__}"
 
 
 @dataclass

@@ -10,6 +10,7 @@ import torch
 from lightning import LightningDataModule
 from torch import Tensor
 
+from capsnet.core.internals import batches_done
 from capsnet.data.batches import EvaluationBatches, TrainingBatches
 from capsnet.data.manifest import SPLITS, Manifest
 from capsnet.data.sampling import Sampling
@@ -17,7 +18,6 @@ from capsnet.data.seen import Seen, compromised
 from capsnet.data.splits import Split, Splits, border_colour
 from capsnet.data.transforms import Augmentation, Colour
 from capsnet.errors import InputError, require_counts
-from capsnet.lightning_internals import batches_done
 
 
 class ImageDataModule(LightningDataModule):

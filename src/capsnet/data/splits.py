@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.core.labels import require_label_form, require_label_range
 from capsnet.data.manifest import digest_of
 from capsnet.data.splitter import deal, numbered, shuffled
 from capsnet.errors import InputError
-from capsnet.labels import require_label_form, require_label_range
 
 
 @dataclass(frozen=True)

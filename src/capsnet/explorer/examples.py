@@ -8,10 +8,10 @@ from torch import Tensor
 
 from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
-from capsnet.checkpoint import Description
 from capsnet.data import ImageDataModule, SampleDataModule, Split
 from capsnet.explorer.pixels import Json, encode
 from capsnet.inference.labelled import Labelled
+from capsnet.runs.checkpoint import Description
 
 THUMBNAIL = 96  # pixels
 

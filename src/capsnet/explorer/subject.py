@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from capsnet.analysis.observations import Observations, is_photo
 from capsnet.analysis.robustness import change
 from capsnet.analysis.tracing import Trace, traces
-from capsnet.checkpoint import Description
 from capsnet.data.readers.pictures import InMemory
 from capsnet.data.transforms import shift, to_bytes
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.inference.preparation import Preparation
 from capsnet.models.running import can_decode, infer
-from capsnet.training.metrics import best_classes
+from capsnet.runs.checkpoint import Description
+from capsnet.tasks.metrics import best_classes
 
 
 @dataclass(eq=False)

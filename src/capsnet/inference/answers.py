@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from capsnet.files import open_atomically
+from capsnet.core.files import open_atomically
+from capsnet.core.spreadsheet import write_csv
 from capsnet.inference.prediction import Prediction
-from capsnet.spreadsheet import write_csv
 
 
 def columns(objects: int, class_names: Sequence[str]) -> list[str]:

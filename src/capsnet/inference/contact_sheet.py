@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from capsnet.core.files import open_atomically
+from capsnet.core.lettering import legible
 from capsnet.data.transforms import to_bytes
-from capsnet.files import open_atomically
 from capsnet.inference.prediction import Prediction
-from capsnet.lettering import legible
 
 COLUMNS = 4
 PANEL, GAP = 112, 4  # pixels

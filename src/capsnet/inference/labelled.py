@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
-from capsnet.data.batches import EvaluationBatches
+from capsnet.data.batches import EvaluationBatches, as_batch
 from capsnet.data.manifest import SPLITS
 from capsnet.data.seen import among, compromised
 from capsnet.data.transforms import to_bytes
@@ -17,8 +16,8 @@ from capsnet.data.user.datamodule import UserDataModule
 from capsnet.data.user.division import Division
 from capsnet.errors import InputError, listed
 from capsnet.inference.preparation import Preparation
+from capsnet.runs.checkpoint import Checkpoint, Description
 from capsnet.runs.stored_split import leak_warning, restore_split, union
-from capsnet.training.contracts import as_batch
 
 SERVING = ["read", "val_dataloader", "test_dataloader"]
 SERVING += ["on_before_batch_transfer", "on_after_batch_transfer"]

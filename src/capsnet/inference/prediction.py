@@ -12,7 +12,6 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from capsnet.checkpoint import Description
 from capsnet.core.table import is_table
 from capsnet.data.readers.arrays import as_picture
 from capsnet.data.readers.pictures import fit_picture, is_picture, pictures_in
@@ -20,6 +19,7 @@ from capsnet.data.readers.pixel_table import read_arrays
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
 from capsnet.models.running import infer
+from capsnet.runs.checkpoint import Description
 
 THUMBNAIL = (128, 128)
 SURE = 0.8  # training pushes the score of a familiar picture up to 0.9

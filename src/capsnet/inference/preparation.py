@@ -8,7 +8,6 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import pad
 
-from capsnet.checkpoint import Description
 from capsnet.core.messages import warn
 from capsnet.data.readers.depth import DIM, require_pixel_range
 from capsnet.data.readers.framing import Framing, require_fit
@@ -16,6 +15,7 @@ from capsnet.data.readers.pictures import PictureFile, fit_picture, open_picture
 from capsnet.data.transforms import Colour
 from capsnet.errors import InputError
 from capsnet.inference.handwriting import prepare_digit
+from capsnet.runs.checkpoint import Description
 
 METHODS = ("handwriting", "resize")
 STEREO = "stereo"  # smallNORB's, which a checkpoint may name and no picture file can be given

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from capsnet.core.spreadsheet import text_of, write_csv
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
 from capsnet.errors import InputError, listed
-from capsnet.spreadsheet import text_of, write_csv
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 
 COLUMNS = [each.name for each in fields(Manifest)]
 

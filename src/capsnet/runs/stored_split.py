@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.data import FolderDataModule, ImageDataModule
 from capsnet.data.groups import merge
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
@@ -15,9 +14,10 @@ from capsnet.data.readers.framing import Framing
 from capsnet.data.seen import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
+from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.folder import RunFolder
 from capsnet.runs.migrate import recover_split
 from capsnet.runs.split_file import apply_split, read_split, stems
-from capsnet.training.launch.run_folder import RunFolder
 
 
 def restore_split(data: ImageDataModule, checkpoint: Checkpoint, as_trained: bool = False) -> Seen:

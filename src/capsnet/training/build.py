@@ -15,10 +15,10 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.seed import isolate_rng
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
 from capsnet.models.running import can_decode
+from capsnet.runs.checkpoint import Checkpoint, Description
 from capsnet.runs.stored_split import digests_by_split
 from capsnet.training.callbacks.defaults import lacking
 from capsnet.training.callbacks.final_validation import FinalValidation

@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from capsnet.checkpoint import write_checkpoint
+from capsnet.runs.checkpoint import write_checkpoint
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):

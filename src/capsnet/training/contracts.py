@@ -1,14 +1,13 @@
 """Taking a user's model, loss and batches as they come, or saying why they do not fit."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from capsnet.data.batches import Batch
+from capsnet.core.labels import require_label_form, require_label_range
+from capsnet.data.batches import Batch, as_batch
 from capsnet.errors import InputError
-from capsnet.labels import require_label_form, require_label_range
 from capsnet.losses import CapsuleLoss
 from capsnet.models.running import can_decode
 from capsnet.training.callbacks.defaults import require_callbacks
@@ -63,35 +62,3 @@ def require_match(module: Any, batch: Any, output: Any) -> None:
             "too large. Normalise inside the model, or use CapsuleLoss(reconstruction_weight=0).",
             stacklevel=1,
         )
-
-
-def as_batch(batch: Any) -> Batch:
-    """A `Batch` from itself, from its three parts, or from images and labels [B] or [B,K]."""
-    match batch:
-        case Batch():
-            return batch
-        case [Tensor() as images, *_] if not images.is_floating_point():
-            raise InputError(f"Images must be floats in 0..1, not {images.dtype}. Divide by 255.")
-        case [Tensor() as images, Tensor() as labels]:
-            return Batch.of(images, labels)
-        case [Tensor() as images, Tensor() as labels, Tensor() as targets] if targets.ndim == 5:
-            return Batch.of(images, labels)._replace(targets=targets)
-    raise InputError(
-        "A batch must be the tensors (images, labels), or (images, labels, targets [B,K,C,H,W]), "
-        f"not {_described(batch)}. Change the data set, or override CapsuleModule.step."
-    )
-
-
-def images_of(batch: Any) -> Tensor:
-    match batch:
-        case (Tensor() as images) | [Tensor() as images, *_]:
-            return images
-    raise InputError(f"A batch must be or start with a tensor of images, not {_described(batch)}.")
-
-
-def _described(value: object) -> str:
-    if isinstance(value, Tensor):
-        return f"a tensor {list(value.shape)}"
-    if isinstance(value, Sequence) and len(value) <= 5 and not isinstance(value, str):
-        return f"({', '.join(map(_described, value))})"
-    return f"a {type(value).__name__}"

@@ -9,10 +9,11 @@ from typing import Any
 from lightning import Trainer, seed_everything
 from omegaconf import DictConfig
 
-from capsnet import lightning_internals as internals
-from capsnet.checkpoint import Checkpoint
+from capsnet.core import internals
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError, require_between, require_counts, require_flags
+from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.folder import RunFolder
 from capsnet.training import resuming
 from capsnet.training.build import build_callbacks, build_data, build_loggers, build_module
 from capsnet.training.callbacks import BestCheckpoint, Finetune, missing_callbacks
@@ -29,7 +30,6 @@ from capsnet.training.callbacks.record import Record
 from capsnet.training.initial_weights import Origin, initialize, read_donor
 from capsnet.training.launch.devices import build_trainer
 from capsnet.training.launch.memory import require_room
-from capsnet.training.launch.run_folder import RunFolder
 from capsnet.training.module import CapsuleModule
 from capsnet.training.setting_types import require_types
 

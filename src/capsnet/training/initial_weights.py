@@ -8,11 +8,11 @@ import torch
 from omegaconf import DictConfig
 from torch import Tensor
 
-from capsnet.checkpoint import Checkpoint
 from capsnet.data import ImageDataModule
 from capsnet.data.seen import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError, listed
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.stored_split import met_by_name, restore_split, union
 
 

@@ -8,11 +8,12 @@ from lightning import Callback, LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
-from capsnet.checkpoint import Description
+from capsnet.data.batches import as_batch, images_of
 from capsnet.models import Output
+from capsnet.runs.checkpoint import Description
+from capsnet.tasks.metrics import answers_for, totals_by_stage
 from capsnet.training import contracts
 from capsnet.training.callbacks import missing_callbacks, parameters_to_optimize
-from capsnet.training.metrics import answers_for, totals_by_stage
 
 
 class CapsuleModule(LightningModule):
@@ -49,7 +50,7 @@ class CapsuleModule(LightningModule):
         return self.model(images)
 
     def step(self, batch: Any, stage: str) -> Tensor | None:
-        images, labels, targets = contracts.as_batch(batch)
+        images, labels, targets = as_batch(batch)
         if not len(labels):  # this device's part of a short last batch
             return None
         output = self(images)
@@ -73,7 +74,7 @@ class CapsuleModule(LightningModule):
         return self.step(batch, "test")
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Output:
-        return self(contracts.images_of(batch))
+        return self(images_of(batch))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings = {} if self.lr is None else {"lr": self.lr}

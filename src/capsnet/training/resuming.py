@@ -8,16 +8,16 @@ from lightning.pytorch.callbacks import EarlyStopping, Timer
 from omegaconf import DictConfig, OmegaConf
 from torch import nn
 
-from capsnet import lightning_internals as internals
-from capsnet.checkpoint import Checkpoint, Description, write_checkpoint
+from capsnet.core import internals
+from capsnet.core.settings import flatten, is_below
 from capsnet.data import ImageDataModule
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
+from capsnet.runs.checkpoint import Checkpoint, Description, write_checkpoint
+from capsnet.runs.folder import RunFolder
 from capsnet.runs.stored_split import restore_split, split_file
-from capsnet.settings import flatten, is_below
 from capsnet.training.callbacks.exact_resume import stopped_early
 from capsnet.training.callbacks.labels import Labels
-from capsnet.training.launch.run_folder import RunFolder
 
 # Changing one of these would lose the run's split, its place in it, or its optimiser's state.
 FIXED = [

@@ -11,15 +11,15 @@ from lightning import Callback, LightningModule, Trainer
 from omegaconf import DictConfig
 from torch.optim import Optimizer
 
-from capsnet.devices import allow_tf32, keep_to_cpu_quota
+from capsnet.core.devices import allow_tf32, keep_to_cpu_quota
+from capsnet.core.internals import skip_destroy_at_exit
+from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import DivergedError, InputError
-from capsnet.lightning_internals import skip_destroy_at_exit
+from capsnet.runs.provenance import describe_launch
 from capsnet.runs.split_file import write_split
-from capsnet.spreadsheet import write_csv
 from capsnet.training.callbacks.stop_signals import StopSignals
 from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
-from capsnet.training.launch.provenance import describe_launch
 from capsnet.training.launch.ranks import leave_together, watching_ranks
 from capsnet.training.verdict import warnings_of_data, warnings_of_outcome
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from capsnet.data import Split
 from capsnet.models.running import infer
 from capsnet.runs.stored_split import leak_warning
+from capsnet.tasks.metrics import answers_for
 from capsnet.training.callbacks.health import scores_are_apart
 from capsnet.training.experiment import Experiment
-from capsnet.training.metrics import answers_for
 
 FEW_STEPS = 50
 IMAGES_TO_ASK = 500

@@ -13,7 +13,7 @@ from capsnet.explorer.examples import Examples
 from capsnet.explorer.pixels import Json
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views.query import ModelQuery, pick
-from capsnet.training.metrics import answers_for, best_classes
+from capsnet.tasks.metrics import answers_for, best_classes
 
 TURN = 0.1  # seconds of scoring for one request, so that other clients get their turn
 BATCH = 8

@@ -13,7 +13,7 @@ from capsnet.explorer.subject import Subject
 from capsnet.explorer.views.answer import verdict
 from capsnet.explorer.views.outline import most_iterations
 from capsnet.explorer.views.query import ImageQuery, pick
-from capsnet.training.metrics import best_classes
+from capsnet.tasks.metrics import best_classes
 
 MOST_OUTPUTS = 16
 

@@ -7,7 +7,7 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, GradientAccumulationScheduler
 
-from capsnet import lightning_internals as internals
+from capsnet.core import internals
 from capsnet.errors import InputError
 from capsnet.training.callbacks.compatibility import is_finetuned
 from capsnet.training.callbacks.record import Record

@@ -3,7 +3,7 @@
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from capsnet import lightning_internals as internals
+from capsnet.core import internals
 from capsnet.training.callbacks.record import Record
 from capsnet.training.launch.ranks import agree
 

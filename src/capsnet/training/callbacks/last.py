@@ -8,7 +8,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from capsnet import lightning_internals as internals
+from capsnet.core import internals
 from capsnet.errors import require_between
 from capsnet.training.launch import signals
 from capsnet.training.launch.ranks import agree

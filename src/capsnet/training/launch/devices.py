@@ -18,7 +18,7 @@ from lightning.pytorch.plugins.environments import (
 )
 from omegaconf import DictConfig
 
-from capsnet.devices import require_usable
+from capsnet.core.devices import require_usable
 from capsnet.errors import InputError
 from capsnet.training.callbacks import Finetune
 from capsnet.training.checkpoint_io import AtomicCheckpointIO

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import psutil
 
+from capsnet.core.internals import before_killing_ranks, launched_ranks
 from capsnet.errors import InputError
-from capsnet.lightning_internals import before_killing_ranks, launched_ranks
 
 if TYPE_CHECKING:
     from lightning import Trainer

@@ -4,7 +4,7 @@ import logging
 import os
 import subprocess
 
-from capsnet.training.launch.run_folder import RunFolder
+from capsnet.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsnet import files
+from capsnet.core import files
 
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-ffp-contract=fast", "-fno-math-errno"]
 NATIVE = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"

@@ -1,0 +1,64 @@
+"""Choosing a device, making sure that it works, and how it is to compute."""
+
+import os
+from collections.abc import Callable
+
+import torch
+
+from capsnet.core.cgroups import cpu_quota
+from capsnet.errors import InputError, require_flags
+
+
+def choose_device(name: object) -> torch.device:
+    """What a command's `device=` names. `auto` is CUDA if there is any, and else the CPU."""
+    if name in ("auto", "gpu"):
+        other = "cpu" if name == "auto" else "mps" if torch.backends.mps.is_available() else "cuda"
+        name = "cuda" if torch.cuda.is_available() else other
+    try:
+        device = torch.device(str(name))
+    except RuntimeError as error:
+        raise InputError(f"device={name} is none of auto, cpu, cuda, cuda:N and mps.") from error
+    require_usable(device, "device=cpu")
+    return device
+
+
+def require_usable(device: torch.device, use_cpu: str) -> None:
+    """torch counts a GPU whose driver is too old for it, or for which it was not compiled."""
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except Exception as error:  # of a different class for each reason
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise InputError(
+            f"torch {torch.__version__} cannot compute on {device}: {reason}\n"
+            f"Use {use_cpu}, or for a GPU, update its driver or install a torch that suits it."
+        ) from error
+
+
+def keep_to_cpu_quota(processes: int = 1) -> None:
+    """In a container, torch and Lightning would start a thread for each of the host's cores."""
+    quota = cpu_quota()
+    if quota and quota < (os.cpu_count() or 1) and "OMP_NUM_THREADS" not in os.environ:
+        threads = max(min(quota, torch.get_num_threads()) // processes, 1)
+        os.environ["OMP_NUM_THREADS"] = str(threads)  # which Lightning and the other ranks respect
+        torch.set_num_threads(threads)
+
+
+def allow_tf32(tf32: bool | None, device: torch.device) -> None:
+    """None leaves torch's choice, which is TF32 in convolutions and not in matrix products."""
+    if tf32 is not None:
+        require_flags(tf32=tf32)
+    if tf32 is not None and device.type == "cuda":  # older torches would relax the CPU's too
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+
+
+def capture(job: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    """Record `job` as a CUDA graph, which reads and writes the same tensors at each replay."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(3):  # what is compiled, compared or allocated at first must not be recorded
+            job()
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph):
+        job()
+    return graph

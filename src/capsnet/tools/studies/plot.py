@@ -1,0 +1,51 @@
+"""The leaderboard's plot."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+
+from capsnet.analysis.picture import BLUE, GREY, ORANGE, Picture, open_frame, printable
+from capsnet.tools.studies.intervals import Interval
+from capsnet.tools.studies.tables import Result, control_of
+
+TITLES = {"fashion": "Fashion-MNIST", "smallnorb": "smallNORB"}
+
+
+def leaderboard_plot(
+    boards: Mapping[str, Sequence[Result]], milliseconds: Mapping[str, float]
+) -> Picture:
+    note = (
+        "Mean and 95% confidence interval over seeds. Crosses are single runs, "
+        "and the line is the control."
+    )
+    height = 1.7 + 0.27 * max(map(len, boards.values()))
+    picture = Picture("Routing leaderboard", note, max(7, 5.2 * len(boards)), height)
+    panels = picture.subplots(1, len(boards), squeeze=False)[0]
+    for axes, (name, entries) in zip(panels, boards.items(), strict=True):
+        _draw(axes, entries, milliseconds)
+        axes.set_title(printable([TITLES.get(name, name)], 40)[0], size=11)
+    return picture
+
+
+def _draw(axes: Axes, entries: Sequence[Result], milliseconds: Mapping[str, float]) -> None:
+    control = control_of(entries)
+    for place, entry in enumerate(entries):
+        if values := entry.values():
+            colour = ORANGE if entry is control else BLUE
+            middle, margin = Interval.of_mean(values)
+            axes.errorbar(middle, place, xerr=margin, fmt="o", color=colour, ms=5, capsize=3)
+            look = {"s": 22, "marker": "x", "color": colour, "alpha": 0.6, "linewidths": 0.9}
+            axes.scatter(values, [place] * len(values), **look)  # type: ignore[arg-type]
+            if entry is control:
+                axes.axvline(middle, color=ORANGE, linewidth=0.8, zorder=0)
+    names = printable([entry.name for entry in entries], 24)
+    axes.set_yticks(range(len(entries)), names)
+    axes.set(xlabel="Test accuracy, %", ylim=(len(entries) - 0.5, -0.5))
+    open_frame(axes)
+    axes.grid(color="0.92")
+
+    steps = [milliseconds.get(entry.setting) for entry in entries]
+    times = axes.secondary_yaxis("right")
+    times.set_yticks(range(len(steps)), [f"{each:.0f} ms" if each else "" for each in steps])
+    times.tick_params(length=0, labelsize=9, labelcolor=GREY)
+    times.spines["right"].set_visible(False)

@@ -1,0 +1,57 @@
+"""The time of a training step for each entry of a leaderboard, in a file beside the record.
+
+The runs' own times would not do: they may share their cores, or come from several machines. So all
+entries on a data set are timed together, on one thread of this machine.
+"""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+from capsnet.core.spreadsheet import write_csv
+from capsnet.tools.studies import ROOT
+from capsnet.tools.studies.record import Record, number, read_table
+from capsnet.tools.studies.study import Study
+
+COLUMNS = ["setting", "milliseconds", "processor", "torch"]
+REPEATS = 21
+
+
+def read_step_times(study: Study, record: Record) -> dict[str, float]:
+    rows = read_table(_path(study, record), COLUMNS)
+    return {row["setting"]: time for row in rows if (time := number(row, "milliseconds"))}
+
+
+def time_steps(study: Study, settings: Iterable[str], record: Record) -> None:
+    # Here, so that a study with nothing to do need not load torch.
+    from capsnet.runs.provenance import cpu_name
+    from capsnet.tools.bench.meters import prepare_process, race
+    from capsnet.tools.bench.workload import Job, Setting, Training
+    from capsnet.training.build import build_data
+
+    sizes, steps = {}, dict[str, Job]()
+    for name in settings:
+        with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+            config = compose("train", list(study.overrides_of(name)))
+        if (key := str(config.data)) not in sizes:
+            data = build_data(config)
+            sizes[key] = data.splits.image_shape, len(data.splits.class_names), data.batch_size
+        model: Any = OmegaConf.to_container(config.model, resolve=True)
+        loss: Any = OmegaConf.to_container(config.loss, resolve=True)
+        setting = Setting(model, *sizes[key], device="cpu", bf16=False, threads=1, loss=loss)
+        prepare_process(setting)
+        steps[name] = Training(setting).step
+    path = _path(study, record)
+    rows = {row["setting"]: [row[name] for name in COLUMNS] for row in read_table(path, COLUMNS)}
+    machine = [cpu_name(), version("torch")]
+    for name, timing in race(steps, REPEATS, "cpu").items():
+        rows[name] = [name, f"{1000 * timing['median']:.1f}", *machine]
+    write_csv(path, [COLUMNS, *sorted(rows.values())])
+
+
+def _path(study: Study, record: Record) -> Path:
+    return record.path.with_name(f"{record.path.stem}_{study.name}_steps.csv")
