@@ -15,3 +15,7 @@ hydra:
     subdir: ${hydra.job.num}
   # Hydra would write its files before a command can refuse the folder, so commands write them.
   output_subdir: null
+  job_logging:
+    handlers:
+      console:
+        class: capsnet.training.launch.signals.ConsoleHandler

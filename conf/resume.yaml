@@ -4,6 +4,8 @@ defaults:
   - stored_run
   - _self_
 
+trust_code: false  # true also runs classes from outside capsnet that the stored config names
+
 hydra:
   run:
     dir: ${resume}

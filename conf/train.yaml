@@ -1,3 +1,4 @@
+# What python src/train.py runs. capsnet/training/train.py turns it into objects.
 defaults:
   - common
   - _self_

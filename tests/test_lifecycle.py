@@ -14,8 +14,8 @@ from capsnet.cli.export import export
 from capsnet.cli.figures import figures
 from capsnet.data import SampleDataModule
 from capsnet.runs.folder import RunFolder
-from capsnet.training.experiment import Experiment
 from tests.commands import narrowing
+from tests.experiment import Experiment
 from tests.explorer.serving import served, subjects_of
 from tests.inference.checkpoints import configured
 

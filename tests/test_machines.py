@@ -18,14 +18,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from capsnet.core import devices
 from capsnet.core.cgroups import cpu_quota
 from capsnet.core.quoting import command_line, path_override
+from capsnet.data import SampleDataModule
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError
 from capsnet.layers.fast.guard import fast_is_safe
-from capsnet.training.build import build_data, build_module
-from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
 from capsnet.training.launch.ranks import leave_together
 from tests.commands import ROOT, TINY, refusal
+from tests.experiment import Experiment, build_module
 
 WITHOUT_CUDA = pytest.mark.skipif(torch.cuda.is_available(), reason="needs an unusable GPU")
 
@@ -98,9 +98,10 @@ def test_normal_amounts_follow_the_normal_distribution():
 
 @pytest.mark.parametrize(("precision", "fused"), [("32-true", True), ("16-mixed", False)])
 def test_adam_is_not_fused_beside_a_gradient_scaler_on_mps(config, precision, fused):
-    settings = config(*TINY, f"trainer.precision={precision}")
-    module = build_module(settings, build_data(settings), on_mps=True)
-    assert module.make_optimizer.keywords["fused"] is fused
+    strategy = SimpleNamespace(root_device=torch.device("mps"))
+    trainer = SimpleNamespace(strategy=strategy, precision=precision, gradient_clip_val=None)
+    module = build_module(config(*TINY), SampleDataModule(), trainer)
+    assert bool(module.make_optimizer.keywords["fused"]) is fused
 
 
 @pytest.mark.parametrize("tf32", [True, False])

@@ -4,13 +4,14 @@ Axis letters, everywhere: B batch, I input capsules, J output capsules, D input 
 E output capsule size, K objects in an image, C H W image.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch import nn
 
-__all__ = ["load"]
+__all__ = ["load", "save"]
 
 
 def load(path: str | Path | None = None, *, trust_code: bool = False) -> "nn.Module":
@@ -22,3 +23,26 @@ def load(path: str | Path | None = None, *, trust_code: bool = False) -> "nn.Mod
     from capsnet.runs.checkpoint import Checkpoint  # here, so that the layers load without Hydra
 
     return Checkpoint.read(path).model(trust_code=trust_code)
+
+
+def save(
+    model: "nn.Module",
+    path: str | Path,
+    class_names: Sequence[object] | None = None,
+    *,
+    normalize: tuple[Any, Any] | None = None,
+) -> None:
+    """Write a checkpoint that `load`, `init_from=` and every command open.
+
+    Args:
+        class_names: In the order of the scores. By default the classes are numbered.
+        normalize: The mean and standard deviation that your script normalised the images by, each
+            one number or one for each channel. The loaded model does that itself.
+    """
+    from capsnet.runs.checkpoint import write_checkpoint
+    from capsnet.runs.saving import describe
+
+    model = getattr(model, "_orig_mod", model)  # under torch.compile
+    description = describe(model, class_names, normalize)
+    state = {f"model.{name}": each.cpu() for name, each in model.state_dict().items()}
+    write_checkpoint({"state_dict": state, "capsnet": description.stored()}, Path(path))

@@ -11,9 +11,9 @@ from capsnet.analysis import dashboard, figures
 from capsnet.models import CapsNet
 from capsnet.runs.checkpoint import Checkpoint, write_checkpoint
 from capsnet.training.callbacks import stopwatch
-from capsnet.training.experiment import Experiment
 from tests import commands
 from tests.analysis.examples import EVERY_FIGURE
+from tests.experiment import Experiment
 
 ON = [*commands.TINY, "callbacks.dashboard.enabled=true", "callbacks.dashboard.max_images=64"]
 

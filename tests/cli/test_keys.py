@@ -1,4 +1,4 @@
-"""No key is ignored: an added one is read, refused or warned of."""
+"""No key is ignored: an added one is read or refused."""
 
 import shutil
 
@@ -31,37 +31,36 @@ def check(monkeypatch):
     ("added", "real"),
     [
         ("lr", "optimizer.lr"),
-        ("learning_rate", "optimizer.lr"),
         ("epochs", "trainer.max_epochs"),
         ("train.max_epoch", "trainer.max_epochs"),
         ("batch_size", "data.batch_size"),
-        ("gpus", "trainer.devices"),
         ("iterations", "model.routing.iterations"),
         ("Seed", "seed"),
-        ("checkpoint", "ckpt_path"),
-        ("paths.data_root", "paths.data_dir"),
+        ("paths.datadir", "paths.data_dir"),
     ],
 )
 def test_a_key_that_looks_like_a_setting_is_refused_with_the_real_one(check, added, real):
-    with pytest.raises(InputError, match=f"Nothing reads {added}. The setting is {real},"):
+    with pytest.raises(InputError, match=f"Nothing reads {added}. Did you mean {real}"):
         check(f"+{added}=2")
 
 
 def test_other_commands_check_their_own_keys(check):
-    with pytest.raises(InputError, match="The setting is ckpt_path"):
-        check("+ckpt=a", command="evaluate")
+    with pytest.raises(InputError, match="Did you mean ckpt_path"):
+        check("+ckptpath=a", command="evaluate")
 
 
-@pytest.mark.parametrize("added", ["note=first", "tags=[a,b]", "tags.lr=high"])
-def test_a_tag_gets_a_warning(check, caplog, added):
-    check(f"+{added}")
-    assert len(caplog.messages) == 1
+@pytest.mark.parametrize("added", ["learning_rate", "gpus", "checkpoint", "paths.root"])
+def test_any_other_unread_key_is_refused_too(check, added):
+    with pytest.raises(InputError, match=f"Nothing reads {added}. .*tags"):
+        check(f"+{added}=2")
 
 
 @pytest.mark.parametrize(
     "overrides",
     [
         [],
+        ["+note=first", "+tags.lr=high"],
+        ["+tags=[a,b]"],
         ["+lr=0.1", "optimizer.lr=${lr}"],
         ["+name=a", "hydra.run.dir=outputs/${name}"],
         ["+trainer.reload_dataloaders_every_n_epochs=1"],

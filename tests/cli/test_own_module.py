@@ -7,8 +7,8 @@ from capsnet.errors import InputError
 from capsnet.models import CapsNet
 from capsnet.runs.folder import RunFolder
 from capsnet.training import CapsuleModule
-from capsnet.training.experiment import Experiment
 from tests.commands import ROOT, TINY, refusal, run
+from tests.experiment import Experiment
 
 
 class Flipping(CapsuleModule):
@@ -56,4 +56,4 @@ def test_a_decoder_that_nothing_trains_is_named(config, caplog):
 
 def test_a_monitor_that_nothing_logs_ends_in_a_short_error(tmp_path):
     keys = "callbacks=early_stopping", "callbacks.early_stopping.monitor=val_loss"
-    assert "monitor=val/loss" in refusal("train", *TINY, *keys, cwd=tmp_path)
+    assert "val/loss" in refusal("train", *TINY, *keys, cwd=tmp_path)

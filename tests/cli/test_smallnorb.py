@@ -12,9 +12,9 @@ from capsnet.cli.predict import predict
 from capsnet.cli.robustness import compare
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
-from capsnet.training.experiment import Experiment
 from tests import commands
 from tests.data import norb
+from tests.experiment import Experiment
 from tests.inference.checkpoints import configured
 
 DATA = ["data=smallnorb", "data.mirrors=[]", "data.viewpoints=novel_elevation"]

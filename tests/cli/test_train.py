@@ -11,8 +11,8 @@ from omegaconf import OmegaConf
 import capsnet
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
-from capsnet.training.experiment import Experiment
 from tests.commands import ROOT, TINY, refusal, run
+from tests.experiment import Experiment
 
 
 def contents(folder):
@@ -143,7 +143,7 @@ def test_mixed_precision_follows_fp32(config, precision):
         short.append("trainer.gradient_clip_val=5")
         experiment = Experiment.build(config(*TINY, *short, run=each))
         experiment.fit()
-        losses.append(experiment.record.results["val/loss"])
+        losses.append(experiment.history.results["val/loss"])
     assert losses[1] != losses[0]
     assert losses[1] == pytest.approx(losses[0], rel=0.05)
 

@@ -15,8 +15,8 @@ from capsnet.data import FolderDataModule, SampleDataModule
 from capsnet.data.readers.pictures import fit_picture, open_picture
 from capsnet.errors import InputError
 from capsnet.runs.checkpoint import Checkpoint
-from capsnet.training.experiment import Experiment
 from tests import commands
+from tests.experiment import Experiment
 
 GIVEN = {"test": 0, "train": 8}
 

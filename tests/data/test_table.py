@@ -10,8 +10,8 @@ from capsnet.core import memory
 from capsnet.data import TableDataModule
 from capsnet.data.readers.pictures import fit_picture
 from capsnet.errors import InputError
-from capsnet.training.experiment import Experiment
 from tests import commands
+from tests.experiment import Experiment
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (12, 18, 18), np.uint8)
 IMAGES[:, [0, -1], [0, -1]] = 0  # dark corners, as digits have

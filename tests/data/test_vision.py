@@ -19,7 +19,7 @@ from capsnet.data import CIFAR10DataModule, SVHNDataModule
 from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
-from capsnet.training.experiment import Experiment
+from tests.experiment import Experiment
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 3, 32, 32), np.uint8)
 LABELS = list(range(10)) * 2

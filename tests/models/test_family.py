@@ -11,9 +11,9 @@ from capsnet.data import SampleDataModule
 from capsnet.layers import InvertedAttentionRouting
 from capsnet.models import CNN, EfficientCapsNet, HomogeneousCapsNet, MatrixCapsNet
 from capsnet.models.homogeneous import HomogeneousCapsules
-from capsnet.training.build import build_module
-from capsnet.training.launch.memory import activation_bytes
+from capsnet.training.memory import activation_bytes
 from tests.commands import narrowing
+from tests.experiment import build_module
 
 ROUTINGS = ["em", "vb", "self", "inverted_attention", "random"]
 SMALL = {"stem_channels": 4, "primary_types": 2, "types": (3, 3)}

@@ -87,7 +87,7 @@ def test_a_pickled_object_is_not_run(changed, tmp_path):
 @pytest.mark.parametrize(
     "routing",
     [
-        {"_target_": "tests.test_checkpoint.OwnRouting"},
+        {"_target_": "tests.runs.test_checkpoint.OwnRouting"},
         {"_target_": "capsnet.layers.routing.torch.nn.Identity"},
         [{"_target_": "torch.nn.Identity"}],
         "${oc.create:{_target_:torch.nn.Identity}}",
@@ -101,7 +101,7 @@ def test_foreign_code_is_refused(changed, routing):
 
 def test_trusted_code_is_built_and_the_rest_of_the_config_is_not(changed):
     def change(stored):
-        stored["config"]["model"]["routing"] = {"_target_": "tests.test_checkpoint.OwnRouting"}
+        stored["config"]["model"]["routing"] = {"_target_": "tests.runs.test_checkpoint.OwnRouting"}
         stored["config"]["data"] = {"_target_": "no.such.thing"}
 
     assert isinstance(capsnet.load(changed(change), trust_code=True).classes.routing, OwnRouting)

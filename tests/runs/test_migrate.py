@@ -14,8 +14,8 @@ from capsnet.inference.labelled import select
 from capsnet.inference.preparation import Preparation
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.migrate import from_format_1
-from capsnet.training.experiment import Experiment
 from tests.commands import TINY, run
+from tests.experiment import Experiment
 from tests.fixtures.format_1_stopped import data
 
 STOPPED = Path(data.__file__).parent

@@ -17,8 +17,8 @@ from capsnet.errors import InputError
 from capsnet.inference.labelled import select
 from capsnet.inference.preparation import Preparation
 from capsnet.runs.checkpoint import Checkpoint
-from capsnet.training.experiment import Experiment
 from tests.commands import TINY, refusal, run
+from tests.experiment import Experiment
 from tests.inference.checkpoints import configured, untrained
 
 OWN = [*TINY, "logger=none", "data=folder", "data.path=pets", "data.batch_size=8"]

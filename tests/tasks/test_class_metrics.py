@@ -19,8 +19,8 @@ from capsnet.runs.folder import RunFolder
 from capsnet.tasks.metric_names import CLASS_MEANS
 from capsnet.tasks.metrics import ClassTotals
 from capsnet.training import CapsuleModule
-from capsnet.training.experiment import Experiment
 from tests.commands import TINY, run, train_on_two_nodes
+from tests.experiment import Experiment
 from tests.like_nccl import IMPORTABLE
 
 RANDOM = torch.Generator().manual_seed(0)
@@ -130,7 +130,7 @@ def test_each_picks_the_best_checkpoint_and_stops_early(config, caplog, name):
     options = *SHORT, "data.batch_size=100", "trainer.max_epochs=2", "callbacks=early_stopping"
     experiment = Experiment.build(config(*options, *watching))
     experiment.fit()
-    best = max(value for _, value in experiment.record.history[f"val/{name}"])
+    best = max(value for _, value in experiment.history.curves[f"val/{name}"])
     assert Checkpoint.read(experiment.folder.best).contents["results"][f"val/{name}"] == best
     assert experiment.trainer.early_stopping_callback.best_score == pytest.approx(best)
     assert "mode" not in caplog.text

@@ -13,8 +13,8 @@ from capsnet import load
 from capsnet.analysis.evaluation import score
 from capsnet.errors import InputError
 from capsnet.runs.checkpoint import Checkpoint
-from capsnet.training.experiment import Experiment
 from tests.commands import TINY
+from tests.experiment import Experiment
 
 SHORT = [*TINY, "data.batch_size=16", "trainer.max_epochs=2", "trainer.limit_train_batches=4"]
 SHORT += ["trainer.limit_val_batches=4", "trainer.log_every_n_steps=1"]
@@ -91,7 +91,7 @@ def test_gradient_accumulation(fit):
     experiment = fit("GradientAccumulationScheduler", "scheduling: {1: 2}")
     assert experiment.trainer.global_step == 4 + 2
     # One cycle over those six steps falls from its peak at step 1.2 to zero at step 6.
-    assert experiment.record.history["train/learning_rate"][-1][1] == pytest.approx(5e-3 / 4.8)
+    assert experiment.history.curves["train/learning_rate"][-1][1] == pytest.approx(5e-3 / 4.8)
 
 
 def test_a_second_model_checkpoint(fit, tmp_path):

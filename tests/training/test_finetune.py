@@ -8,10 +8,9 @@ from torch.testing import assert_close
 
 import capsnet
 from capsnet.errors import InputError
-from capsnet.training.experiment import Experiment
-from capsnet.training.verdict import warnings_of_data
 from tests.commands import OFFLINE_BACKBONE, TINY
 from tests.data.photos import write_photos
+from tests.experiment import Experiment
 
 SHORT = ["experiment=photos", *OFFLINE_BACKBONE, "data.image_size=32", "data.batch_size=8"]
 SHORT += ["data.min_epoch_size=0", "trainer.accelerator=cpu", "trainer.max_epochs=1"]
@@ -77,7 +76,7 @@ def test_pretrained_weights_are_loaded_for_a_new_run_alone(build, tmp_path):
 
 
 def test_frozen_random_weights_get_a_warning(build):
-    (warning,) = warnings_of_data(build("finetune.frozen_stages=2"), test=True)
+    (warning,) = build("finetune.frozen_stages=2").warnings()
     assert "keeps its random weights" in warning
 
 
@@ -104,7 +103,7 @@ def test_init_from_loads_what_fits_and_lists_the_rest(build, tmp_path):
     experiment = build("init_from=run", "data.path=two", run="next")
     new, old = experiment.module.model.state_dict(), capsnet.load("run").state_dict()
     assert [name for name in old if not new[name].equal(old[name])] == ["classes.weight"]
-    (line,) = experiment.origin.lines[1:]
+    (line,) = experiment.start.notes[1:]
     shapes = (list(each["classes.weight"].shape) for each in (old, new))
     assert line == "  left out classes.weight: {} there and {} here".format(*shapes)
     experiment.fit()
@@ -116,7 +115,7 @@ def test_a_linear_head_takes_the_backbone_of_a_capsule_run(build):
     linear = build("init_from=run", "model=backbone_linear", run="next").module.model
     assert_close(linear.backbone.state_dict(), capsnet.load("run").backbone.state_dict())
     other = build("init_from=run", "model.backbone=test_efficientnet_gn", run="other")
-    assert "left out the backbone" in other.origin.lines[1]
+    assert "left out the backbone" in other.start.notes[1]
 
 
 def test_the_shipped_weights_start_a_run(config):

@@ -9,8 +9,8 @@ from capsnet.cli.command import override
 from capsnet.core.cgroups import cgroup_limits
 from capsnet.data.readers import framing
 from capsnet.errors import InputError
-from capsnet.training.experiment import Experiment
-from capsnet.training.launch import memory
+from capsnet.training import memory
+from tests.experiment import Experiment
 
 PAPER = ["data=mnist_sample", "model=capsnet", "trainer.accelerator=cpu"]
 

@@ -13,7 +13,6 @@ from capsnet import load
 from capsnet.errors import InputError
 from capsnet.losses import CapsuleLoss, margin_loss
 from capsnet.training import CapsuleModule, schedules
-from capsnet.training.callbacks.record import Record
 from tests.analysis.examples import NoCapsules, small_capsnet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not have many workers", "ignore:GPU avail")
@@ -43,7 +42,7 @@ def trainer(*extras, **options):
 
 
 def learning_rates(fitted):
-    return [value for _, value in Record.of(fitted).history["train/learning_rate"]]
+    return [value for _, value in fitted.lightning_module.history.curves["train/learning_rate"]]
 
 
 class Stepped(CapsuleModule):
@@ -78,8 +77,7 @@ def test_a_fit_is_saved_loaded_and_continued():
     path = fitted.checkpoint_callback.best_model_path
     loaded = CapsuleModule.load_from_checkpoint(path, map_location="cpu", model=small_capsnet())
     assert_close(loaded.state_dict(), start.state_dict(), rtol=0, atol=0)
-    with pytest.raises(InputError, match="load_from_checkpoint"):
-        load(path)
+    assert_close(load(path).state_dict(), start.model.state_dict(), rtol=0, atol=0)
     (longer := trainer(max_epochs=2)).fit(module(), loader(), loader(), ckpt_path=path)
     assert len(learning_rates(longer)) == longer.global_step == 6
 
@@ -130,6 +128,7 @@ def test_the_learning_rate_that_the_tuner_finds_is_used():
     assert learning_rates(fitted)[-1] == found.suggestion() != 1e-3
 
 
+@pytest.mark.filterwarnings("ignore:SWA is currently only supported every epoch")
 def test_stochastic_weight_averaging_leaves_the_mean_in_the_model():
     weights, averaged = [], module(schedule=schedules.one_cycle)
     note = lambda _, module: weights.append(module.model.classes.weight.clone())  # noqa: E731
@@ -188,19 +187,29 @@ def test_what_a_user_logs_wins_and_joins_the_results():
     (fitted := trainer(max_epochs=2)).fit(logging := module(Logging), loader(), loader())
     assert fitted.callback_metrics["train/loss"] == fitted.callback_metrics["val/loss"] == 100
     fitted.test(logging, loader(), verbose=False)
-    results = Record.of(fitted).results
+    results = logging.history.latest(fitted)
     for stage in "train", "val", "test":
         assert (results[f"{stage}/loss"], results[f"{stage}/mine"]) == (100, 7)
         assert f"{stage}/accuracy" in results
 
 
-def test_dropping_the_modules_callbacks_is_refused():
-    class Forgetful(CapsuleModule):
-        def configure_callbacks(self):
-            return callbacks.LambdaCallback()
+def test_the_module_returns_its_scheduler_and_needs_no_callback():
+    (fitted := trainer(enable_checkpointing=False)).fit(
+        module(schedule=lambda step, total: (total - step) / total, lr=0.3), loader(), loader()
+    )
+    assert (fitted.callbacks, len(fitted.lr_scheduler_configs)) == ([], 1)
+    assert learning_rates(fitted) == pytest.approx([0.3, 0.2, 0.1])
+    assert {"train/loss", "val/accuracy"} < fitted.callback_metrics.keys()
 
-    with pytest.raises(InputError, match=r"super\(\).configure_callbacks"):
-        trainer().fit(module(Forgetful), loader(), loader())
+
+def test_a_callback_that_sets_the_learning_rate_keeps_it():
+    def lower(trainer, _):
+        trainer.optimizers[0].param_groups[0]["lr"] = 0.125
+
+    fitted = trainer(callbacks.LambdaCallback(on_train_epoch_start=lower))
+    with pytest.warns(UserWarning, match="schedule= is off"):
+        fitted.fit(module(schedule=schedules.one_cycle), loader(), loader())
+    assert learning_rates(fitted) == [0.125] * 3
 
 
 def test_images_that_a_decoder_cannot_draw_are_named():

@@ -1,7 +1,6 @@
 """best.ckpt is the best, whichever metric is watched."""
 
 import pytest
-import torch
 from lightning import Callback
 
 from capsnet.errors import InputError
@@ -9,8 +8,8 @@ from capsnet.losses import CapsuleLoss
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.training import CapsuleModule
 from capsnet.training.callbacks.monitors import mode_for
-from capsnet.training.experiment import Experiment
 from tests.commands import TINY
+from tests.experiment import Experiment
 
 SHORT = [*TINY, "data.batch_size=8", "trainer.limit_train_batches=1", "trainer.limit_val_batches=1"]
 SCRIPTED = f"+callbacks.script._target_={__name__}.Script"
@@ -67,7 +66,7 @@ def test_the_papers_preset_leaves_no_mode_behind_for_another_monitor(config):
 def test_an_unknown_monitor_is_found_at_the_first_validation(config):
     stopping = ["callbacks=early_stopping", "callbacks.early_stopping.monitor=val/acuracy"]
     experiment = Experiment.build(config(*SHORT, *stopping))
-    with pytest.raises(InputError, match=r"watches val/acuracy.*monitor=val/accuracy"):
+    with pytest.raises(InputError, match=r"watches val/acuracy.*monitor=.*val/accuracy"):
         experiment.fit()
 
 
@@ -88,26 +87,36 @@ def test_a_name_is_read_by_its_words(caplog, monitor, mode, warned):
 
 
 def test_a_metric_that_is_edited_into_the_module_can_be_watched(config, monkeypatch):
-    logs = lambda module: module.log("val/f1", 0.5)  # noqa: E731
+    def logs(module, ours=CapsuleModule.on_validation_epoch_end):
+        ours(module)
+        module.log("val/f1", 0.5)
+
     monkeypatch.setattr(CapsuleModule, "on_validation_epoch_end", logs)
     experiment = Experiment.build(config(*SHORT, "callbacks.best.monitor=val/f1"))
     experiment.fit()
     assert experiment.trainer.checkpoint_callback.best_model_score == 0.5
 
 
-class NoisyLoss(CapsuleLoss):
-    built = 0
-
-    def __init__(self, **settings):
-        super().__init__(**settings)
-        self.noise = torch.rand(1)
-        NoisyLoss.built += 1
+class SparseLoss(CapsuleLoss):
+    terms = ("loss", "sparsity")
 
 
-@pytest.mark.parametrize(("monitor", "built"), [("val/accuracy", 1), ("val/sparsity", 2)])
-def test_choosing_a_mode_leaves_the_seeds_numbers_alone(config, monkeypatch, monitor, built):
-    monkeypatch.setattr(NoisyLoss, "built", 0)
-    own = [f"loss._target_={__name__}.NoisyLoss", f"callbacks.best.monitor={monitor}"]
-    loss = Experiment.build(config(*SHORT, *own)).module.loss
-    assert loss.noise == torch.rand(1, generator=torch.Generator().manual_seed(0))
-    assert NoisyLoss.built == built
+def test_a_term_of_the_loss_should_be_low(config):
+    keys = f"loss._target_={__name__}.SparseLoss", "callbacks.best.monitor=val/sparsity"
+    assert Experiment.build(config(*SHORT, *keys)).trainer.checkpoint_callback.mode == "min"
+
+
+class Overriding(CapsuleModule):
+    def on_validation_epoch_end(self):
+        self.log("val/f1", 0.5)
+
+    def on_test_epoch_end(self):
+        super().on_test_epoch_end()
+
+
+def test_a_subclass_keeps_the_metrics_whether_or_not_its_hooks_call_ours(config):
+    experiment = Experiment.build(config(*SHORT, f"module._target_={__name__}.Overriding"))
+    experiment.fit()
+    metrics = experiment.test_best()
+    assert (metrics["val/f1"], metrics["val/count"], metrics["test/count"]) == (0.5, 8, 1000)
+    assert experiment.module.totals["test"].by_class is not None

@@ -9,9 +9,8 @@ from torch.testing import assert_close
 from capsnet.cli.command import CONF
 from capsnet.data import SampleDataModule
 from capsnet.layers import squash
-from capsnet.training.build import build_module
-from capsnet.training.experiment import Experiment
 from tests.commands import narrowing
+from tests.experiment import Experiment, build_module
 
 NARROW = ["model.stem_channels=8", "model.primary_types=2"]
 SHORT = [
@@ -52,7 +51,7 @@ def test_a_preset_takes_a_step(config, choice):
     weights = dict(experiment.module.named_parameters())
     before = {name: each.clone() for name, each in weights.items()}
     experiment.fit()
-    assert math.isfinite(experiment.record.results["val/loss"])
+    assert math.isfinite(experiment.history.results["val/loss"])
     unmoved = [name for name, each in weights.items() if each.equal(before[name])]
     assert unmoved == (["model.classes.weight"] if choice == "routing=self" else [])
 

@@ -15,10 +15,10 @@ from torch.testing import assert_close
 from capsnet.data import SampleDataModule
 from capsnet.errors import DivergedError, InputError
 from capsnet.runs.checkpoint import Checkpoint
-from capsnet.training.experiment import Experiment
 from capsnet.training.launch import signals
-from capsnet.training.verdict import warnings_of_data
+from capsnet.training.resuming import why_ended
 from tests.commands import TINY
+from tests.experiment import Experiment
 
 SHORT = [
     *TINY,
@@ -58,7 +58,6 @@ def fit(config):
         )
         if after:
             experiment.trainer.callbacks.insert(0, After(*after))
-        experiment.carry_over()
         experiment.fit()
         return experiment
 
@@ -260,7 +259,7 @@ def test_a_ckpt_path_that_cannot_go_on_is_refused(config, tiny_run, name, change
 )
 def test_every_run_ends_with_one_validation(fit, ending):
     experiment = fit(*ending.split())
-    steps = [step for step, _ in experiment.record.history["val/loss"]]
+    steps = [step for step, _ in experiment.history.curves["val/loss"]]
     assert steps[-1] == experiment.trainer.global_step > 0
     assert len(set(steps)) == len(steps)
     assert (
@@ -280,7 +279,8 @@ def test_every_run_ends_with_one_validation(fit, ending):
 def test_a_resume_knows_when_more_epochs_would_not_be_trained(fit, config, ending, reason):
     fit(*ending.split())
     longer = config(*SHORT, *ending.split(), "resume=run", "trainer.max_epochs=9")
-    assert reason in Experiment.build(longer).ended
+    longer = Experiment.build(longer)
+    assert reason in why_ended(longer.start.resumed, longer.trainer)
 
 
 @pytest.mark.parametrize("change", ["labels", "names"])
@@ -297,10 +297,10 @@ def test_a_resume_with_other_labels_is_refused(fit, monkeypatch, change):
 
 def test_a_resume_with_another_test_set_says_so(fit, monkeypatch):
     splits = fit("trainer.max_epochs=1").data.splits
-    assert not warnings_of_data(fit("resume=run", "trainer.max_epochs=2"), test=True)
+    assert not fit("resume=run", "trainer.max_epochs=2").warnings()
     splits.test.labels[0] = (splits.test.labels[0] + 1) % 10
     monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
-    (warning,) = warnings_of_data(fit("resume=run"), test=True)
+    (warning,) = fit("resume=run").warnings()
     assert "test images or their labels have changed" in warning
 
 

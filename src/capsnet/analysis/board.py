@@ -1,18 +1,14 @@
 """Writing to TensorBoard's tabs."""
 
-import io
 import re
 import shutil
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from omegaconf import OmegaConf
-from PIL import Image
-from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.nn.functional import interpolate, pad
 from torch.utils.tensorboard import SummaryWriter
 
@@ -21,11 +17,6 @@ from capsnet.analysis.routing import Health
 
 PROJECTED = 1000  # images
 THUMBNAIL = 32  # pixels; a thousand make a sheet that any browser can hold
-NOT_HYPERPARAMETERS = [
-    *("paths", "logger", "resume", "trainer.default_root_dir", "data.data_dir", "data.seed"),
-    *("callbacks.best", "callbacks.last", "callbacks.dashboard"),
-]
-TEXT = ["devices", "precision", "image_size", "label_column"]  # a number in some runs only
 
 
 def write_layout(writer: SummaryWriter, terms: Iterable[str]) -> None:
@@ -39,13 +30,9 @@ def write_layout(writer: SummaryWriter, terms: Iterable[str]) -> None:
 
 
 def write_config(writer: SummaryWriter, config: Mapping[str, Any], step: int) -> None:
-    """Fill the text and HPARAMS tabs."""
+    """Fill the text tab."""
     block = textwrap.indent(OmegaConf.to_yaml(dict(config)), "    ")  # Markdown's code block
     writer.add_text("config", block, step)
-    # Lightning's log_hyperparams also declares the columns, and TensorBoard believes the first
-    # run that does. Left to itself it takes the keys of all runs, those that differ first.
-    values = dict(_flatten(config))
-    writer._get_file_writer().add_summary(hparams_pb(values, trial_id=""))
 
 
 def write_histograms(
@@ -61,11 +48,6 @@ def write_histograms(
                 values[f"{group}/iteration_{number}"] = couplings
     for name, each in values.items():
         writer.add_histogram(name, each, step, bins=50)
-
-
-def write_picture(writer: SummaryWriter, name: str, png: bytes, step: int) -> None:
-    pixels = np.asarray(Image.open(io.BytesIO(png)).convert("RGB"))
-    writer.add_image(f"figures/{name}", pixels, step, dataformats="HWC")
 
 
 def write_projector(writer: SummaryWriter, seen: Observations) -> None:
@@ -100,21 +82,3 @@ def write_projector(writer: SummaryWriter, seen: Observations) -> None:
         tag="class_capsules",
         metadata_header=["label", "predicted", "outcome"],
     )
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each setting under the name that overrides it.
-
-    HPARAMS hides a run that has a number where another has text. So null is left out, and what can
-    be either is always text.
-    """
-    for key, value in config.items():
-        name = f"{prefix}{key}"
-        if value is None or key == "_partial_" or name in NOT_HYPERPARAMETERS:
-            continue
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}.")
-        elif key == "_target_":
-            yield prefix.rstrip("."), value.rpartition(".")[2]
-        else:
-            yield name, value if type(value) in (int, float) and key not in TEXT else str(value)

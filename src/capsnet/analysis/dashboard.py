@@ -20,7 +20,8 @@ from capsnet.data import ImageDataModule
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder
-from capsnet.training.callbacks.record import Record
+from capsnet.training.callbacks import Stopwatch
+from capsnet.training.loggers import log_figure
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Dashboard(Callback):
 
     Args:
         run_dir: The run's folder, which holds the best checkpoint and gets `figures/`.
-        every_minutes: How often TensorBoard also gets the figures of the current weights.
+        every_minutes: How often the loggers also get the figures of the current weights.
         max_images: The most validation images that the final figures are drawn from.
     """
 
@@ -78,7 +79,7 @@ class Dashboard(Callback):
         if not self._is_on(trainer) or not trainer.loggers:
             return
         writer = _writer(trainer)
-        due = writer and time.monotonic() - self.drawn_at >= self.interval
+        due = time.monotonic() - self.drawn_at >= self.interval
         with self._aside(trainer, "the routing health"):
             model = _copy(pl_module.model, trainer)
             seen, health = _look(model, trainer, 1000 if due else 256)
@@ -96,12 +97,13 @@ class Dashboard(Callback):
         if not self._is_on(trainer):
             return
         with self._aside(trainer, "the figures"):
-            model, results = _copy(pl_module.model, trainer), Record.of(trainer).results
+            model, results = _copy(pl_module.model, trainer), pl_module.history.latest(trainer)
+            seconds = results["train/seconds"]
             if self.folder.best.exists():
                 best = Checkpoint.read(self.folder.best)
                 model.load_state_dict(best.weights)
                 results = best.contents["results"]
-            results = results | {"train/seconds": Record.of(trainer).stopwatch.seconds}
+            results = results | {"train/seconds": seconds}
             _log_results(trainer, results, "val/accuracy", "val/loss", "train/seconds")
             seen, health = _look(model, trainer, self.max_images)
             self._draw(trainer, seen, health, final=True)
@@ -115,32 +117,29 @@ class Dashboard(Callback):
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self._is_on(trainer):
             with self._aside(trainer, "the test result"):
-                _log_results(trainer, Record.of(trainer).results, "test/accuracy")
+                _log_results(trainer, pl_module.history.latest(trainer), "test/accuracy")
 
-    def _draw(
-        self, trainer: Trainer, seen: Observations, health: Health | None, final: bool
-    ) -> None:
-        from capsnet.analysis import board
+    def _draw(self, trainer: Any, seen: Observations, health: Health | None, final: bool) -> None:
         from capsnet.analysis.figures import gallery
 
-        for name, draw in gallery(
-            seen, health, Record.of(trainer).history if final else None
-        ).items():
+        curves = trainer.lightning_module.history.curves if final else None
+        for name, draw in gallery(seen, health, curves).items():
             with self._aside(trainer, f"{name}.png"):
                 png = draw().png()
-                if writer := _writer(trainer):
-                    board.write_picture(writer, name, png, trainer.global_step)
                 if final:
                     write_atomically(self.folder.figures / f"{name}.png", png)
+                for logger in trainer.loggers:
+                    log_figure(logger, name, png, trainer.global_step)
         self.drawn_at = time.monotonic()
 
     def _is_on(self, trainer: Any) -> bool:
         return self.enabled and trainer.is_global_zero and not trainer.fast_dev_run
 
     @contextmanager
-    def _aside(self, trainer: Trainer, what: str) -> Iterator[None]:
+    def _aside(self, trainer: Any, what: str) -> Iterator[None]:
         """Work off the clock, leave the random state as it was, and survive a failure."""
-        with Record.of(trainer).stopwatch.paused(), isolate_rng():
+        stopwatch = next(each for each in trainer.callbacks if isinstance(each, Stopwatch))
+        with stopwatch.paused(), isolate_rng():
             try:
                 yield
             except Exception as error:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import hydra
-from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
@@ -20,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from capsnet.cli.keys import CONF as CONF
 from capsnet.cli.keys import check_added_keys, require_choice
+from capsnet.core.internals import command_line_overrides
 from capsnet.core.quoting import command_line, override
 from capsnet.errors import InputError
 
@@ -31,20 +31,23 @@ UNKNOWN_SETTING = re.compile(r"(\w+)\.__init__\(\) got an unexpected keyword arg
 Task = Callable[[DictConfig], Any]
 
 
-def run_command(task: Task, config_name: str, check_keys: bool = True) -> None:
+def run_command(task: Task, config_name: str) -> None:
     """Call `task` with `conf/<config_name>.yaml` and the command line's overrides."""
-    read_overrides()
-    start = hydra.main(str(CONF), config_name, version_base="1.3")
 
+    @functools.wraps(task)
     def checked(config: DictConfig) -> Any:
         check_added_keys(config, config_name)
         return task(config)
 
-    @functools.wraps(task)  # Hydra looks at the task's module
-    def tidy_task(config: DictConfig) -> Any:
-        return _tidily(checked if check_keys else task, config)
+    start_hydra(checked, config_name, *short_errors(read_command_line)())
 
-    short_errors(start(short_errors(tidy_task)))()
+
+def start_hydra(task: Task, config_name: str, flags: list[str], overrides: list[Override]) -> None:
+    """The flags go first: Lightning starts a rank by adding overrides, which fails after a flag."""
+    lines = [str(each.input_line) for each in overrides]
+    sys.argv[1:] = [*flags, "--", *lines] if flags and lines else [*flags, *lines]
+    tidy = functools.wraps(task)(functools.partial(_tidily, task))  # Hydra looks at its module
+    short_errors(hydra.main(str(CONF), config_name, version_base="1.3")(short_errors(tidy)))()
 
 
 def _tidily(task: Task, config: DictConfig) -> Any:
@@ -101,12 +104,9 @@ def _is_run(word: str) -> bool:
     return any(map(os.path.exists, [f"{word}/checkpoints", f"{word.removesuffix('.ckpt')}.ckpt"]))
 
 
-def read_overrides() -> list[Override]:
-    """Parse the command line's overrides, and move them behind its flags.
-
-    Lightning starts a rank by adding overrides to `sys.argv`, which fails after a flag.
-    """
-    lines = get_args_parser().parse_intermixed_args().overrides
+def read_command_line() -> tuple[list[str], list[Override]]:
+    """Its flags and its overrides. Hydra's own answer to a mistake in those is a parser's."""
+    lines = command_line_overrides()
     flags = [word for word in sys.argv[1:] if word not in lines and word != "--"]
     parser, overrides = OverridesParser.create(), []
     for index, line in enumerate(lines):
@@ -129,9 +129,7 @@ def read_overrides() -> list[Override]:
             parsed = parser.parse_override("logger=none")
         require_choice(parsed)
         overrides.append(parsed)
-    lines = [str(each.input_line) for each in overrides]
-    sys.argv[1:] = [*flags, "--", *lines] if flags and lines else [*flags, *lines]
     keys = {each.key_or_group for each in overrides}
     if "data.path" in keys and not keys & {"data", "experiment", "resume"} and not flags:
         fail("data.path needs experiment=photos, data=folder, data=table or data=affnist.")
-    return overrides
+    return flags, overrides

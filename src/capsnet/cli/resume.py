@@ -6,23 +6,24 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.types import QuotedString
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, QuotedString
 from omegaconf import DictConfig, read_write
 
-from capsnet.cli.command import CONF, read_overrides
+from capsnet.cli.command import CONF
 from capsnet.core.quoting import command_line, override, path_override
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
+from capsnet.runs.trust import foreign_code, require_trusted
 from capsnet.training.launch import slurm
 
 
-def prepare_resume() -> bool:
-    """If the command line resumes a run, offer that run's config to `conf/resume.yaml`."""
-    overrides = read_overrides()
+def resuming(flags: list[str], overrides: list[Override]) -> list[Override] | None:
+    """If these resume a run, offer its config to `conf/resume.yaml`, and return those to apply."""
     given = [each for each in overrides if each.key_or_group == "resume" and each.value()]
     if not given:
-        return False
-    if given[-1].is_sweep_override() or {"-m", "--multirun"} & set(sys.argv):
+        return None
+    if given[-1].is_sweep_override() or {"-m", "--multirun"} & set(flags):
         raise InputError("resume= continues one run. Resume the runs of a sweep one at a time.")
     value = given[-1].value()
     path = Path(value.text if isinstance(value, QuotedString) else str(value))
@@ -32,8 +33,12 @@ def prepare_resume() -> bool:
             f"{folder.path} is not a run folder: it has no .hydra/config.yaml. "
             "Give resume= the folder that the run printed."
         )
-    first_overrides = folder.read_overrides()
-    ConfigStore.instance().store("stored_run", folder.read_config())
+    first_overrides, stored = folder.read_overrides(), folder.read_config()
+    for key in "hydra", "defaults":  # no run stores them, and they could name code in other ways
+        stored.pop(key, None)
+    if not any(each.key_or_group == "trust_code" and each.value() is True for each in overrides):
+        require_trusted(stored, folder.config)
+    ConfigStore.instance().store("stored_run", stored)
 
     kept = []
     for each in overrides:
@@ -49,10 +54,8 @@ def prepare_resume() -> bool:
                     "Change single keys, such as trainer.max_epochs, or start a new run."
                 )
         elif key not in ("resume", "hydra.run.dir"):
-            kept.append(line)
-    flags = sys.argv[1 : -len(overrides)]
-    sys.argv[1:] = [*flags, override("resume", folder.path), *kept]
-    return True
+            kept.append(each)
+    return [OverridesParser.create().parse_override(override("resume", folder.path)), *kept]
 
 
 def resume_if_requeued(config: DictConfig) -> None:
@@ -72,4 +75,5 @@ def resume_command(folder: RunFolder) -> str:
         program = [sys.executable, "-m", "capsnet.cli.train"]
     else:
         program = [sys.executable, str(script)]
-    return command_line(*program, path_override("resume", folder.path))
+    trust = ["trust_code=true"] * any(foreign_code(folder.read_config()))
+    return command_line(*program, path_override("resume", folder.path), *trust)

@@ -51,7 +51,7 @@ def run_job(config: DictConfig) -> float | None:
     overrides = list(hydra.overrides.task)
     # A sweep refuses a folder that holds runs, so its job finds one only after a requeue.
     if folder.was_started_with(overrides) and folder.has_results:
-        command = [*PROGRAM, override("resume", folder.path)]
+        command = [*PROGRAM, override("resume", folder.path), "trust_code=true"]
     else:
         command += [*overrides, "hydra.mode=RUN", override("hydra.run.dir", folder.path)]
 

@@ -1,18 +1,17 @@
-"""`capsnet-train`: train a model, then test its best checkpoint."""
+"""`capsnet-train`: from the command line to `capsnet.training.train`, which does the work."""
 
 import logging
 import shutil
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from capsnet.cli.command import fail, run_command, short_errors
+from capsnet.cli.command import read_command_line, short_errors, start_hydra
 from capsnet.cli.keys import check_added_keys
-from capsnet.cli.resume import prepare_resume, resume_command, resume_if_requeued
+from capsnet.cli.resume import resume_command, resume_if_requeued, resuming
 from capsnet.cli.sweep import run_job
 from capsnet.core.process import keep_freed_memory, quick_imports
 from capsnet.core.quoting import command_line
@@ -22,68 +21,54 @@ from capsnet.tasks.metric_names import describe_class_means
 from capsnet.training.launch import signals, slurm
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
-from capsnet.training.launch.streams import outlive_readers
 
 log = logging.getLogger(__name__)
 
 
 @short_errors
 def main() -> None:
-    outlive_readers()
-    # A sweep and a resume have their own rules for which keys to check.
-    run_command(train, "resume" if prepare_resume() else "train", check_keys=False)
+    """Have Hydra compose conf/train.yaml, or under resume= a run's stored config, for `run`."""
+    flags, overrides = read_command_line()
+    resumed = resuming(flags, overrides)
+    start_hydra(run, "resume" if resumed else "train", flags, resumed or overrides)
 
 
-def train(config: DictConfig) -> float | None:
+def run(config: DictConfig) -> float | None:
     hydra = HydraConfig.get()
-    if hydra.mode == RunMode.MULTIRUN:
+    if hydra.mode == RunMode.MULTIRUN:  # each job comes back here, in a process of its own
         return run_job(config)
-    started_by_lightning = hydra.job.name.startswith("train_ddp_process")
-    if started_by_lightning:
+    if other_rank := hydra.job.name.startswith("train_ddp_process"):  # Lightning has started it
         end_with_parent()
         signals.end_at_once()
     else:
         become_launcher()
         check_added_keys(config, "train")
-    # The stored config must find the data from any folder and without the environment.
-    config.paths.data_dir = _absolute(config.paths.data_dir)
-    if config.data.get("path"):
-        config.data.path = _absolute(config.data.path)
+    _make_paths_absolute(config)
     resume_if_requeued(config)
     folder = RunFolder(config.paths.run_dir)
     if config.resume and not folder.changed_keys(config) and _is_finished(folder):
         unless = ", unless it stopped early" if config.callbacks.get("early_stopping") else ""
         log.info(f"This run has finished. A larger trainer.max_epochs trains it on{unless}.")
-        _summarise(folder, folder.read_metrics())
+        _summarise(folder)
         return None
-    try:
-        _train(config, folder)
-    except (signals.StoppedError, DivergedError) as error:
-        if started_by_lightning:  # on any other exit code, Lightning kills the first rank
-            return None
-        if isinstance(error, DivergedError):
-            raise
+
+    with quick_imports():  # here, so that --help, a typo and a sweep's parent need not load torch
         from lightning.pytorch.utilities import rank_zero_only
 
-        rank_zero_only(_say_how_to_go_on)(error, folder)  # only it knows the folder
-        sys.exit(error.exit_code)
-    return None
-
-
-def _train(config: DictConfig, folder: RunFolder) -> None:
-    with quick_imports():  # here, so that --help, a typo and a sweep's parent need not load torch
-        from lightning.fabric.utilities.exceptions import MisconfigurationException
-
-        from capsnet.training.run import run
+        from capsnet.training.train import train
 
     keep_freed_memory()
     quieten_lightning()
     try:
-        experiment, metrics = run(config)
-    except MisconfigurationException as error:
-        fail(str(error))
-    if experiment.trainer.is_global_zero:
-        _summarise(folder, metrics)
+        train(config)
+    except (signals.StoppedError, DivergedError) as error:
+        if other_rank:  # on any other exit code, Lightning kills the first rank
+            return None
+        if isinstance(error, DivergedError):
+            raise
+        rank_zero_only(_say_how_to_go_on)(error, folder)  # only it knows the folder
+        sys.exit(error.exit_code)
+    return rank_zero_only(_summarise)(folder)
 
 
 def _say_how_to_go_on(stop: signals.StoppedError, folder: RunFolder) -> None:
@@ -92,8 +77,11 @@ def _say_how_to_go_on(stop: signals.StoppedError, folder: RunFolder) -> None:
         slurm.requeue()
 
 
-def _absolute(path: object) -> str:
-    return str(Path(str(path)).expanduser().absolute())
+def _make_paths_absolute(config: DictConfig) -> None:
+    """The stored config must find these from any folder, and without the environment."""
+    for node, key in (config.paths, "data_dir"), (config.data, "path"), (config, "ckpt_path"):
+        if node.get(key):
+            node[key] = str(Path(str(node[key])).expanduser().absolute())
 
 
 def _is_finished(folder: RunFolder) -> bool:
@@ -106,7 +94,8 @@ def _is_finished(folder: RunFolder) -> bool:
     return True
 
 
-def _summarise(folder: RunFolder, metrics: Mapping[str, float]) -> None:
+def _summarise(folder: RunFolder) -> None:
+    metrics = folder.read_metrics()
     lines = [f"\nTraining time:        {metrics['train/seconds']:.1f} s"]
     if "val/accuracy" in metrics:
         lines.append(f"Validation accuracy:  {metrics['val/accuracy']:.2%}")

@@ -1,4 +1,4 @@
-"""All that this package touches of Lightning's undocumented state. A test holds each in place."""
+"""All that this package touches of the private parts of its libraries. A test holds each."""
 
 import atexit
 import logging
@@ -6,6 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from subprocess import Popen
 from typing import Any
+
+
+def trainer_of(module: Any) -> Any:
+    """None in a loop written by hand, where the public attribute raises."""
+    return module._trainer
 
 
 def batches_done(trainer: Any) -> int:
@@ -74,3 +79,15 @@ def validate_now(trainer: Any) -> None:
     trainer.validating = True
     trainer.fit_loop.epoch_loop.val_loop.run()
     trainer.training = True
+
+
+def add_summary(writer: Any, summary: Any) -> None:
+    """torch's writer for TensorBoard has no public way to take a plugin's own summary."""
+    writer._get_file_writer().add_summary(summary)
+
+
+def command_line_overrides() -> list[str]:
+    """The words of the command line that Hydra will take for overrides, and not for flags."""
+    from hydra._internal.utils import get_args_parser
+
+    return list(get_args_parser().parse_intermixed_args().overrides)

@@ -8,6 +8,7 @@ from capsnet.models.efficient_capsnet import EfficientCapsNet
 from capsnet.models.homogeneous import HomogeneousCapsNet
 from capsnet.models.matrix import MatrixCapsNet
 from capsnet.models.output import Output
+from capsnet.models.saveable import saveable
 
 __all__ = [
     "CNN",
@@ -20,4 +21,5 @@ __all__ = [
     "HomogeneousCapsNet",
     "MatrixCapsNet",
     "Output",
+    "saveable",
 ]

@@ -10,9 +10,11 @@ from capsnet.layers.precision import full_precision
 from capsnet.layers.squash import Squash
 from capsnet.models.output import Output
 from capsnet.models.parts import class_output, declare_input, require_decoder, take_in
+from capsnet.models.saveable import saveable
 from capsnet.models.timm_features import TimmFeatures
 
 
+@saveable
 class BackboneCapsNet(nn.Module):
     """A timm backbone, primary capsules at each of its positions, and one capsule for each class.
 
@@ -78,6 +80,7 @@ class BackboneCapsNet(nn.Module):
         return require_decoder(self.decoder)(capsules, labels)
 
 
+@saveable
 class BackboneLinear(nn.Module):
     """`BackboneCapsNet` with the usual head: a mean over the positions, and a linear layer.
 

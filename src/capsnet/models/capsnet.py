@@ -20,8 +20,10 @@ from capsnet.models.parts import (
     require_decoder,
     take_in,
 )
+from capsnet.models.saveable import saveable
 
 
+@saveable
 class CapsNet(nn.Module):
     """Stem, primary capsules, one routed capsule for each class, and a decoder.
 

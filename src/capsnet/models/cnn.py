@@ -18,8 +18,10 @@ from capsnet.errors import (
 from capsnet.layers.precision import full_precision
 from capsnet.models.output import Output
 from capsnet.models.parts import Background, channels_last, declare_input, dense_head, take_in
+from capsnet.models.saveable import saveable
 
 
+@saveable
 class CNN(nn.Module):
     """Convolutions, dense layers, dropout and a softmax.
 

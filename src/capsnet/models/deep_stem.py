@@ -18,10 +18,12 @@ from capsnet.models.parts import (
     require_decoder,
     take_in,
 )
+from capsnet.models.saveable import saveable
 
 CLASS_STD = 0.05  # of the initial class weights
 
 
+@saveable
 class DeepStemCapsNet(nn.Module):
     """Convolutions with batch norm, primary capsules, and one routed capsule for each class.
 
@@ -94,6 +96,7 @@ class DeepStemCapsNet(nn.Module):
         return require_decoder(self.decoder)(capsules, labels)
 
 
+@saveable
 class DeepStemCNN(nn.Module):
     """`DeepStemCapsNet` without capsules, and by default with as many parameters for ten classes.
 

@@ -19,11 +19,13 @@ from capsnet.models.parts import (
     require_decoder,
     take_in,
 )
+from capsnet.models.saveable import saveable
 
 CONVOLUTIONS = (32, 5, 1), (64, 3, 1), (64, 3, 1), (128, 3, 2)  # channels, kernel and stride
 SMALLEST = 11  # pixels that leave one position after them
 
 
+@saveable
 class EfficientCapsNet(nn.Module):
     """Four convolutions, 16 primary capsules that each see the whole image, and attention routing.
 

@@ -15,10 +15,12 @@ from capsnet.layers.precision import full_precision
 from capsnet.layers.squash import length
 from capsnet.models.output import Output
 from capsnet.models.parts import Background, channels_last, declare_input, take_in
+from capsnet.models.saveable import saveable
 
 STD = 0.05  # of the initial weights
 
 
+@saveable
 class HomogeneousCapsNet(nn.Module):
     """3×3 convolutions, with a branch of class capsules after every few, and no routing.
 

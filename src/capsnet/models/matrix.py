@@ -28,8 +28,10 @@ from capsnet.models.parts import (
     require_decoder,
     take_in,
 )
+from capsnet.models.saveable import saveable
 
 
+@saveable
 class MatrixCapsNet(nn.Module):
     """A convolution, primary poses, convolutional capsule layers, and one capsule for each class.
 

@@ -8,8 +8,9 @@ import io
 import logging
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,24 +20,14 @@ from hydra.utils import instantiate
 from torch import Tensor, nn
 
 from capsnet.core.files import write_atomically
-from capsnet.errors import InputError
-from capsnet.runs.migrate import from_format_1
+from capsnet.errors import InputError, listed
+from capsnet.runs.migrate import FORMAT, upgrade_checkpoint
+from capsnet.runs.provenance import code_digests
+from capsnet.runs.trust import require_trusted
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2
 SHIPPED = Path(__file__).parents[1] / "weights/mnist.ckpt"
-# Whole names, not prefixes: a dotted path can lead from one of our modules to any other.
-OWN_TARGETS = [
-    *(f"capsnet.models.{name}" for name in ("CapsNet", "CNN", "EfficientCapsNet", "Output")),
-    *(f"capsnet.layers.{name}" for name in ("Stem", "PrimaryCapsules", "DenseCapsules", "Decoder")),
-    *(f"capsnet.models.{name}" for name in ("MatrixCapsNet", "HomogeneousCapsNet")),
-    *(f"capsnet.models.{name}" for name in ("BackboneCapsNet", "BackboneLinear")),
-    *(f"capsnet.models.{name}" for name in ("DeepStemCapsNet", "DeepStemCNN")),
-    *(f"capsnet.layers.{name}Routing" for name in ("Dynamic", "Attention", "EM", "VB", "Self")),
-    *(f"capsnet.layers.{name}Routing" for name in ("InvertedAttention", "Random")),
-    *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),
-]
 
 
 @dataclass(frozen=True)
@@ -46,12 +37,15 @@ class Description:
     config: dict[str, Any]  # the run's resolved config
     image_shape: list[int]
     class_names: list[str]
-    preparation: dict[str, Any]  # how a picture file becomes an input
+    # How a picture file becomes an input.
+    preparation: dict[str, Any] = field(default_factory=lambda: {"method": "resize"})
     # Hashes of each split's images: as the model took them, as the data stored them, and of those
     # that the weights had met before this run.
-    fingerprints: dict[str, Tensor]
+    fingerprints: dict[str, Tensor] = field(default_factory=dict)
     digests: dict[str, Tensor] = field(default_factory=dict)
     inherited: dict[str, Tensor] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)  # hashes, for a resume to compare
+    code: dict[str, str] = field(default_factory=dict)  # and of the layers' source, by module
 
     @property
     def trained_and_validated(self) -> Tensor:
@@ -60,7 +54,10 @@ class Description:
     def build(self) -> nn.Module:
         """The untrained model. This runs whatever code the config's `model` part names."""
         sizes = {"image_shape": self.image_shape, "num_classes": len(self.class_names)}
-        return instantiate(self.config["model"], **sizes, _convert_="all")
+        model = instantiate(self.config["model"], **sizes, _convert_="all")
+        if "normalize" in self.preparation:
+            model.register_forward_pre_hook(partial(_normalize, self.preparation["normalize"]))
+        return model
 
     def stored(self) -> dict[str, Any]:
         return {"format": FORMAT, **vars(self)}
@@ -95,14 +92,15 @@ class Checkpoint:
                 )
             case {
                 "capsnet": {
-                    "format": 1 | 2 as version,
+                    "format": int(),
                     "config": {"model": {"_target_": str()}},
-                } as stored,
+                },
                 "state_dict": dict(state),
             }:
                 try:
-                    stored = from_format_1(contents) if version == 1 else stored
-                    description = Description(**{k: v for k, v in stored.items() if k != "format"})
+                    upgrade_checkpoint(contents)
+                    stored = {k: v for k, v in contents["capsnet"].items() if k != "format"}
+                    description = Description(**stored)
                 except (TypeError, KeyError) as error:
                     raise foreign from error
                 weights = {
@@ -111,19 +109,16 @@ class Checkpoint:
                 return cls(path, description, weights, contents)
             case {"pytorch-lightning_version": _} if "capsnet" not in contents:
                 raise InputError(
-                    f"{path} is not a capsnet checkpoint: it does not describe its model. If a "
-                    "Trainer of your own wrote it, use CapsuleModule.load_from_checkpoint(path, "
-                    "model=...)."
+                    f"{path} does not describe its model. {contents.get('undescribed', '')} Open "
+                    "it with CapsuleModule.load_from_checkpoint(path, model=...), and write one "
+                    "that does with capsnet.save."
                 )
         raise foreign
 
     def model(self, *, trust_code: bool = False) -> nn.Module:
         """The trained model, on the CPU and in eval mode."""
-        if not trust_code and (names := list(_foreign_code(self.description.config["model"]))):
-            raise InputError(
-                f"The model in {self.path} names code from outside capsnet: {', '.join(names)}. "
-                "Loading runs that code. If you trust it, pass trust_code=true."
-            )
+        if not trust_code:
+            require_trusted({"model": self.description.config["model"]}, self.path)
         try:
             with torch.random.fork_rng(devices=[]):  # loading leaves the caller's seed alone
                 model = self.description.build()
@@ -131,8 +126,20 @@ class Checkpoint:
             cause = error.__cause__ or error
             raise InputError(f"The model in {self.path} cannot be built: {cause}") from error
         self.require_fit(model)
+        self.warn_of_edits(model)
         model.load_state_dict(self.weights)
+        vars(model).setdefault("description", self.description)  # for `capsnet.save`
         return model.eval()
+
+    def warn_of_edits(self, model: nn.Module) -> None:
+        """Weights fit the code that trained them. Under other code they run, but score worse."""
+        then = self.description.code
+        now = code_digests(model) if then else {}
+        if edited := [name for name in sorted(then) if then[name] != now.get(name, then[name])]:
+            log.warning(
+                f"Warning: the code of {listed(edited)} has changed since {self.path} was trained, "
+                "so its answers may be wrong. That run's run.json names its commit and its diff."
+            )
 
     def require_fit(self, model: nn.Module, fix: str = "Use the code that trained it.") -> None:
         """Refuse a model whose tensors are not the ones stored here."""
@@ -150,7 +157,7 @@ class Checkpoint:
 def write_checkpoint(contents: Mapping[str, Any], path: Path) -> None:
     buffer = io.BytesIO()  # torch's own writer reports a full disk as an internal error
     torch.save(contents, buffer)
-    write_atomically(path, buffer.getvalue())
+    write_atomically(path.expanduser(), buffer.getvalue())
 
 
 def _require_intact(file: BinaryIO) -> None:
@@ -173,13 +180,6 @@ def _locate(path: str | Path | None) -> Path:
     return path
 
 
-def _foreign_code(node: object) -> Iterator[str]:
-    if isinstance(node, Mapping):
-        if "_target_" in node and node["_target_"] not in OWN_TARGETS:
-            yield str(node["_target_"])
-        node = list(node.values())
-    if isinstance(node, list | tuple):
-        for child in node:
-            yield from _foreign_code(child)
-    elif isinstance(node, str) and "${" in node:  # an interpolation can expand to a target
-        yield node
+def _normalize(by: Sequence[Sequence[float]], model: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    mean, std = inputs[0].new_tensor(by)[:, :, None, None]
+    return (inputs[0] - mean) / std

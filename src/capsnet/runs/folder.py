@@ -14,10 +14,11 @@ from yaml import YAMLError
 from capsnet.core.files import write_atomically
 from capsnet.core.settings import flatten, is_below
 from capsnet.errors import InputError
+from capsnet.runs.migrate import upgrade_config
 
 log = logging.getLogger(__name__)
 
-WHERE = ["resume", "paths", "data.path"]
+WHERE = ["resume", "trust_code", "paths", "data.path"]
 WHERE += ["trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.strategy"]
 
 
@@ -87,10 +88,12 @@ class RunFolder:
         if hydra is not None:
             write_atomically(self.hydra_config, OmegaConf.to_yaml({"hydra": hydra}).encode())
         write_atomically(self.overrides, OmegaConf.to_yaml(overrides).encode())
-        write_atomically(self.config, OmegaConf.to_yaml(config).encode())
+        stored: Any = OmegaConf.to_container(config)
+        stored.pop("trust_code", None)  # only the command line may say that
+        write_atomically(self.config, OmegaConf.to_yaml(stored | {"resume": None}).encode())
 
     def read_config(self) -> dict[str, Any]:
-        return _read_yaml(self.config)
+        return upgrade_config(_read_yaml(self.config))
 
     def read_choices(self) -> dict[str, Any]:
         """What was chosen in each config group."""

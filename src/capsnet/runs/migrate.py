@@ -1,19 +1,61 @@
-"""Reading format 1, which stored no split: only one list of the training and validation images."""
+"""Bringing what earlier releases stored up to date, as it is read. It loads without torch.
+
+Format 1 stored no split: only one list of the training and validation images. Up to format 2, a
+config listed three of the run's callbacks, and the learning rate had no scheduler.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from capsnet.errors import InputError
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from capsnet.data.manifest import Manifest
 
+FORMAT = 3
 FRAMED_DIGITS = ("PlacedMNIST", "AffNIST", "AffNISTStyle", "MultiMNIST")
+CALLBACKS = "capsnet.training.callbacks"
+ADDED_CALLBACKS = {
+    "signals": {"_target_": f"{CALLBACKS}.StopSignals"},
+    "record": {"_target_": f"{CALLBACKS}.RunRecord", "run_dir": "${paths.run_dir}"},
+    "finetune": "${finetune}",
+    "resume": {"_target_": f"{CALLBACKS}.ExactResume"},
+    "seeding": {"_target_": f"{CALLBACKS}.SeedEachStep", "seed": "${seed}"},
+    "stopwatch": {"_target_": f"{CALLBACKS}.Stopwatch"},
+    "health": {"_target_": f"{CALLBACKS}.HealthCheck"},
+    "progress_bar": {"_target_": "lightning.pytorch.callbacks.TQDMProgressBar"},
+    "epoch_lines": {"_target_": f"{CALLBACKS}.EpochLines"},
+    "final_validation": {"_target_": f"{CALLBACKS}.FinalValidation"},
+}
+
+
+def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
+    """A run folder's config, with what a run now reads."""
+    callbacks = config.get("callbacks")
+    if not isinstance(callbacks, dict) or "record" in callbacks:
+        return config
+    for each in callbacks.values():
+        if isinstance(each, dict) and "_target_" in each:
+            each["_target_"] = str(each["_target_"]).replace("capsnet.training.saving", CALLBACKS)
+    added = dict.fromkeys(["ckpt_path", "init_from", "finetune", "tf32"])
+    module = {"module": {"_target_": "capsnet.training.CapsuleModule"}}
+    return added | module | config | {"callbacks": ADDED_CALLBACKS | callbacks}
+
+
+def upgrade_checkpoint(contents: dict[str, Any]) -> None:
+    """Change a checkpoint's dictionary to the present format."""
+    if contents["capsnet"]["format"] == 1:
+        contents["capsnet"] = from_format_1(contents) | {"format": 2}
+    if contents["capsnet"]["format"] == 2:
+        states = contents.get("callbacks", {})
+        contents["capsnet"] |= {"format": 3, "labels": states.pop("Labels", {})}
+        schedule = {"released": []} | states.pop("Schedule", {})
+        contents["lr_schedulers"] = contents.get("lr_schedulers") or [schedule]
 
 
 def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
@@ -43,11 +85,13 @@ def from_format_1(contents: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _digits(data: dict[str, Any]) -> dict[str, Tensor]:
+def _digits(data: dict[str, Any]) -> dict[str, "Tensor"]:
     """Which of the bundled digits a model has met in a larger frame, where no fingerprint shows."""
     if str(data.get("_target_")).rpartition(".")[2].removesuffix("DataModule") not in FRAMED_DIGITS:
         return {}
-    from capsnet.data import SampleDataModule  # here, since it loads Lightning
+    import torch
+
+    from capsnet.data import SampleDataModule
 
     digits = SampleDataModule().fingerprints
     if data.get("sample"):
@@ -55,7 +99,7 @@ def _digits(data: dict[str, Any]) -> dict[str, Tensor]:
     return {"train": torch.cat(list(digits.values()))}
 
 
-def recover_split(found: "Manifest", prints: np.ndarray, known: dict[str, Tensor]) -> "Manifest":
+def recover_split(found: "Manifest", prints: np.ndarray, known: dict[str, "Tensor"]) -> "Manifest":
     """The split of the listed images whose fingerprints are `prints`, as a run had it.
 
     It took its training images in the order of their listing, and then its validation images. All

@@ -1,39 +1,69 @@
 """What code and hardware a run had."""
 
+import inspect
 import os
 import platform
 import re
 import subprocess
+import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
+from torch import nn
 
-if TYPE_CHECKING:
-    from lightning import Trainer
+from capsnet.core.source import source_digest
 
+ROOT = Path(__file__).parents[3]  # of the checkout that this code runs from, if any
 PACKAGES = ["capsnet", "torch", "torchvision", "lightning", "hydra-core", "torchmetrics", "numpy"]
 
 
-def git_commit(root: Path = Path(__file__).parents[3]) -> str | None:
-    """The commit of the checkout that this code runs from, marked if it has local changes.
+def git_commit(root: Path = ROOT) -> str | None:
+    """The checkout's commit, marked if it has local changes."""
+    commit = _git(root, "rev-parse", "--verify", "HEAD").decode().strip()
+    return commit + "-dirty" * bool(git_diff(root)) if commit else None
 
-    Those in docs/ do not count, since a study adds each run's row there before the next starts.
-    """
-    if not (root / ".git").exists():
-        return None
 
-    def git(*words: str) -> str:
-        return subprocess.run(["git", "-C", root, *words], capture_output=True, text=True).stdout
+def git_diff(root: Path = ROOT) -> bytes:
+    """What `git apply` takes to turn that commit's code and configs into the present ones."""
+    code = ["src/*.py", "src/*.c", "src/*.h", "conf/*.yaml"]
+    options = "diff", "--no-color", "--no-ext-diff", "--src-prefix=a/", "--dst-prefix=b/"
+    new = _git(root, "ls-files", "-z", "--others", "--exclude-standard", *code).split(b"\0")[:-1]
+    added = [_git(root, *options, "--no-index", os.devnull, os.fsdecode(name)) for name in new]
+    return b"".join([_git(root, *options, "HEAD", "--", *code), *added])
 
-    try:
-        commit = git("rev-parse", "--verify", "HEAD").strip()
-    except FileNotFoundError:
-        return None
-    changes = git("--no-optional-locks", "status", "--porcelain", "-uno", "--", ":!docs")
-    return commit + "-dirty" * bool(changes) if commit else None
+
+def _git(root: Path, *words: str) -> bytes:
+    with suppress(FileNotFoundError):
+        if (root / ".git").exists():
+            command = ["git", "--no-optional-locks", "-C", str(root), *words]
+            return subprocess.run(command, capture_output=True).stdout
+    return b""
+
+
+def code_digests(model: nn.Module) -> dict[str, str]:
+    """By name, the modules that define a model's layers, and those whose code they import."""
+    digests: dict[str, str] = {}
+    waiting = {kind.__module__ for layer in model.modules() for kind in type(layer).__mro__}
+    while waiting:
+        module = sys.modules.get(name := waiting.pop())
+        if module and name not in digests and _holds_maths(name, getattr(module, "__file__", None)):
+            with suppress(OSError):  # it has no source file
+                digests[name] = source_digest(module)
+                used = filter(callable, vars(module).values())
+                waiting |= {source.__name__ for source in map(inspect.getmodule, used) if source}
+    return digests
+
+
+def _holds_maths(name: str, file: str | None) -> bool:
+    """Our layers and models, and a user's own code. A fast form changes no result."""
+    if name.startswith("capsnet"):
+        return bool(re.match(r"capsnet\.(models|layers(?!\.fast))", name))
+    standard = name.partition(".")[0] in sys.stdlib_module_names
+    return bool(file) and not standard and not re.search("(site|dist)-packages", str(file))
 
 
 def cpu_name() -> str:
@@ -42,8 +72,7 @@ def cpu_name() -> str:
     return found[1] if found else platform.processor()
 
 
-def describe_launch(trainer: "Trainer") -> dict[str, Any]:
-    device = trainer.strategy.root_device
+def describe_launch(device: torch.device, processes: int) -> dict[str, Any]:
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": git_commit(),
@@ -53,7 +82,7 @@ def describe_launch(trainer: "Trainer") -> dict[str, Any]:
             "platform": platform.platform(),
             "cpu": cpu_name(),
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-            "processes": trainer.world_size,
+            "processes": processes,
             "threads": torch.get_num_threads(),
         },
     }

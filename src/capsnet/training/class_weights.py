@@ -3,17 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from omegaconf import DictConfig
 
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError, listed, require_between
 
 
-def class_weights(loss: DictConfig, data: ImageDataModule) -> list[float] | None:
+def class_weights(given: object, data: ImageDataModule) -> list[float]:
     """`balanced` makes all classes count alike, also if `data.balance` has gone part of the way."""
-    given, names = loss.get("class_weights"), data.splits.class_names
-    if given is None:
-        return None
+    names = data.splits.class_names
     if given == "balanced":
         counts = data.splits.train.labels.flatten().bincount(minlength=len(names))
         drawn = counts[counts > 0].double() ** (1 - data.sampling.balance)

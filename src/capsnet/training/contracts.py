@@ -10,7 +10,6 @@ from capsnet.data.batches import Batch, as_batch
 from capsnet.errors import InputError
 from capsnet.losses import CapsuleLoss
 from capsnet.models.running import can_decode
-from capsnet.training.callbacks.defaults import require_callbacks
 
 
 def loss_for(model: nn.Module, loss: nn.Module | None) -> Any:
@@ -50,12 +49,12 @@ def require_match(module: Any, batch: Any, output: Any) -> None:
             f"The model must return capsnet.models.Output(scores, capsules), not "
             f"a {type(output).__name__}."
         )
-    require_callbacks(module)
-    _, labels, targets = as_batch(batch)
+    images, labels, targets = as_batch(batch)
     require_label_form(labels, classes := output.scores.shape[1])
     if isinstance(batch, Batch):  # ours were checked once, so that no step waits for a GPU
         return
     require_label_range(labels, classes)
+    module.history.outside_0_1 |= bool((images - 0.5).abs().max() > 0.51)
     if module.loss.reconstruction_weight and (targets - 0.5).abs().max() > 0.51:
         warnings.warn(
             "The images are not in 0..1, so the decoder cannot reconstruct them and its loss is "

@@ -1,8 +1,7 @@
 """The weights that a new run starts from: a backbone's own, and another run's by `init_from=`."""
 
 from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from omegaconf import DictConfig
@@ -15,25 +14,14 @@ from capsnet.errors import InputError, listed
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.stored_split import met_by_name, restore_split, union
 
-
-@dataclass
-class Origin:
-    """Where the weights came from, for the log."""
-
-    lines: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+if TYPE_CHECKING:
+    from capsnet.training.resuming import Start
 
 
-def read_donor(config: DictConfig, data: ImageDataModule) -> Checkpoint | None:
-    """The checkpoint at `init_from`. What it has met is kept out of the data's held-out splits."""
-    if (source := config.get("init_from")) is None:
-        return None
-    donor = Checkpoint.read(None if source == "shipped" else source)
+def seen_by(donor: Checkpoint, data: ImageDataModule) -> Seen:
+    """What the model of `init_from` has met, which is kept out of the data's held-out splits."""
     before = donor.description
-    data.inherited = union(
-        before.fingerprints, before.digests, before.inherited, _as_stored(donor, data)
-    )
-    return donor
+    return union(before.fingerprints, before.digests, before.inherited, _as_stored(donor, data))
 
 
 def _as_stored(donor: Checkpoint, data: ImageDataModule) -> Seen:
@@ -52,8 +40,10 @@ def _as_stored(donor: Checkpoint, data: ImageDataModule) -> Seen:
     return {name: digests[torch.isin(prints, each)] for name, each in before.fingerprints.items()}
 
 
-def initialize(model: Any, config: DictConfig, donor: Checkpoint | None) -> Origin:
-    origin, finetune = Origin(), config.get("finetune") or {}
+def initialize(model: Any, config: DictConfig, start: "Start") -> None:
+    if start.resumed is not None:
+        return
+    donor, finetune = start.donor, config.finetune or {}
     fitting = {} if donor is None else _fitting(donor, model)
     pretrained = finetune.get("pretrained")
     if any(map(_in_backbone, fitting)):
@@ -61,18 +51,17 @@ def initialize(model: Any, config: DictConfig, donor: Checkpoint | None) -> Orig
             raise InputError("init_from and finetune.pretrained both give the backbone. Keep one.")
     elif pretrained:
         _load_pretrained(model.backbone, pretrained)
-        origin.lines.append("Start: the backbone's pretrained weights")
+        start.notes.append("Start: the backbone's pretrained weights")
     elif finetune.get("frozen") or finetune.get("frozen_stages"):
-        origin.warnings.append(
+        start.warnings.append(
             "What is frozen of the backbone keeps its random weights. To train all of it, set "
             "finetune.frozen=false finetune.frozen_stages=0 finetune.lr_factor=1."
         )
     elif not finetune and hasattr(getattr(model, "backbone", None), "load_pretrained"):
-        origin.warnings.append("With finetune=null, the backbone starts from random weights.")
+        start.warnings.append("With finetune=null, the backbone starts from random weights.")
     if donor is not None:
         model.load_state_dict(fitting, strict=False)
-        origin.lines += _account(donor, model.state_dict(), fitting)
-    return origin
+        start.notes += _account(donor, model.state_dict(), fitting)
 
 
 def _load_pretrained(backbone: Any, pretrained: object) -> None:

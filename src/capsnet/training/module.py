@@ -1,19 +1,26 @@
-"""The LightningModule. What is not about capsules is in `callbacks/`."""
+"""The LightningModule: the step, its metrics, and the optimiser with its scheduler."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule
+from lightning.pytorch.utilities.model_helpers import is_overridden
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from capsnet.data.batches import as_batch, images_of
 from capsnet.models import Output
 from capsnet.runs.checkpoint import Description
+from capsnet.runs.migrate import upgrade_checkpoint
+from capsnet.runs.saving import Normalize
 from capsnet.tasks.metrics import answers_for, totals_by_stage
 from capsnet.training import contracts
-from capsnet.training.callbacks import missing_callbacks, parameters_to_optimize
+from capsnet.training.callbacks.finetune import parameters_to_optimize
+from capsnet.training.callbacks.seeding import SeedEachStep
+from capsnet.training.description import describe_module
+from capsnet.training.history import History, is_logging_step
+from capsnet.training.scheduler import StepScheduler, update_progress
 
 
 class CapsuleModule(LightningModule):
@@ -23,7 +30,8 @@ class CapsuleModule(LightningModule):
         loss: By default the paper's: margin + 0.0005 · reconstruction, if the model has a decoder.
         optimizer: Makes the optimiser from the parameters. `lr` replaces its learning rate.
         schedule: The fraction of the learning rate to use, given the step and the run's length.
-        description: Stored in checkpoints, so that `capsnet.load` can rebuild the model.
+        description: How a checkpoint rebuilds the model. By default it is worked out as by
+            `capsnet.save`, from the model, `class_names` and `normalize`.
         seed: If given, dropout follows from it and the step, so that resuming is exact.
     """
 
@@ -36,15 +44,18 @@ class CapsuleModule(LightningModule):
         description: Description | None = None,
         seed: int | None = None,
         lr: float | None = None,
+        class_names: Sequence[object] | None = None,
+        normalize: Normalize | None = None,
     ) -> None:
         super().__init__()
         self.model: Any = model
         self.loss = contracts.loss_for(model, loss)
         contracts.require_factories(optimizer, schedule)
-        self.make_optimizer, self.lr, self.schedule = optimizer, lr, schedule
-        self.description, self.seed = description, seed
-        self.totals = totals_by_stage(self.loss.terms)
+        self.make_optimizer, self.lr, self.schedule, self.seed = optimizer, lr, schedule, seed
+        self.description, self.class_names, self.normalize = description, class_names, normalize
+        self.totals = totals_by_stage(self.loss.terms)  # torchmetrics, for train, val and test
         self.all_totals = nn.ModuleList(self.totals.values())  # so that they move with the module
+        self.history = History()
 
     def forward(self, images: Tensor) -> Output:
         return self.model(images)
@@ -60,12 +71,18 @@ class CapsuleModule(LightningModule):
             # The true class picks the capsule in training, and the longest capsule otherwise.
             picked = labels if self.training else answers_for(output.scores, labels)
             drawn = self.model.decode(output.capsules, picked)
+        update_progress(self)  # for a loss that changes during the run
         terms = self.loss(output.scores, labels, drawn, targets)  # margin + 0.0005 · reconstruction
-        self.totals[stage].update(output.scores, labels, terms)  # `Record` logs them
+        self.totals[stage].update(output.scores, labels, terms)
         return terms["loss"]
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
-        return self.step(batch, "train")
+        loss = self.step(batch, "train")
+        if is_logging_step(self.trainer, batch_idx):  # no other step waits for a GPU
+            lr = float(self.trainer.optimizers[0].param_groups[0]["lr"])
+            results = self.totals["train"].take() | {"learning_rate": lr}
+            self.log_results("train", results, self.global_step + 1)
+        return loss
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor | None:
         return self.step(batch, "val")
@@ -76,13 +93,65 @@ class CapsuleModule(LightningModule):
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Output:
         return self(images_of(batch))
 
+    def on_validation_batch_start(
+        self, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        totals = self.totals["test" if self.trainer.testing else "val"]
+        self.history.turn_to_loader(dataloader_idx, totals)
+
+    on_test_batch_start = on_validation_batch_start
+
+    def on_train_epoch_end(self) -> None:
+        self.log_totals("train")  # what is left of an epoch that was cut short
+
+    def on_validation_epoch_end(self) -> None:
+        self.log_totals("val")
+
+    def on_test_epoch_end(self) -> None:
+        self.log_totals("test")
+
+    def log_totals(self, stage: str) -> None:
+        """Log the accuracy and the loss's terms since the last time, exact over all devices."""
+        results = self.history.of_all_loaders(self.totals[stage])
+        if not self.trainer.sanity_checking:
+            self.log_results(stage, results, self.global_step)
+
+    def log_results(self, stage: str, results: Mapping[str, float], step: int) -> None:
+        named = self.history.add(self.trainer, stage, results, step)
+        fitting = self.trainer.state.fn == "fit"
+        for name, value in named.items():
+            in_bar = name in ("train/loss", "val/accuracy")
+            on_cpu = torch.tensor(value, dtype=torch.float32)  # which the bar reads without a wait
+            self.log(name, on_cpu, prog_bar=in_bar, logger=not fitting, batch_size=1)
+        if fitting and named:  # by optimiser step, since Lightning's own count slips in a resume
+            for logger in self.loggers:
+                logger.log_metrics({k: v for k, v in named.items() if "/count" not in k}, step)
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
+        """A subclass that overrides this gets the optimiser alone from it, to schedule its way."""
         settings = {} if self.lr is None else {"lr": self.lr}
-        return self.make_optimizer(parameters_to_optimize(self), **settings)
+        optimizer = self.make_optimizer(parameters_to_optimize(self), **settings)
+        overridden = is_overridden("configure_optimizers", self, CapsuleModule)
+        return optimizer if overridden else self.with_schedule(optimizer)
+
+    def with_schedule(self, optimizer: torch.optim.Optimizer) -> OptimizerLRScheduler:
+        if self.schedule is None:
+            return optimizer
+        scheduler = StepScheduler(optimizer, self.schedule, self.trainer)
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
+        }
 
     def configure_callbacks(self) -> list[Callback]:
-        return missing_callbacks(self, self.trainer)
+        return [] if self.seed is None else [SeedEachStep(self.seed)]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if self.description is not None:
-            checkpoint["capsnet"] = self.description.stored()
+        checkpoint |= {"results": self.history.latest(self.trainer), "history": self.history.curves}
+        checkpoint |= describe_module(self)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "capsnet" in checkpoint:
+            upgrade_checkpoint(checkpoint)
+        self.history.results = dict(checkpoint.get("results", {}))
+        self.history.curves = checkpoint.get("history", {})

@@ -31,14 +31,14 @@ def time_steps(study: Study, settings: Iterable[str], record: Record) -> None:
     from capsnet.runs.provenance import cpu_name
     from capsnet.tools.bench.meters import prepare_process, race
     from capsnet.tools.bench.workload import Job, Setting, Training
-    from capsnet.training.build import build_data
+    from capsnet.training import build
 
     sizes, steps = {}, dict[str, Job]()
     for name in settings:
         with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
             config = compose("train", list(study.overrides_of(name)))
         if (key := str(config.data)) not in sizes:
-            data = build_data(config)
+            data = build.data(config)
             sizes[key] = data.splits.image_shape, len(data.splits.class_names), data.batch_size
         model: Any = OmegaConf.to_container(config.model, resolve=True)
         loss: Any = OmegaConf.to_container(config.loss, resolve=True)

@@ -1,50 +1,64 @@
 """Putting right what Lightning loses or overwrites when it resumes a run."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, GradientAccumulationScheduler
 
 from capsnet.core import internals
 from capsnet.errors import InputError
-from capsnet.training.callbacks.compatibility import is_finetuned
-from capsnet.training.callbacks.record import Record
-from capsnet.training.callbacks.schedule import param_groups
+from capsnet.training.callbacks.finetune import is_finetuned
+from capsnet.training.scheduler import has_other_scheduler
 
 
 class ExactResume(Callback):
-    """Comes first in the list, and only in a run that is resumed.
+    """Does nothing in a new run."""
 
-    Args:
-        changed: The optimiser's settings that the config now sets otherwise.
-    """
+    def __init__(self) -> None:
+        self.stored: dict[str, Any] | None = None
 
-    def __init__(self, changed: Collection[str]) -> None:
-        self.changed = changed
+    def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self.stored = checkpoint
+        here = Path(pl_module.description.config["paths"]["run_dir"]).resolve()
+        if Path(trainer.ckpt_path).resolve().parents[1] != here:  # it chooses among its own epochs
+            for key in list(states := checkpoint["callbacks"]):
+                if key.startswith(("BestCheckpoint", "EarlyStopping")):
+                    del states[key]
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if "lr" in self.changed and trainer.lr_scheduler_configs:
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """The optimiser is about to take the stored settings. Keep the config's changes."""
+        if self.stored is None:
+            return
+        old = self.stored["capsnet"]["config"]["optimizer"]
+        new = pl_module.description.config["optimizer"]
+        # Whether it is fused also follows from gradient clipping.
+        changed = {key for key in old | new if old.get(key) != new.get(key)} | {"fused"}
+        if "lr" in changed and has_other_scheduler(trainer):
             raise InputError(
                 "The run's own scheduler holds its learning rate, so optimizer.lr cannot change. "
                 "Keep it, or start a new run."
             )
-        # The checkpoint's are about to replace these.
-        groups = param_groups(trainer)
-        self.settings = [{key: each[key] for key in self.changed if key in each} for each in groups]
+        for optimizer, state in zip(
+            trainer.optimizers, self.stored["optimizer_states"], strict=False
+        ):
+            for group, stored in zip(optimizer.param_groups, state["param_groups"], strict=False):
+                stored.update({key: group[key] for key in changed if key in group})
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        groups = param_groups(trainer)
-        for group, settings in zip(groups, self.settings, strict=False):  # a callback may add some
-            group.update(settings)
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if self.stored is None:
+            return
+        self.stored = None
         if is_finetuned(trainer):  # the callback has frozen again what it had thawed
-            for parameter in (each for group in groups for each in group["params"]):
-                parameter.requires_grad_()
+            for group in (each for one in trainer.optimizers for each in one.param_groups):
+                for parameter in group["params"]:
+                    parameter.requires_grad_()
         if internals.resumed_at_epoch_end(trainer):
             # With max_steps set, Lightning ends the saved epoch again, and would count it twice.
             internals.count_epochs(trainer, -1)
-        results = Record.of(trainer).results
+        results = pl_module.history.results
         if any(stopped_early(each, results) for each in trainer.early_stopping_callbacks):
             trainer.should_stop = True  # Lightning does not store that it had decided to stop
 

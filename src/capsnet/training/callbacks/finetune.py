@@ -3,10 +3,13 @@
 import logging
 from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import BaseFinetuning
 from torch import nn
 
+from capsnet.core.internals import trainer_of
 from capsnet.errors import InputError, require_between, require_counts, require_flags
+from capsnet.training.scheduler import has_other_scheduler
 
 log = logging.getLogger(__name__)
 
@@ -75,19 +78,23 @@ class Finetune(Callback):
             )
         inside = set(backbone.parameters())
         factor = getattr(backbone, "lr_factor", 1) if self.lr_factor is None else self.lr_factor
-        if trainer.lr_scheduler_configs:  # which has counted the groups and noted their rates
+        if has_other_scheduler(trainer):  # which has counted the groups and noted their rates
             if factor != 1:
                 raise InputError(
                     "The module's own scheduler holds the learning rates. Give the backbone its "
                     "own group in configure_optimizers, and set finetune.lr_factor=1."
                 )
             return
+        schedulers = {x.scheduler.optimizer: x.scheduler for x in trainer.lr_scheduler_configs}
         for optimizer in trainer.optimizers:
             for group in list(optimizer.param_groups):
                 if slow := [each for each in group["params"] if each in inside]:
                     group["params"] = [each for each in group["params"] if each not in inside]
-                    lr = group["lr"] * factor
-                    optimizer.add_param_group(group | {"params": slow, "lr": lr})
+                    lr = group.get("initial_lr", group["lr"]) * factor
+                    optimizer.add_param_group(group | {"params": slow, "lr": lr, "initial_lr": lr})
+                    if scheduler := schedulers.get(optimizer):
+                        scheduler.base_lrs.append(lr)
+                        scheduler.step()
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
         # Not at an epoch's start, which a resume may be past.
@@ -103,3 +110,14 @@ class Finetune(Callback):
         for layer in backbone.modules():
             if (own := list(layer.parameters())) and not any(each.requires_grad for each in own):
                 layer.eval()
+
+
+def is_finetuned(trainer: Any) -> bool:
+    """Whether one of Lightning's own fine-tuning callbacks is at work."""
+    return bool(trainer) and any(isinstance(each, BaseFinetuning) for each in trainer.callbacks)
+
+
+def parameters_to_optimize(module: LightningModule) -> list[nn.Parameter]:
+    """Frozen ones too, in case they thaw, unless such a callback will add them itself."""
+    frozen_too = not is_finetuned(trainer_of(module))
+    return [each for each in module.parameters() if frozen_too or each.requires_grad]

@@ -7,7 +7,6 @@ from typing import Any
 from lightning import Callback, Trainer
 
 from capsnet.errors import DivergedError
-from capsnet.training.callbacks.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -15,21 +14,18 @@ ADVICE = "Lower optimizer.lr, warm it up (schedule=one_cycle), or check the init
 
 
 class HealthCheck(Callback):
-    """Ends a run before NaN reaches a checkpoint, and warns of saturated or dead capsules.
-
-    It reads what `Record` has logged, so it comes after that in the list.
-    """
+    """Ends a run before NaN reaches a checkpoint, and warns of saturated or dead capsules."""
 
     def __init__(self) -> None:
         self.diagnosis: str | None = None
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        _require_finite(Record.of(trainer).exact.get("train/loss", 0), "The loss", trainer)
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        _require_finite(pl_module.history.exact.get("train/loss", 0), "The loss", trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.sanity_checking:
             return
-        loss = Record.of(trainer).exact.get("val/loss", 0)
+        loss = pl_module.history.exact.get("val/loss", 0)
         _require_finite(loss, "The validation loss", trainer)
         extremes = pl_module.totals["val"].extremes
         if extremes and scores_are_apart(pl_module.loss):

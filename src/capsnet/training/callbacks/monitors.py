@@ -1,17 +1,13 @@
-"""The metrics that callbacks watch: whether they exist, and which way is better."""
+"""Which way is better, for a callback that watches a metric. Lightning assumes the lower."""
 
-import difflib
 import logging
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
-
-from lightning import Callback
-
-from capsnet.errors import InputError
 
 log = logging.getLogger(__name__)
 
+WATCHERS = (".EarlyStopping", ".ModelCheckpoint", ".BestCheckpoint")
 WORDS = {  # of a metric's name
     "min": "loss margin spread reconstruction error err entropy penalty mse rmse mae nll",
     "max": "accuracy acc f1 auc auroc precision recall",
@@ -32,28 +28,9 @@ def mode_for(monitor: str, given: str | None = None, terms: Iterable[str] = ()) 
     return given or guess
 
 
-def require_monitored_terms(callbacks: Iterable[Callback], terms: Collection[str]) -> None:
-    """Any other name waits for the first validation, since edited code may log anything."""
-    for callback in callbacks:
-        term = str(getattr(callback, "monitor", None)).removeprefix("val/")
-        if term in ("margin", "spread", "reconstruction") and term not in terms:
-            raise not_logged(callback, [f"val/{name}" for name in ("accuracy", *terms)])
-
-
-def require_no_watcher(callbacks: Iterable[Callback]) -> None:
-    """For data with no validation split, on which these would silently never act."""
-    for callback in callbacks:
-        monitor = str(getattr(callback, "monitor", None))
-        if monitor.startswith("val/"):
-            raise InputError(
-                f"{type(callback).__name__} watches {monitor}, and the data has no validation "
-                "images. Hold some out, or leave that callback out."
-            )
-
-
-def not_logged(callback: Any, known: Collection[str]) -> InputError:
-    close = difflib.get_close_matches(str(callback.monitor), known, n=1, cutoff=0.7)
-    return InputError(
-        f"{type(callback).__name__} watches {callback.monitor}, which this run does not log. "
-        f"Set its monitor={close[0] if close else 'val/loss'}, or one of {', '.join(known)}."
-    )
+def mode_of(callback: Mapping[str, Any], terms: Iterable[str]) -> dict[str, str]:
+    """The `mode` setting for a callback's config, if it watches a metric."""
+    takes_mode = "mode" in callback or str(callback.get("_target_")).endswith(WATCHERS)
+    if not (callback.get("monitor") and takes_mode):
+        return {}
+    return {"mode": mode_for(str(callback["monitor"]), callback.get("mode"), terms)}

@@ -1,154 +1,148 @@
-"""Logging a run's metrics, and keeping them in its checkpoints."""
+"""Writing the run folder: the config and the split at the start, and the outcome at the end."""
 
-from typing import Any
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
+from hydra.core.hydra_config import HydraConfig
 from lightning import Callback, Trainer
+from lightning.pytorch.utilities.model_helpers import is_overridden
+from omegaconf import DictConfig
 
-from capsnet.training.callbacks.stopwatch import Stopwatch
+from capsnet.core import internals
+from capsnet.core.files import write_atomically
+from capsnet.core.spreadsheet import write_csv
+from capsnet.errors import DivergedError
+from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.folder import RunFolder
+from capsnet.runs.provenance import describe_launch, git_diff
+from capsnet.runs.split_file import write_split
+from capsnet.training import diagnosis
+from capsnet.training.launch import signals
+from capsnet.training.launch.ranks import supervising_ranks
+from capsnet.training.loggers import log_hyperparameters, open_runs
 
-IN_THE_BAR = ("train/loss", "val/accuracy")
+if TYPE_CHECKING:
+    from capsnet.training.resuming import Start
+
+log = logging.getLogger(__name__)
 
 
-class Record(Callback):
-    """Logs the module's `totals` as `train/*`, `val/*` and `test/*`, exact over all devices.
+class RunRecord(Callback):
+    """Only the first rank writes, and only once the others have read the stored config."""
 
-    What the user logs under those prefixes joins the results, and wins over ours of the same name.
-    With several loaders, a name ends in `/dataloader_idx_N`, as in Lightning.
-
-    Args:
-        after_fit: Whether a later test belongs to the fit, and so is logged at its last step.
-            Otherwise Lightning logs it, and `trainer.test` returns it.
-    """
-
-    def __init__(self, after_fit: bool = False) -> None:
-        self.after_fit = after_fit
-        self.results: dict[str, float] = {}  # the latest value of everything that was logged
-        self.history: dict[str, list[tuple[int, float]]] = {}  # and every (step, value) of it
-        self.exact: dict[str, float] = {}  # those results that are ours, and alike on all ranks
-        self.by_loader: list[dict[str, float]] = []  # of the loaders that are done
-        self.stopwatch = Stopwatch()
-        self.last_logged = 0.0  # on the stopwatch
+    def __init__(self, run_dir: str) -> None:
+        self.folder = RunFolder(run_dir)
+        self.warnings: list[str] | None = None  # a list once this rank has begun to write
 
     @staticmethod
-    def of(trainer: Any) -> "Record":
-        return next(each for each in trainer.callbacks if isinstance(each, Record))
+    def of(trainer: Any) -> "RunRecord":
+        return next(each for each in trainer.callbacks if isinstance(each, RunRecord))
 
-    @property
-    def validated_at(self) -> int | None:
-        """The step of the latest validation."""
-        steps = [points[-1][0] for name, points in self.history.items() if name.startswith("val/")]
-        return max(steps, default=None)
+    @contextmanager
+    def recording(self, trainer: Trainer, config: DictConfig, start: "Start") -> Iterator[None]:
+        self.config, self.start = config, start
+        with ExitStack() as held:
+            if trainer.is_global_zero:
+                held.enter_context(self.folder.locked())
+                if not config.resume:
+                    self.folder.require_unused()
+            with supervising_ranks(trainer, self._record_failure):
+                yield
+                if trainer.is_global_zero:
+                    self._finish(trainer, trainer.lightning_module)
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if stage != "fit" or not trainer.is_global_zero:
+            return
+        data, model = trainer.datamodule, pl_module.model
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        self._store(trainer, parameters)
+        self.warnings = diagnosis.of_data(data, self.config.test) + self.start.warnings
+
+        file = logging.FileHandler(self.folder.log, encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        logging.getLogger().addHandler(file)
+        log.info("\n       ".join([f"Data:  {data.splits}", *data.notes]))
+        summary = f"Model: {type(model).__name__} with {parameters:,} parameters"
+        log.info("\n".join([summary, *self.start.notes]))
+        log.info(
+            f"{'Resuming' if self.start.resumed else 'Training'} on {trainer.world_size} × "
+            f"{trainer.strategy.root_device.type} in {trainer.precision}, seed {self.config.seed}"
+        )
+        for warning in self.warnings:  # now, in time to stop the run, and again at its end
+            log.warning(f"Warning: {warning}")
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        for totals in pl_module.totals.values():  # a learning-rate search leaves its own in them
-            totals.reset()
-        self.stopwatch.start()
-        self.last_logged = self.stopwatch.seconds
-
-    def on_before_optimizer_step(self, trainer: Trainer, pl_module: Any, optimizer: Any) -> None:
-        # By the batch's end, a scheduler has moved on to the next step's.
-        self.learning_rate = float(optimizer.param_groups[0]["lr"])
-
-    def on_train_batch_end(
-        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        step, every = trainer.global_step, max(trainer.log_every_n_steps, 1)  # type: ignore[attr-defined]
-        due = (batch_idx + 1) % trainer.accumulate_grad_batches == 0 and step % every == 0
-        last = batch_idx + 1 == trainer.num_training_batches or trainer.is_last_batch
-        stops = trainer.should_stop and trainer.world_size == 1  # ranks have yet to agree on it
-        if due or last or stops or step == trainer.max_steps:
-            self._log_training(trainer, pl_module)
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.world_size > 1 and trainer.strategy.reduce_boolean_decision(
-            trainer.should_stop, all=False
-        ):
-            self._log_training(trainer, pl_module)
-
-    def _log_training(self, trainer: Trainer, pl_module: Any) -> None:
-        """Log the means since the last time. Reading them waits for the device."""
-        if results := pl_module.totals["train"].take():
-            now = self.stopwatch.seconds
-            results["images_per_second"] = results.pop("count") / (now - self.last_logged)
-            if hasattr(self, "learning_rate"):
-                results["learning_rate"] = self.learning_rate
-            self.last_logged = now
-            self._publish(trainer, "train", results)
-        self._adopt(trainer, "train")
-
-    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self.stopwatch.stop()
-
-    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.validation_began = self.stopwatch.seconds
-
-    def on_validation_batch_start(
-        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
-    ) -> None:
-        while len(self.by_loader) < dataloader_idx:
-            self.by_loader.append(pl_module.totals["test" if trainer.testing else "val"].take())
-
-    on_test_batch_start = on_validation_batch_start
+        if trainer.is_global_zero:
+            diagnosis.warn_of_unused_settings(trainer, pl_module)
+            for logger in trainer.loggers:
+                log_hyperparameters(logger, pl_module.description.config, trainer.global_step)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        results = self._take(pl_module.totals["val"])
-        if not trainer.sanity_checking:
-            self._publish(trainer, "val", results)
-            self.last_logged += self.stopwatch.seconds - self.validation_began
+        from capsnet.training.module import CapsuleModule
 
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if not trainer.sanity_checking:
-            self._adopt(trainer, "val")
+        # A subclass's hook may not call ours, and the run needs its metrics.
+        stage, word = ("test", "test") if trainer.testing else ("val", "validation")
+        if is_overridden(f"on_{word}_epoch_end", pl_module, CapsuleModule):
+            pl_module.log_totals(stage)
 
-    def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._publish(trainer, "test", self._take(pl_module.totals["test"]))
+    on_test_epoch_end = on_validation_epoch_end
 
-    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self._adopt(trainer, "test")
+    def load_best_weights(self, trainer: Any) -> None:
+        """Put them in the module, with their validation results beside the last training ones."""
+        module, best = trainer.lightning_module, None
+        last = module.history.latest(trainer) | {"train/steps": trainer.global_step}
+        last["train/epochs"] = internals.batches_ever(trainer) / trainer.num_training_batches
+        if trainer.is_global_zero and self.folder.best.exists():
+            contents = Checkpoint.read(self.folder.best).contents
+            best = contents["state_dict"], contents["results"]
+        elif trainer.is_global_zero and not len(trainer.datamodule.splits.val):
+            log.info("No images are held out for validation, so the results are the last weights'.")
+        elif trainer.is_global_zero and trainer.global_step and not trainer.fast_dev_run:
+            log.warning(f"There is no {self.folder.best}, so the results are the last weights'.")
+        if trainer.is_global_zero:
+            diagnosis.warn_of_missed_threshold(trainer, last)
+        # Sent to the other ranks, whose machines may not see this folder.
+        state, results = trainer.strategy.broadcast(best) or (module.state_dict(), last)
+        module.load_state_dict(state)
+        module.history.results = results | {k: v for k, v in last.items() if "train/" in k}
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
-    ) -> None:
-        checkpoint["results"] = self.results | {"train/seconds": self.stopwatch.seconds}
-        checkpoint["history"] = self.history
+    def _store(self, trainer: Any, parameters: int) -> None:
+        folder, config, hydra = self.folder, self.config, HydraConfig.get()
+        typed = [x for x in hydra.overrides.task if not x.startswith(("resume=", "trust_code="))]
+        launches = folder.read_record().get("launches", []) if config.resume else []
+        launches.append(describe_launch(trainer.strategy.root_device, trainer.world_size))
+        if config.resume and not folder.was_started_with(typed):  # as a requeued job repeats them
+            typed[:0] = folder.read_overrides()
+        runs = open_runs(trainer.loggers)
+        if diff := git_diff():
+            launches[-1]["diff"] = name = f"code/launch_{len(launches)}.diff"
+            write_atomically(folder.path / name, diff)
+        facts = {"seed": config.seed, "parameters": parameters, "launches": launches}
+        facts["logger_runs"] = runs
+        folder.update_record(status="running", error=None, diverged=False, warnings=[], **facts)
+        # A resume knows nothing of the groups that were first chosen.
+        folder.save_config(config, None if config.resume else hydra, typed)
+        if not (self.start.in_place and folder.split.exists()):
+            write_split(trainer.datamodule.stored or trainer.datamodule.manifest, folder)
 
-    def on_load_checkpoint(
-        self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
-    ) -> None:
-        self.results = dict(checkpoint.get("results", {}))
-        self.history = checkpoint.get("history", {})
-        self.stopwatch = Stopwatch(self.results.pop("train/seconds", 0.0))
+    def _finish(self, trainer: Any, module: Any) -> None:
+        folder, metrics = self.folder, module.history.latest(trainer, "test/")
+        # A subclass may keep plain `Totals`, and several test loaders have no one table.
+        by_class = getattr(module.totals["test"], "by_class", None)
+        if by_class and "test/macro_f1" in metrics:
+            write_csv(folder.classes, by_class.table(trainer.datamodule.splits.class_names))
+        elif folder.classes.exists() and "test/macro_f1" in folder.read_metrics():
+            folder.classes.unlink()  # of the weights from before a resume
+        warnings = [*(self.warnings or []), *diagnosis.of_outcome(trainer, metrics)]
+        folder.write_metrics(metrics)
+        folder.update_record(status="finished", warnings=warnings)
 
-    def _take(self, totals: Any) -> dict[str, float]:
-        loaders, self.by_loader = [*self.by_loader, totals.take()], []
-        ending = "/dataloader_idx_{}" if len(loaders) > 1 else ""
-        return {k + ending.format(n): v for n, each in enumerate(loaders) for k, v in each.items()}
-
-    def _theirs(self, trainer: Trainer, stage: str) -> set[str]:
-        names = trainer.callback_metrics.keys() - self.exact.keys()
-        return {name for name in names if name.startswith(f"{stage}/")}
-
-    def _adopt(self, trainer: Trainer, stage: str) -> None:
-        for name in sorted(self._theirs(trainer, stage)):
-            self.results[name] = float(trainer.callback_metrics[name])
-            self.history.setdefault(name, []).append((trainer.global_step, self.results[name]))
-
-    def _publish(self, trainer: Trainer, stage: str, results: dict[str, float]) -> None:
-        theirs = self._theirs(trainer, stage)
-        named = {f"{stage}/{k}": v for k, v in results.items() if f"{stage}/{k}" not in theirs}
-        self.results |= named
-        self.exact |= named
-        # By optimiser step, which unlike Lightning's own logging step is exact after a resume.
-        by_step = self.after_fit or trainer.state.fn == "fit"
-        for name, value in named.items():
-            self.history.setdefault(name, []).append((trainer.global_step, value))
-            trainer.lightning_module.log(
-                name,
-                float(value),
-                prog_bar=name in IN_THE_BAR,
-                logger=False if by_step else None,
-                add_dataloader_idx=False,
-            )
-        for logger in trainer.loggers if by_step else ():
-            curves = {name: value for name, value in named.items() if "/count" not in name}
-            logger.log_metrics(curves, trainer.global_step)
+    def _record_failure(self, error: Exception) -> None:
+        if self.warnings is not None:
+            status = "stopped" if isinstance(error, signals.StoppedError) else "failed"
+            diverged = isinstance(error, DivergedError)
+            with suppress(OSError):  # the disk may be what failed
+                self.folder.update_record(status=status, error=str(error), diverged=diverged)

@@ -1,31 +1,43 @@
-"""The clock behind `train/seconds`."""
+"""The clock behind `train/seconds` and `train/images_per_second`."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+from lightning import Callback, Trainer
 
 
-class Stopwatch:
-    def __init__(self, seconds: float = 0.0) -> None:
-        self._banked = seconds
-        self._since: float | None = None
+class Stopwatch(Callback):
+    """`train/seconds` adds up across resumes. The rate leaves out the time of validation."""
 
-    @property
-    def seconds(self) -> float:
-        return self._banked + (0 if self._since is None else time.perf_counter() - self._since)
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.lap = time.perf_counter()
+        self.zero = self.lap - pl_module.history.results.setdefault("train/seconds", 0)
 
-    def start(self) -> None:
-        self._banked, self._since = self.seconds, time.perf_counter()
+    on_train_start = on_fit_start
 
-    def stop(self) -> None:
-        self._banked, self._since = self.seconds, None
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        if images := pl_module.history.results.pop("train/count", None):  # at a logging step
+            since, self.lap = self.lap, time.perf_counter()
+            rate = {"images_per_second": images / (self.lap - since)}
+            pl_module.log_results("train", rate, trainer.global_step)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.so_far = time.perf_counter() - self.lap
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self.lap = time.perf_counter() - self.so_far
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        pl_module.history.results.pop("train/count", None)
+        pl_module.history.results["train/seconds"] = time.perf_counter() - self.zero
+
+    on_save_checkpoint = on_train_end
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        was_running = self._since is not None
-        self.stop()
-        try:
-            yield
-        finally:
-            if was_running:
-                self.start()
+        began = time.perf_counter()
+        yield
+        self.zero += (pause := time.perf_counter() - began)
+        self.lap += pause

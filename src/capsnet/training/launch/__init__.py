@@ -1,1 +1,1 @@
-"""What surrounds a run: devices, ranks, signals, memory and the run folder."""
+"""What surrounds a run: its Trainer's devices, ranks, signals and SLURM."""

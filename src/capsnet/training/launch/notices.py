@@ -17,7 +17,7 @@ HARMLESS = [
 ROUTINE = re.compile(
     r"\w+ available: |💡|Using \w+ Automatic Mixed|`Trainer(\.fit` stopped|\(.*was configured)"
     r"|Restor(ing|ed all) states|-+\ndistributed_backend|Found current_model_state"
-    r"|Trainer already configured with model summary"
+    r"|Trainer already configured with model summary|Loading `train_dataloader`"
 )
 
 

@@ -1,6 +1,7 @@
 """Making sure that no rank outlives its run, or waits for one that has ended."""
 
 import ctypes
+import logging
 import os
 import signal
 import sys
@@ -11,11 +12,14 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from capsnet.core.internals import before_killing_ranks, launched_ranks
-from capsnet.errors import InputError
+from capsnet.core.internals import before_killing_ranks, launched_ranks, skip_destroy_at_exit
+from capsnet.errors import DivergedError, InputError
+from capsnet.training.launch import signals
 
 if TYPE_CHECKING:
     from lightning import Trainer
+
+log = logging.getLogger(__name__)
 
 PR_SET_PDEATHSIG = 1  # from Linux's prctl.h
 LAUNCHER = "CAPSNET_LAUNCHER_PID"
@@ -75,8 +79,8 @@ def leave_together(trainer: "Trainer") -> None:
 
 
 @contextmanager
-def watching_ranks(trainer: "Trainer", record: Callable[[Exception], None]) -> Iterator[None]:
-    """If a rank that this process started dies, `record` why, say so and end."""
+def supervising_ranks(trainer: "Trainer", record: Callable[[Exception], None]) -> Iterator[None]:
+    """`record` whatever ends the block, or a rank that this process started. Leave none waiting."""
 
     def end_if_one_died(seconds: float = 0) -> None:
         if error := _death(trainer, seconds):
@@ -86,12 +90,23 @@ def watching_ranks(trainer: "Trainer", record: Callable[[Exception], None]) -> I
                 process.kill()
             os._exit(1)  # the main thread may wait for the dead, and Lightning is about to kill us
 
-    with before_killing_ranks(end_if_one_died):
-        try:
+    signals.end_at_once()  # there is nothing to save yet, and other ranks may never come
+    if trainer.num_nodes > 1:
+        log.info(f"Waiting for all {trainer.num_nodes} nodes to connect.")
+    try:
+        with before_killing_ranks(end_if_one_died):
             yield
-        except RuntimeError:  # gloo's word for a lost connection
+    except (signals.StoppedError, DivergedError) as error:  # on all ranks at once
+        record(error)
+        leave_together(trainer)
+        raise
+    except Exception as error:
+        if isinstance(error, RuntimeError):  # gloo's word for a lost connection
             end_if_one_died(SECONDS_TO_EXIT)
-            raise
+        record(error)
+        skip_destroy_at_exit()
+        raise
+    leave_together(trainer)
 
 
 def _death(trainer: "Trainer", seconds: float) -> InputError | None:

@@ -1,5 +1,7 @@
 """Turning Ctrl-C and its like into a request that training honours between batches."""
 
+import logging
+import os
 import signal
 import sys
 import threading
@@ -20,6 +22,19 @@ class StoppedError(Exception):
     def __init__(self, number: int) -> None:
         self.name, self.exit_code = signal.Signals(number).name, 128 + number
         super().__init__(f"Stopped by {self.name}")
+
+
+class ConsoleHandler(logging.StreamHandler):
+    """Outlives its reader. A closed pipe stops the run as a signal does."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        global received
+        if not isinstance(error := sys.exception(), OSError):
+            return super().handleError(record)
+        if isinstance(error, BrokenPipeError):
+            received = received or getattr(signal, "SIGPIPE", signal.SIGTERM)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
+        return None
 
 
 def listen(forward: Callable[[int], None] | None = None) -> None:

@@ -7,15 +7,15 @@ import torch
 
 from capsnet.data import SampleDataModule, Split
 from capsnet.runs.folder import RunFolder
-from capsnet.training.experiment import Experiment
-from capsnet.training.verdict import majority, warnings_of_data, warnings_of_outcome
+from capsnet.training.diagnosis import majority, of_data, of_outcome
 from tests.commands import TINY, run
+from tests.experiment import Experiment
 
 
 def outcome(config, *overrides):
     experiment = Experiment.build(config(*TINY, *overrides))
     experiment.fit()
-    return " ".join(warnings_of_outcome(experiment, experiment.test_best(False)))
+    return " ".join(of_outcome(experiment.trainer, experiment.test_best(False)))
 
 
 @pytest.mark.parametrize(
@@ -61,15 +61,15 @@ def test_the_commonest_answer():
 def test_scored_images_that_were_trained_on_are_counted(config, monkeypatch):
     splits = SampleDataModule().splits
     monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
-    assert not warnings_of_data(Experiment.build(config(*TINY)), test=True)
+    assert not Experiment.build(config(*TINY)).warnings()
     splits.test.images[:251] = splits.train.images[:251]
     splits.val.images[:3] = splits.train.images[-3:]
     splits.test.images[-5:] = splits.val.images[-5:]
     experiment = Experiment.build(config(*TINY))
-    validation, test = warnings_of_data(experiment, test=True)
+    validation, test = experiment.warnings()
     assert validation.startswith("The split leaks: 3 of the 500 validation images are copies")
     assert test.startswith("The split leaks: 256 of the 1,000 test images")
-    assert warnings_of_data(experiment, test=False) == [validation]
+    assert of_data(experiment.data, test=False) == [validation]
 
 
 def test_a_warning_comes_last_and_is_kept(tmp_path):

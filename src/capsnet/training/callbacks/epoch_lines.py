@@ -1,20 +1,12 @@
-"""What a run shows while it trains."""
+"""A line of the log for each epoch."""
 
 import logging
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import TQDMProgressBar
 from tqdm import tqdm
 
-from capsnet.training.callbacks.record import Record
-
 log = logging.getLogger(__name__)
-
-
-class ProgressBar(TQDMProgressBar):
-    def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
-        return dict(trainer.progress_bar_metrics)  # without the logger's version
 
 
 class EpochLines(Callback):
@@ -34,8 +26,8 @@ class EpochLines(Callback):
         if not self.shown:
             self._show(trainer, "train", "training")
 
-    def _show(self, trainer: Trainer, stage: str, word: str) -> None:
-        self.shown, results = True, Record.of(trainer).results
+    def _show(self, trainer: Any, stage: str, word: str) -> None:
+        self.shown, results = True, trainer.lightning_module.history.latest(trainer)
         line = f"Epoch {trainer.current_epoch}, step {trainer.global_step}"
         forms = {f"{stage}/accuracy": "accuracy {:.2%}", f"{stage}/loss": "loss {:.4f}"}
         if parts := [form.format(results[name]) for name, form in forms.items() if name in results]:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from hydra.utils import instantiate
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ProgressBar
@@ -16,22 +15,22 @@ from lightning.pytorch.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
-from omegaconf import DictConfig
 
-from capsnet.core.devices import require_usable
+from capsnet.core.devices import allow_tf32, keep_to_cpu_quota, require_usable
 from capsnet.errors import InputError
 from capsnet.training.callbacks import Finetune
 from capsnet.training.checkpoint_io import AtomicCheckpointIO
 from capsnet.training.launch import slurm
 
 
-def build_trainer(config: DictConfig, loggers: list[Logger], callbacks: list[Callback]) -> Trainer:
-    _require_gpus(config.accelerator, config.devices)
-    _require_intervals(config)
-    if any(word in str(config.strategy) for word in ("spawn", "fork", "notebook")):
-        raise InputError(f"trainer.strategy={config.strategy} is not supported. Use ddp.")
-    make = instantiate(config, _partial_=True, _convert_="all")
-    settings = make.keywords
+def make_trainer(
+    make: partial[Trainer], callbacks: list[Callback], loggers: list[Logger], tf32: bool | None
+) -> Trainer:
+    """`make` is `Trainer` with the config's settings."""
+    settings, strategy = make.keywords, make.keywords["strategy"]
+    _require_gpus(settings["accelerator"], settings["devices"])
+    if any(word in str(strategy) for word in ("spawn", "fork", "notebook")):
+        raise InputError(f"trainer.strategy={strategy} is not supported. Use ddp.")
     for key, fix in ("logger", "logger=NAME or logger=none"), ("callbacks", "+callbacks.NAME"):
         if key in settings:
             raise InputError(f"trainer.{key} is not read. Use {fix}.")
@@ -47,7 +46,7 @@ def build_trainer(config: DictConfig, loggers: list[Logger], callbacks: list[Cal
         trainer = make(callbacks=list(callbacks))
         # A backbone may be frozen for a time, and may keep layers that only its own head used.
         finetunes = any(isinstance(each, Finetune) for each in callbacks)
-        if finetunes and trainer.world_size > 1 and config.strategy in ("auto", "ddp"):
+        if finetunes and trainer.world_size > 1 and strategy in ("auto", "ddp"):
             trainer = make(callbacks=callbacks, strategy="ddp_find_unused_parameters_true")
     except (TypeError, ValueError, MisconfigurationException) as error:
         raise InputError(f"A trainer setting is wrong: {error}") from error
@@ -56,8 +55,12 @@ def build_trainer(config: DictConfig, loggers: list[Logger], callbacks: list[Cal
     on_mps = trainer.strategy.root_device.type == "mps"
     if on_mps and trainer.precision == "16-mixed" and torch.__version__ < "2.8":
         raise InputError("On MPS, 16-mixed needs torch 2.8 or later. Upgrade it, or use 32-true.")
-    if trainer.world_size > 1 and not isinstance(config.val_check_interval, int | float | None):
+    if trainer.world_size > 1 and not isinstance(
+        settings["val_check_interval"], int | float | None
+    ):
         raise InputError("Devices keep their own time. Give trainer.val_check_interval in batches.")
+    allow_tf32(tf32, trainer.strategy.root_device)
+    keep_to_cpu_quota(trainer.num_devices)
     return trainer
 
 
@@ -80,16 +83,6 @@ def _slurm_environment() -> ClusterEnvironment:
         return SLURMEnvironment(auto_requeue=False)  # signals have one owner
     except RuntimeError as error:  # --ntasks, where it needs --ntasks-per-node
         raise InputError(str(error)) from error
-
-
-def _require_intervals(config: DictConfig) -> None:
-    """Lightning divides by these, some only after an epoch."""
-    for key in "accumulate_grad_batches", "check_val_every_n_epoch", "val_check_interval":
-        if isinstance(config[key], int | float) and config[key] <= 0:
-            raise InputError(
-                f"trainer.{key} must be more than 0, not {config[key]}."
-                + " To skip validation, set trainer.limit_val_batches=0." * ("val" in key)
-            )
 
 
 def _require_launched(trainer: Trainer) -> None:

@@ -1,59 +1,89 @@
 """Saying when a run's accuracy means less than it seems to."""
 
+import logging
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from torch import Tensor
 
-from capsnet.data import Split
+from capsnet.data import ImageDataModule, Split
 from capsnet.models.running import infer
 from capsnet.runs.stored_split import leak_warning
 from capsnet.tasks.metrics import answers_for
-from capsnet.training.callbacks.health import scores_are_apart
-from capsnet.training.experiment import Experiment
+from capsnet.training.callbacks.exact_resume import passed_threshold
+from capsnet.training.callbacks.health import HealthCheck, scores_are_apart
+from capsnet.training.scheduler import StepScheduler
+
+log = logging.getLogger(__name__)
 
 FEW_STEPS = 50
 IMAGES_TO_ASK = 500
 
 
-def warnings_of_data(experiment: Experiment, test: bool) -> list[str]:
+def of_data(data: ImageDataModule, test: bool) -> list[str]:
     """Scored images that the model has been trained or chosen on, or that have changed."""
-    data = experiment.data
     leaks = {name: data.manifest.leaks(name) for name in ["val", "test"][: 1 + test]}
     warnings = [leak_warning(int(v.sum()), len(v), name) for name, v in leaks.items() if v.any()]
-    warnings += data.warnings
-    if test and not experiment.same_test and not data.warnings:
-        warnings.append("The test images or their labels have changed since this run began.")
-    return warnings + experiment.origin.warnings
+    return warnings + data.warnings
 
 
-def warnings_of_outcome(experiment: Experiment, metrics: Mapping[str, float]) -> list[str]:
+def warn_of_unused_settings(trainer: Any, module: Any) -> None:
+    """A subclass's `configure_optimizers` may go its own way."""
+    make = module.make_optimizer
+    numbers = {key: value for key, value in make.keywords.items() if isinstance(value, float)}
+    if not any(
+        (not isinstance(make.func, type) or type(each) is make.func)
+        and all(each.defaults.get(key, value) == value for key, value in numbers.items())
+        for each in trainer.optimizers
+    ):
+        log.warning("The module makes its own optimiser, so optimizer= and its keys are off.")
+    if not any(isinstance(each.scheduler, StepScheduler) for each in trainer.lr_scheduler_configs):
+        log.warning("schedule= is off, since configure_optimizers does not call with_schedule.")
+
+
+def warn_of_missed_threshold(trainer: Any, results: Mapping[str, float]) -> None:
+    stopping = trainer.early_stopping_callback
+    if (
+        stopping
+        and stopping.stopping_threshold is not None
+        and not passed_threshold(stopping, results)
+    ):
+        log.warning(
+            f"{stopping.monitor} never passed {stopping.stopping_threshold}, so this run is "
+            "not matched with those that did. Train longer, or choose an easier "
+            "callbacks.early_stopping.stopping_threshold."
+        )
+
+
+def of_outcome(trainer: Any, metrics: Mapping[str, float]) -> list[str]:
     """A model that does no better than always giving the commonest answer, and the likely cause."""
     if not metrics["train/steps"]:
         limits = "trainer.max_epochs, max_steps and limit_train_batches"
         return [f"The model is untrained: the run took no step. Check {limits}."]
-    rates = [rate for _, rate in experiment.record.history.get("train/learning_rate", [])]
+    curves = trainer.lightning_module.history.curves
+    rates = [rate for _, rate in curves.get("train/learning_rate", [])]
     if rates and not any(rates):
         return ["The model is untrained: its learning rate was 0. Raise optimizer.lr."]
-    splits = experiment.data.splits
+    splits = trainer.datamodule.splits
     name, split = ("validation", splits.val) if len(splits.val) else ("training", splits.train)
     scores = None
     # The first few batches, if the run validated on no more, may all be of one class.
     accuracy = metrics.get("val/accuracy")
     if accuracy is None or metrics.get("val/count", math.inf) < len(split):
         split = _some(split)
-        scores = _scores(experiment, split)
+        scores = _scores(trainer, split)
         labels = split.labels.view(len(split), -1)
         accuracy = float((answers_for(scores, labels) == labels).all(dim=1).float().mean())
     if accuracy > _within_luck(guess := majority(split), len(split)) or guess == 1:
-        return [experiment.diagnosis] if experiment.diagnosis else []
-    scores = _scores(experiment, _some(split)) if scores is None else scores
+        return _capsule_faults(trainer)
+    scores = _scores(trainer, _some(split)) if scores is None else scores
     first, *others = scores.argmax(dim=1).unique().tolist()
     return [
         f"The model has learnt little or nothing. Its {name} accuracy is {accuracy:.1%}, and "
         f"always answering the commonest class gives {guess:.1%}. "
         + ("" if others else f"It answers {splits.class_names[first]!r} every time. ")
-        + _likely_cause(experiment, metrics, scores, guess)
+        + _likely_cause(trainer, metrics, scores, guess)
     ]
 
 
@@ -72,22 +102,24 @@ def _some(split: Split) -> Split:
     return split[:: math.ceil(len(split) / IMAGES_TO_ASK)]
 
 
-def _scores(experiment: Experiment, split: Split) -> Tensor:
-    share = max(experiment.data.batch_size // experiment.trainer.world_size, 1)
-    return infer(experiment.module.model.eval(), (split.images / 255).split(share)).scores
+def _scores(trainer: Any, split: Split) -> Tensor:
+    share = max(trainer.datamodule.batch_size // trainer.world_size, 1)
+    return infer(trainer.lightning_module.model.eval(), (split.images / 255).split(share)).scores
 
 
-def _likely_cause(
-    experiment: Experiment, metrics: Mapping[str, float], scores: Tensor, guess: float
-) -> str:
-    module = experiment.module
+def _capsule_faults(trainer: Any) -> list[str]:
+    return [x.diagnosis for x in trainer.callbacks if isinstance(x, HealthCheck) and x.diagnosis]
+
+
+def _likely_cause(trainer: Any, metrics: Mapping[str, float], scores: Tensor, guess: float) -> str:
+    module = trainer.lightning_module
     background = getattr(module.model, "background", None)
     if isinstance(background, Tensor) and background.abs().max() > 1:
         return "Pixels run from 0 to 1, so model.background should too. null takes the data's."
     if not scores_are_apart(module.loss) and (scores > 0.99).sum() > 1.5 * len(scores):
         return "Several class capsules saturate at once, as this loss allows. Use loss=capsule."
-    if experiment.diagnosis:
-        return experiment.diagnosis
+    if faults := _capsule_faults(trainer):
+        return faults[0]
     if metrics.get("train/accuracy", 0) > (1 + guess) / 2:
         return "It does fit its training images, so check that the other splits' labels match."
     if (steps := metrics["train/steps"]) < FEW_STEPS:

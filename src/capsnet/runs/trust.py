@@ -1,0 +1,53 @@
+"""Which code a stored config may name without `trust_code`. It loads without torch."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from capsnet.errors import InputError
+
+# Whole names, not prefixes: a dotted path can lead from one of our modules to any other.
+MODEL_PARTS = [
+    *(f"capsnet.models.{name}" for name in ("CapsNet", "CNN", "EfficientCapsNet", "Output")),
+    *(f"capsnet.layers.{name}" for name in ("Stem", "PrimaryCapsules", "DenseCapsules", "Decoder")),
+    *(f"capsnet.models.{name}" for name in ("MatrixCapsNet", "HomogeneousCapsNet")),
+    *(f"capsnet.models.{name}" for name in ("BackboneCapsNet", "BackboneLinear")),
+    *(f"capsnet.models.{name}" for name in ("DeepStemCapsNet", "DeepStemCNN")),
+    *(f"capsnet.layers.{name}Routing" for name in ("Dynamic", "Attention", "EM", "VB", "Self")),
+    *(f"capsnet.layers.{name}Routing" for name in ("InvertedAttention", "Random")),
+    *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),
+]
+TRAINING_PARTS = re.compile(
+    r"(capsnet\.training\.callbacks|lightning\.pytorch\.(callbacks|loggers)|torch\.optim)\.[A-Z]\w+"
+    r"|capsnet\.(data\.\w+DataModule|losses\.\w+Loss|analysis\.dashboard\.Dashboard)"
+    r"|capsnet\.training\.(CapsuleModule|schedules\.(constant|exponential|one_cycle))"
+    r"|lightning\.Trainer"
+)
+# Any other interpolation may call a resolver, which can expand to a target or read a secret.
+REFERENCE = re.compile(r"\$\{([\w.]+|hydra:runtime\.output_dir)\}")
+
+
+def require_trusted(config: Mapping[str, object], where: object) -> None:
+    if names := list(foreign_code(config)):
+        raise InputError(
+            f"{where} names code from outside capsnet: {', '.join(names)}. "
+            "Opening it runs that code. If you trust it, pass trust_code=true."
+        )
+
+
+def foreign_code(config: Mapping[str, object]) -> Iterator[str]:
+    for key, node in config.items():
+        for name in _code_in(node):
+            if name not in MODEL_PARTS and (key == "model" or not TRAINING_PARTS.fullmatch(name)):
+                yield name
+
+
+def _code_in(node: object) -> Iterator[str]:
+    if isinstance(node, Mapping):
+        if "_target_" in node:
+            yield str(node["_target_"])
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            yield from _code_in(child)
+    elif isinstance(node, str) and "${" in REFERENCE.sub("", node):
+        yield node
