@@ -26,13 +26,13 @@ dashboard:  # routing health and figures, for the loggers and for figures/
   enabled: true  # false leaves the loggers their scalars, and writes no figures
   every_minutes: 10  # between the figures that the loggers get during training
   max_images: 2000  # validation images behind the final figures
-final_validation:  # validates the last steps, if the run ends between two validations
-  _target_: capsnet.training.callbacks.FinalValidation
 best:  # checkpoints/best.ckpt, which is tested
   _target_: capsnet.training.callbacks.BestCheckpoint
   dirpath: ${paths.run_dir}/checkpoints
   monitor: val/accuracy
   mode: null  # min or max. null follows the metric's name
+final_validation:  # validates the last steps, if the run ends between two validations
+  _target_: capsnet.training.callbacks.FinalValidation
 last:  # checkpoints/last.ckpt, from which resume= goes on
   _target_: capsnet.training.callbacks.LastCheckpoint
   dirpath: ${paths.run_dir}/checkpoints

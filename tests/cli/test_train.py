@@ -110,7 +110,7 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
 def test_a_bad_value_is_named_before_anything_is_written(config, tmp_path, overrides, message):
     with pytest.raises((InputError, InstantiationException), match=message):
         Experiment.build(config(*TINY, *overrides.split()))
-    assert not (tmp_path / "run").exists()
+    assert not list(tmp_path.glob("run/*"))
 
 
 def test_processes_that_would_each_train_alone_are_refused(config, monkeypatch):

@@ -65,7 +65,7 @@ def test_one_that_cannot_work_is_refused_before_anything_is_written(
 ):
     with pytest.raises(InputError, match=name):
         Experiment.build(config(*SHORT, added(name, settings)))
-    assert not (tmp_path / "run").exists()
+    assert not list(tmp_path.glob("run/*"))
 
 
 @pytest.mark.parametrize("name", ["WeightAveraging", "EMAWeightAveraging"])

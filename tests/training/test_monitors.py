@@ -98,7 +98,9 @@ def test_a_metric_that_is_edited_into_the_module_can_be_watched(config, monkeypa
 
 
 class SparseLoss(CapsuleLoss):
-    terms = ("loss", "sparsity")
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.terms = [*self.terms, "sparsity"]
 
 
 def test_a_term_of_the_loss_should_be_low(config):

@@ -158,7 +158,7 @@ def test_a_run_that_stopped_early_stays_stopped(fit):
 
 
 def test_a_run_that_misses_its_matched_accuracy_says_so(fit, caplog):
-    fit("callbacks=matched_accuracy")
+    fit("callbacks=matched_accuracy").test_best(False)
     assert "val/accuracy never passed 0.98" in caplog.text
 
 
@@ -166,7 +166,7 @@ def test_a_run_that_passed_its_matched_accuracy_stays_stopped(fit, caplog):
     easy = ["callbacks=matched_accuracy", "callbacks.early_stopping.stopping_threshold=-1"]
     easy += ["trainer.val_check_interval=2"]
     assert fit(*easy).trainer.global_step == 2
-    assert fit("resume=run", *easy).trainer.global_step == 2
+    assert fit("resume=run", *easy).test_best(False)["train/steps"] == 2
     assert "never passed" not in caplog.text
 
 

@@ -30,7 +30,6 @@ ADDED_CALLBACKS = {
     "health": {"_target_": f"{CALLBACKS}.HealthCheck"},
     "progress_bar": {"_target_": "lightning.pytorch.callbacks.TQDMProgressBar"},
     "epoch_lines": {"_target_": f"{CALLBACKS}.EpochLines"},
-    "final_validation": {"_target_": f"{CALLBACKS}.FinalValidation"},
 }
 
 
@@ -42,6 +41,8 @@ def upgrade_config(config: dict[str, Any]) -> dict[str, Any]:
     for each in callbacks.values():
         if isinstance(each, dict) and "_target_" in each:
             each["_target_"] = str(each["_target_"]).replace("capsnet.training.saving", CALLBACKS)
+    callbacks["final_validation"] = {"_target_": f"{CALLBACKS}.FinalValidation"}
+    callbacks["last"] = callbacks.pop("last", None)  # which stores what the others have done
     added = dict.fromkeys(["ckpt_path", "init_from", "finetune", "tf32"])
     module = {"module": {"_target_": "capsnet.training.CapsuleModule"}}
     return added | module | config | {"callbacks": ADDED_CALLBACKS | callbacks}

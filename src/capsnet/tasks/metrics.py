@@ -148,7 +148,6 @@ class ClassTotals(Totals):
         return super().take()
 
     def _results(self, totals: Mapping[str, Tensor]) -> dict[str, float]:
-        self.by_class = None
         if not (classes := int(totals["classes"])):
             return {}
         hits, wrong, _, _, present = totals["stats"].cpu().view(-1, classes, 5).sum(dim=0).T

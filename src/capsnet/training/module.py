@@ -122,7 +122,7 @@ class CapsuleModule(LightningModule):
         for name, value in named.items():
             in_bar = name in ("train/loss", "val/accuracy")
             on_cpu = torch.tensor(value, dtype=torch.float32)  # which the bar reads without a wait
-            self.log(name, on_cpu, prog_bar=in_bar, logger=not fitting, batch_size=1)
+            self.log(name, on_cpu, prog_bar=in_bar, logger=False if fitting else None, batch_size=1)
         if fitting and named:  # by optimiser step, since Lightning's own count slips in a resume
             for logger in self.loggers:
                 logger.log_metrics({k: v for k, v in named.items() if "/count" not in k}, step)
