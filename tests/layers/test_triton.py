@@ -57,7 +57,9 @@ def test_every_launch_of_the_papers_step_compiles(architecture, tmp_path, monkey
     for name in "_weigh", "_gather":
         monkeypatch.setattr(gpu_routing, name, Compiling(getattr(gpu_routing, name)))
     layer = DenseCapsules(32, 8, 10, 16)
-    capsules = rounds.route(gpu_routing.Votes, torch.rand(8, 32, 8), layer.weight, layer.routing)
+    capsules = rounds.route(
+        gpu_routing.TritonVotes, torch.rand(8, 32, 8), layer.weight, layer.routing
+    )
     capsules.sum().backward()
     assert len(binaries) == 4  # the first sum, a round forward, a round back, and the gradients
 

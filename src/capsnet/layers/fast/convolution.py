@@ -87,7 +87,7 @@ def convolve(
     whole = max(len(tiles), len(weight)) * max(weight.shape[:2]) <= WHOLE
     plan = Plan(rows, columns, weight.dtype, whole)
     if torch.is_grad_enabled() and (tiles.requires_grad or weight.requires_grad):
-        maps = _Convolution.apply(tiles, weight, plan)
+        maps = _TorchConvolution.apply(tiles, weight, plan)
     else:
         data, _, output = plan.transforms()
         kernel = _spread_kernel(weight, plan) if kept is None else kept.get(weight, plan)
@@ -95,7 +95,7 @@ def convolve(
     return join(maps, rows, columns)
 
 
-class _Convolution(torch.autograd.Function):
+class _TorchConvolution(torch.autograd.Function):
     """Tiles [N,H,W,C] and weight [O,C,K,K] -> [N,H',W',O]."""
 
     @staticmethod

@@ -85,7 +85,7 @@ def for_primary(layer: Any, features: Tensor, plain: Form) -> Form | None:
 
 
 def dense_by_kernel(layer: Any, u: Tensor) -> Tensor:
-    return rounds.route(routing.Votes, u, layer.weight, layer.routing)
+    return rounds.route(routing.CompiledVotes, u, layer.weight, layer.routing)
 
 
 def dense_on_gpu(layer: Any, u: Tensor) -> Tensor:

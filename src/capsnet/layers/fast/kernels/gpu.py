@@ -32,9 +32,9 @@ def obstacle(weight: Tensor) -> str | None:
 
 
 def routing() -> Kernel:
-    from capsnet.layers.fast.kernels.gpu_routing import Votes
+    from capsnet.layers.fast.kernels.gpu_routing import TritonVotes
 
-    return Votes
+    return TritonVotes
 
 
 @cache

@@ -22,7 +22,7 @@ def fits(weight: Tensor) -> bool:
     return outputs * dim <= MAX_VOTE and in_dim * outputs * dim <= MAX_WEIGHTS
 
 
-class Votes:
+class TritonVotes:
     """A `rounds.Votes` for the GPU."""
 
     def __init__(self, u: Tensor, weight: Tensor) -> None:

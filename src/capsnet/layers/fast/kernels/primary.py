@@ -37,11 +37,11 @@ def convolve(features: Tensor, weight: Tensor, stride: int) -> Tensor:
         tiles = nn.functional.pad(tiles, [0, more_inputs])
     if more_inputs or more_outputs:
         weight = nn.functional.pad(weight, [0, 0, 0, 0, 0, more_inputs, 0, more_outputs])
-    maps = _Convolution.apply(tiles.contiguous(), weight.contiguous(), plan)
+    maps = _CompiledConvolution.apply(tiles.contiguous(), weight.contiguous(), plan)
     return join(maps[..., :outputs] if more_outputs else maps, rows, columns)
 
 
-class _Convolution(torch.autograd.Function):
+class _CompiledConvolution(torch.autograd.Function):
     """Tiles [N,H,W,C] and weight [O,C,K,K] -> [N,H',W',O]."""
 
     @staticmethod

@@ -14,7 +14,7 @@ def library(weight: Tensor) -> Library | None:
     return find("routing", weight.dtype, D=weight.shape[1], E=weight.shape[3])
 
 
-class Votes:
+class CompiledVotes:
     """A `rounds.Votes` for the CPU."""
 
     def __init__(self, u: Tensor, weight: Tensor) -> None:
