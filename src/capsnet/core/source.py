@@ -1,25 +1,71 @@
-"""Telling whether a module's code has been edited."""
+"""Telling whether code has been edited.
+
+A digest stays the same with other comments, docstrings or layout, and under another Python. It is
+empty if the source cannot be read, as in a frozen program.
+"""
 
 import ast
 import hashlib
 import inspect
+import linecache
+from collections.abc import Iterator
 from functools import cache
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 
 
 @cache
 def source_digest(module: ModuleType) -> str:
-    """It stays the same with other comments, docstrings or layout, and under another Python."""
-    digest = hashlib.blake2b(digest_size=8)
-    for node in ast.walk(ast.parse(inspect.getsource(module))):
-        for name, value in ast.iter_fields(node):
-            items = value if isinstance(value, list) else [value]
-            items[:] = [each for each in items if not _is_docstring(each)]  # before it is walked
-            shown = [type(each).__name__ if isinstance(each, ast.AST) else each for each in items]
-            if shown and value is not None:  # newer Pythons add fields, and leave them empty
-                digest.update(f"{type(node).__name__}.{name}={shown}".encode())
-    return digest.hexdigest()
+    """Of the module's file, as it is at the first call."""
+    try:
+        return _digest(ast.parse(inspect.getsource(module)))
+    except (OSError, TypeError, SyntaxError):
+        return ""
 
 
-def _is_docstring(node: object) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+def function_digest(function: FunctionType) -> str:
+    """Of the code that runs. It is also empty if the file has come to hold other code."""
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    try:
+        return _function_digests(source).get(_without_lines(code), "")
+    except SyntaxError:
+        return ""
+
+
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from with_nested(inner)
+
+
+@cache
+def _function_digests(source: str) -> dict[CodeType, str]:
+    """By bytecode, which shows what runs but differs from one Python to the next."""
+    nodes = ast.walk(ast.parse(source))
+    by_line = {node.lineno: _digest(node) for node in nodes if isinstance(node, ast.FunctionDef)}
+    compiled = with_nested(compile(source, "", "exec", dont_inherit=True))
+    return {_without_lines(code): by_line.get(code.co_firstlineno, "") for code in compiled}
+
+
+def _without_lines(code: CodeType) -> CodeType:
+    constants = (_without_lines(each) if inspect.iscode(each) else each for each in code.co_consts)
+    return code.replace(co_firstlineno=1, co_linetable=b"", co_consts=tuple(constants))
+
+
+def _digest(tree: ast.AST) -> str:
+    return hashlib.blake2b(ascii(_meaning(tree)).encode(), digest_size=8).hexdigest()
+
+
+def _meaning(node: object, parent: object = None) -> object:
+    if isinstance(node, list):
+        return [meaning for each in node if (meaning := _meaning(each, parent)) != ()]
+    if not isinstance(node, ast.AST):
+        return node
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):  # a docstring
+        return ()
+    if isinstance(parent, ast.JoinedStr) and isinstance(node, ast.Constant) and not node.value:
+        return ()  # Python 3.12 leaves one in some f-strings
+    # Newer Pythons add fields, and leave them empty.
+    fields = {name: _meaning(value, node) for name, value in ast.iter_fields(node)}
+    return type(node).__name__, [each for each in fields.items() if each[1] not in (None, [])]
