@@ -8,13 +8,13 @@ from torch import Tensor
 from capsnet.layers.capsules import Capsules
 from capsnet.layers.fast import convolution, mixture, patches, rounds, shared
 from capsnet.layers.fast.agreement import Trial, agrees, say_plain
+from capsnet.layers.fast.edits import methods
 from capsnet.layers.fast.guard import (
     are_ordinary,
     conv_is_safe,
     fast_is_safe,
     gpu_is_safe,
     is_eager,
-    is_stock,
     is_unhooked,
 )
 from capsnet.layers.fast.kernels import gpu, primary, routing, stem
@@ -49,7 +49,7 @@ def for_stem(layer: Any, images: Tensor, plain: Form) -> Form | None:
     form = stem_by_kernel if stem.library(weight) else stem_by_patches
     sides = (min(side, weight.shape[2] + TRIED_SIDE - 1) for side in images.shape[2:])
     trial = Trial(plain, form, [images.shape[1], *sides], weight, weight.shape)
-    return form if agrees(layer, trial) else None
+    return form if agrees(layer, [plain], trial) else None
 
 
 def primary_by_kernel(layer: Any, features: Tensor) -> Tensor:
@@ -81,7 +81,7 @@ def for_primary(layer: Any, features: Tensor, plain: Form) -> Form | None:
         return None
     sample = [TRIED_CHANNELS, *features.shape[2:]]
     narrow = [len(weight), TRIED_CHANNELS, *weight.shape[2:]]
-    return form if agrees(layer, Trial(plain, form, sample, weight, narrow)) else None
+    return form if agrees(layer, [plain], Trial(plain, form, sample, weight, narrow)) else None
 
 
 def dense_by_kernel(layer: Any, u: Tensor) -> Tensor:
@@ -100,30 +100,36 @@ def dense_shared(layer: Any, u: Tensor) -> Tensor:
 
 
 def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
-    """`kind` is `DenseCapsules`, whose `votes` the fast form stands for."""
+    """`kind` is `DenseCapsules`, whose `forward` the fast form stands for."""
     module, weight = layer.routing, layer.weight
+    stock = DynamicRouting, dynamic.DynamicRouting  # which differ once that file is reloaded
     if not (
         is_eager(u)
-        and isinstance(module, DynamicRouting)
+        and isinstance(module, stock)
         and u.shape[1:] == weight.shape[:2]
         and (form := _gpu_form(layer, u) if gpu.is_on(u) else _cpu_form(layer, u))
         and is_unhooked(module)
     ):
         return None
-    # An override may do more than compute, such as log, and no comparison would show that.
-    overridden = getattr(layer.votes, "__func__", None) is not kind.votes
-    patched = getattr(dynamic.couple, "__globals__", None) is not vars(dynamic)
-    if overridden or patched or not is_stock(module, DynamicRouting):
-        say_plain(layer, "the fast form would skip its own votes or routing")
+    if type(module) not in stock or not isinstance(layer, kind):
+        say_plain(layer, "the fast form was written for another class of routing or layer")
         return None
+    skipped = [kind.forward, super(kind, type(layer)).forward, *methods(layer, "check", "_placed")]
     inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
     narrow = [inputs, *weight.shape[1:]]
-    if not agrees(layer, Trial(kind.forward, form, narrow[:2], weight, narrow)):
+    trial = Trial(kind.forward, form, narrow[:2], weight, narrow, [module.squash or dynamic.squash])
+    if not agrees(layer, skipped + _routing_methods(layer), trial):
         return None
     if form is not dense_shared and rounds.squash_learns(module, weight):
         say_plain(layer, "its squash learns, and the fast form would miss part of that gradient")
         return None
     return form
+
+
+def _routing_methods(layer: Any) -> list[object]:
+    """What every routed layer's fast form skips."""
+    own = methods(layer, "votes", "_route")
+    return own + methods(layer.routing, "__call__", "forward", "steps")
 
 
 def _cpu_form(layer: Any, u: Tensor) -> Form | None:
@@ -144,8 +150,8 @@ def _gpu_form(layer: Any, u: Tensor) -> Form | None:
     return dense_on_gpu
 
 
-def for_mixture(layer: Any, inputs: Capsules) -> Callable[[Any, Capsules], Capsules] | None:
-    """For any routed layer whose routing is a `MixtureRouting`."""
+def for_mixture(layer: Any, inputs: Capsules, kind: Any) -> Callable[..., Capsules] | None:
+    """For any layer whose routing is a `MixtureRouting`. `kind` is `RoutedLayer`."""
     module, weight = layer.routing, layer.weight
     if not (
         is_eager(inputs.poses)
@@ -154,12 +160,8 @@ def for_mixture(layer: Any, inputs: Capsules) -> Callable[[Any, Capsules], Capsu
         and mixture_kernel.library(inputs.poses, weight)
     ):
         return None
-    loop = (getattr(getattr(module, name), "__func__", None) for name in ("forward", "steps"))
-    votes = getattr(getattr(layer.votes, "__func__", None), "__module__", "")
-    if [*loop] != [MixtureRouting.forward, MixtureRouting.steps] or "capsnet.layers." not in votes:
-        say_plain(layer, "the fast form would skip its own votes or routing")
-        return None
-    return mixture.route if agrees(layer, mixture.trial(layer, inputs.poses)) else None
+    skipped = [kind.forward, *_routing_methods(layer)]
+    return mixture.route if agrees(layer, skipped, mixture.trial(layer, inputs.poses)) else None
 
 
 def kept_by_mixture(layer: Any, poses: Tensor) -> int | None:
@@ -186,21 +188,26 @@ KINDS: dict[object, str] = {
 
 def in_use(model: Any, images: Tensor) -> dict[str, str]:
     """What each layer of a CapsNet runs for these images, in words."""
+    from capsnet.layers import PrimaryCapsules, Stem  # here, since they import this module
+
     features = model.stem(images)
     prepared = model.primary.prepared(features)
     chosen = {
-        "stem": for_stem(model.stem, images, type(model.stem).forward),
-        "primary capsules": for_primary(model.primary, prepared, type(model.primary).maps),
+        "stem": for_stem(model.stem, images, Stem.forward),
+        "primary capsules": for_primary(model.primary, prepared, PrimaryCapsules.maps),
     }
     words = {name: KINDS.get(form, IN_TORCH) for name, form in chosen.items()}
     return words | {"routing": routing_in_use(model.classes, model.primary(features))}
 
 
 def routing_in_use(layer: Any, inputs: Tensor | Capsules) -> str:
+    from capsnet.layers.dense import DenseCapsules, RoutedLayer
+
     form: object = None
     if isinstance(layer.routing, MixtureRouting):
         with without_autocast(layer.weight.device):
-            form = for_mixture(layer, Capsules(*(x.to(layer.weight) for x in Capsules.of(inputs))))
-    elif isinstance(inputs, Tensor) and inputs.ndim == 3:
-        form = for_dense(layer, inputs, type(layer))
+            inputs = Capsules(*(x.to(layer.weight) for x in Capsules.of(inputs)))
+            form = for_mixture(layer, inputs, RoutedLayer)
+    elif isinstance(inputs, Tensor) and isinstance(layer, DenseCapsules):
+        form = for_dense(layer, inputs, DenseCapsules)
     return KINDS.get(form, IN_TORCH)

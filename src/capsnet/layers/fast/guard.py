@@ -78,16 +78,11 @@ def ops_are_unwatched() -> bool:
     return torch._C._len_torch_dispatch_stack() == 0
 
 
-def is_stock(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether `module` is exactly a `kind`, with none of its methods replaced."""
-    patched = (callable(value) and hasattr(kind, name) for name, value in vars(module).items())
-    return type(module) is kind and not any(patched)
-
-
 def conv_is_safe(conv: nn.Conv2d, x: Tensor, stride: int) -> bool:
     """Whether `conv` is still the bare convolution that its layer built, and `x` fits it."""
     return (
-        is_stock(conv, nn.Conv2d)
+        type(conv) is nn.Conv2d
+        and vars(conv).keys().isdisjoint({"forward", "_conv_forward"})
         and is_unhooked(conv)
         and conv.bias is not None
         and fast_is_safe(x, conv.weight, conv.bias)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from capsnet.layers.capsules import Capsules
 from capsnet.layers.fast.agreement import Trial
+from capsnet.layers.fast.edits import methods
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
 from capsnet.layers.fast.kernels.mixture import Passes
 from capsnet.layers.routing import mixture
@@ -89,28 +90,25 @@ def trial(layer: Any, poses: Tensor) -> Trial:
     sample = [*poses.shape[1:-1], poses.shape[-1] + 1]
     if layer.on_grid:
         sample[:2] = (min(side, layer.kernel_size + layer.stride) for side in sample[:2])
-    return Trial(_probe_plain, _probe_fast, sample, layer.weight, layer.weight.shape)
+    shared = methods(layer, "windows", "transforms", "gridded", "as_grid")
+    return Trial(_probe_plain, _probe_fast, sample, layer.weight, layer.weight.shape, shared)
 
 
-def _probe_m_step(moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
+class _ProbeRouting(mixture.MixtureRouting):
     """Both forms call the real M-step, which may keep state and may amplify rounding. So they are
-    compared around this one, which does neither. Its precisions follow each sample's scale, so that
-    a clamp on them shows.
+    compared around this one, which does neither.
     """
-    mass, mean, scatter = moments
-    size = mean.square().mean(dim=2, keepdim=True) + 1e-6
-    variance = iteration * size + 4 * scatter / (mass + 0.1) + mean.square()
-    log_weight = mass.log1p() + variance.log().mean(dim=2, keepdim=True).sin()
-    return Gaussians(log_weight, mean * 0.9, 1 / variance), log_weight[..., 0]
 
-
-def _probe_output(poses: Tensor, logits: Tensor, iteration: int) -> Capsules:
-    return Capsules(poses, logits.sigmoid())
+    def m_step(self, moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
+        mass, mean, scatter = moments
+        size = mean.square().mean(dim=2, keepdim=True) + 1e-6
+        variance = iteration * size + 4 * scatter / (mass + 0.1) + mean.square()
+        log_weight = mass.log1p() + variance.log().mean(dim=2, keepdim=True).sin()
+        return Gaussians(log_weight, mean * 0.9, 1 / variance), log_weight[..., 0]
 
 
 def _probe(twin: Any, x: Tensor, fast: bool) -> Tensor:
-    # The routing keeps its own settings and mode, which an edited E-step may read.
-    twin.routing.m_step, twin.routing.output = _probe_m_step, _probe_output
+    twin.routing = _ProbeRouting(twin.routing.iterations)
     if twin.offsets is not None:  # or they would set the scale of the small samples' votes
         twin.offsets = twin.offsets.sign() * 1e-3
     inputs = Capsules(x[..., :-1], x[..., -1].sigmoid())
@@ -118,9 +116,4 @@ def _probe(twin: Any, x: Tensor, fast: bool) -> Tensor:
     return torch.cat([poses, activations[..., None]], dim=2).unflatten(0, (len(x), -1))
 
 
-def _probe_plain(twin: Any, x: Tensor) -> Tensor:
-    return _probe(twin, x, fast=False)
-
-
-def _probe_fast(twin: Any, x: Tensor) -> Tensor:
-    return _probe(twin, x, fast=True)
+_probe_plain, _probe_fast = partial(_probe, fast=False), partial(_probe, fast=True)
