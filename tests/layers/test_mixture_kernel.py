@@ -156,3 +156,33 @@ def test_an_e_step_that_is_edited_in_place_runs(step, name, kind, monkeypatch):
     fast, _, inputs = pair(name, kind)
     fast.eval().routing.temperature = 100
     assert forms.routing_in_use(fast, inputs) == "the plain form"
+
+
+def test_an_own_grid_that_both_forms_read_stays_fast():
+    class Negated(ConvCapsules):
+        def as_grid(self, values):
+            return super().as_grid(values if values.shape[-1] == 1 else -values)
+
+    fast, plain, inputs = pair()
+    fast.__class__ = plain.__class__ = Negated
+    assert forms.routing_in_use(fast, inputs) == forms.COMPILED
+    assert_close(results(fast, inputs), results(plain, inputs), rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["weigh", "squares_about", "full_precision", "__call__"])
+def test_a_patch_that_changes_no_result_still_runs(name, monkeypatch, caplog):
+    fast, _, inputs = pair()
+    fast(inputs)
+    owner, calls = EMRouting if name == "__call__" else mixture, []
+    old = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(name) or old(*a, **k))
+    fast(inputs)
+    assert calls
+    assert len(caplog.messages) == 1
+
+
+def test_a_patch_that_only_the_fast_form_would_read_is_noticed(monkeypatch):
+    fast, plain, inputs = pair("vectors")
+    fast(inputs)
+    monkeypatch.setattr(DenseCapsules, "transforms", lambda layer: 2 * layer.weight)
+    assert_close(fast(inputs), plain(inputs))
