@@ -63,7 +63,7 @@ def test_a_run_writes_its_folder_and_says_where(tmp_path):
         (["callbacks=null"], "callbacks=null names no callbacks. Choose from default, early_s"),
         (["-m", "model=cnn,1"], "names no model"),
         (["callbacks.best.monitor=val_loss"], "could not find the monitored key"),
-        (["tf32=yes"], "tf32 must be true or false"),
+        (["tf32=maybe"], "tf32 must be bool | None, not 'maybe'"),
     ],
     ids=str,
 )
@@ -85,25 +85,26 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
         ("trainer.precision=12", "12"),
         ("model.decoder=null", "reconstruction_weight=0"),
         ("trainer.max_epochs=-1", "needs the run's length"),
-        ("test=no", "test must be true or false, not 'no'"),
-        ("model.primary_relu=off", "relu must be true or false"),
-        ("compile=no", "compile=no"),
+        ("test=maybe", "test must be bool, not 'maybe'"),
+        ("model.primary_relu=2", "primary_relu must be bool, not 2"),
+        ("compile=fast", "compile must be .*reduce-overhead.*not 'fast'"),
         ("model.routing=detached", "routing=NAME"),
-        ("model.decoder=512", "model.decoder must be a list or null, not 512"),
-        ("trainer.max_epochs=1.5", "trainer.max_epochs must be a whole number or null, not 1.5"),
-        ("trainer.max_epochs=ten", "trainer.max_epochs must be a whole number or null, not 'ten'"),
+        ("model.decoder=512", r"model.decoder must be Sequence\[int\] \| None, not 512"),
+        ("trainer.max_epochs=1.5", "trainer.max_epochs must be .*int.*, not 1.5"),
+        ("trainer.max_epochs=ten", "trainer.max_epochs must be .*int.*, not 'ten'"),
         ("trainer.max_time=5", "trainer setting is wrong.*DD:HH:MM:SS"),
-        ("trainer.accumulate_grad_batches=null", "must be a whole number, not None"),
-        ("model.background=true", "model.background must be a number or a list or null, not True"),
-        ("model.background=[true]", "model.background must hold numbers"),
-        ("optimizer.betas=[0.9]", "optimizer or schedule setting is wrong"),
+        ("trainer.accumulate_grad_batches=null", "must be int, not None"),
+        ("model.background=true", "model.background must be float .*, not True"),
+        ("model.background=[true]", "model.background must be float"),
+        ("optimizer.betas=[0.9]", "optimizer.betas must be tuple"),
         ("callbacks.last.dirpath=elsewhere", "would not find a last.ckpt in elsewhere"),
-        ("optimizer.lr=fast", "optimizer.lr must be a number, not 'fast'"),
-        ("trainer.check_val_every_n_epoch=0", "more than 0, not 0.*limit_val_batches=0"),
-        ("trainer.val_check_interval=0", "more than 0, not 0"),
+        ("optimizer.lr=fast", "optimizer.lr must be .*float.*, not 'fast'"),
+        ("trainer.check_val_every_n_epoch=0", "greater than 0, not 0"),
+        ("trainer.val_check_interval=0", "greater than 0, not 0"),
         ("trainer.strategy=ddp_spawn", "Use ddp"),
         ("trainer.val_check_interval=9", "more than the 8 batches"),
         ("callbacks.last=null", "callbacks.last"),
+        ("~callbacks.record", "needs callbacks.record"),
         ("seed=-1", "seed.*not -1"),
     ],
 )
@@ -205,9 +206,9 @@ def test_a_setting_of_ones_own_may_be_keyed_by_numbers(config):
 
 
 def test_numbers_may_be_typed_as_people_type_them(config):
-    typed = config(*TINY, "trainer.max_steps=1e1", "trainer.detect_anomaly=0")
+    typed = config(*TINY, "trainer.max_steps=1e1", "trainer.detect_anomaly=0", "test=no")
     assert repr(Experiment.build(typed).trainer.max_steps) == "10"
-    assert typed.trainer.detect_anomaly is False
+    assert typed.trainer.detect_anomaly is typed.test is False
 
 
 def test_a_stored_run_of_format_1_trains_on(tmp_path):

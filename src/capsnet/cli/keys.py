@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,8 @@ def check_added_keys(config: DictConfig, command: str) -> None:
     to it. Those below a `_target_` go to that class, which refuses what it does not know.
     """
     raw: Any = OmegaConf.to_container(config)
-    declared: Any = OmegaConf.merge(
-        *(OmegaConf.load(CONF / f"{n}.yaml") for n in ("common", command))
-    )
+    files = ["common", command, *["resume"] * bool(config.get("resume"))]
+    declared: Any = OmegaConf.merge(*(OmegaConf.load(CONF / f"{name}.yaml") for name in files))
     unread = [key for key in raw if key not in declared and key not in GROUPS | NOTES]
     unread += [f"paths.{key}" for key in raw.get("paths", ()) if key not in declared.paths]
     references = re.findall(r"\$\{(?:[\w.]+:)?([\w.]+)", f"{raw} {_hydra_settings()}")
@@ -41,11 +41,17 @@ def check_added_keys(config: DictConfig, command: str) -> None:
         keys = [key for key in keys if is_below(key, typed)]
 
     if keys:
-        # The shortest key of each name: `seed` before `data.seed`.
-        real = sorted((k for k in leaves if not is_below(k, unread)), key=len, reverse=True)
-        by_name = {key.rpartition(".")[2]: key for key in real}
-        close = difflib.get_close_matches(keys[0].rpartition(".")[2].lower(), by_name, 1, 0.7)
-        fix = f"Did you mean {by_name[close[0]]}?" if close else "--help lists the settings."
+        # Of two that are as close, the shorter and then the earlier: `seed` before `data.seed`.
+        name = keys[0].rpartition(".")[2].lower()
+        real = sorted(
+            (key for key in leaves if not is_below(key, unread)), key=lambda k: k.count(".")
+        )
+        close = max(real, key=partial(_likeness, name))
+        fix = (
+            f"Did you mean {close}?"
+            if _likeness(name, close) > 0.7
+            else "--help lists the settings."
+        )
         raise InputError(f"Nothing reads {keys[0]}. {fix} To label a run, use +tags.NAME=VALUE.")
 
 
@@ -58,6 +64,10 @@ def require_choice(given: Override) -> None:
     if any(value is None or isinstance(value, int | float) for value in values):
         choices = ", ".join(sorted(path.stem for path in group.glob("*.yaml")))
         raise InputError(f"{given.input_line} names no {group.name}. Choose from {choices}.")
+
+
+def _likeness(name: str, key: str) -> float:
+    return difflib.SequenceMatcher(None, name, key.rpartition(".")[2]).ratio()
 
 
 def _hydra_settings() -> object:

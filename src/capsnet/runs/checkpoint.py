@@ -49,7 +49,8 @@ class Description:
 
     @property
     def trained_and_validated(self) -> Tensor:
-        return torch.cat([v for k, v in self.fingerprints.items() if k in ("train", "val")])
+        none = torch.empty(0, dtype=torch.int64)
+        return torch.cat([self.fingerprints.get(name, none) for name in ("train", "val")])
 
     def build(self) -> nn.Module:
         """The untrained model. This runs whatever code the config's `model` part names."""

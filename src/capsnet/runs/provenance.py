@@ -51,10 +51,9 @@ def code_digests(model: nn.Module) -> dict[str, str]:
     while waiting:
         module = sys.modules.get(name := waiting.pop())
         if module and name not in digests and _holds_maths(name, getattr(module, "__file__", None)):
-            with suppress(OSError):  # it has no source file
-                digests[name] = source_digest(module)
-                used = filter(callable, vars(module).values())
-                waiting |= {source.__name__ for source in map(inspect.getmodule, used) if source}
+            digests[name] = source_digest(module)
+            used = filter(callable, vars(module).values())
+            waiting |= {source.__name__ for source in map(inspect.getmodule, used) if source}
     return digests
 
 

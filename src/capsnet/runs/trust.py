@@ -23,7 +23,9 @@ TRAINING_PARTS = re.compile(
     r"|lightning\.Trainer"
 )
 # Any other interpolation may call a resolver, which can expand to a target or read a secret.
-REFERENCE = re.compile(r"\$\{([\w.]+|hydra:runtime\.output_dir)\}")
+REFERENCE = re.compile(
+    r"\$\{([\w.]+|hydra:runtime\.output_dir|oc\.env:MLFLOW_TRACKING_URI,sqlite:///mlflow\.db)\}"
+)
 
 
 def require_trusted(config: Mapping[str, object], where: object) -> None:

@@ -1,6 +1,7 @@
 """Checking the config once, where it enters: pydantic holds each value to its annotation."""
 
 import inspect
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,6 +21,7 @@ TYPES: dict[str, Any] = {
     "compile": bool | COMPILE_MODES,
     "tf32": bool | None,
     "loss.class_weights": Any,  # class_weights.py turns it into numbers
+    "trainer.max_time": str | None,
     "trainer.overfit_batches": int | float | None,
     "trainer.accumulate_grad_batches": PositiveInt,
     "trainer.check_val_every_n_epoch": PositiveInt | None,
@@ -70,16 +72,26 @@ def _check_value(node: Any, key: str, annotation: Any, name: str) -> None:
     try:
         meant = TypeAdapter(annotation, config=OPTIONS).validate_python(value)
     except ValidationError as error:
-        wanted = [each["msg"].removeprefix("Input should be ") for each in error.errors()]
-        # An instance of a class can be written in a config only as a `_target_`.
-        typed = [each for each in dict.fromkeys(wanted) if "instance of" not in each]
-        fix = " or ".join(typed) or f"a config of its own, as from {key}=NAME"
-        raise InputError(f"{name}={value!r} is wrong. It should be {fix}.") from error
-    if "True" in str(value) and "True" not in str(meant):
-        raise InputError(f"{name}={value!r} is wrong. It takes no true or false.")
+        ranges = [
+            each["msg"].removeprefix("Input should be ")
+            for each in error.errors()
+            if "than" in each["type"]
+        ]
+        raise _wrong(name, value, ranges[0] if ranges else annotation) from error
+    if "True" in str(value) and "True" not in str(meant):  # which pydantic takes for 1
+        raise _wrong(name, value, annotation)
     # Only then, or an interpolation would be lost.
-    if isinstance(meant, int | float | str) and str(meant) not in (f"{value}", f"{value}.0"):
+    if isinstance(meant, int | float | str) and repr(meant) not in (repr(value), f"{value}.0"):
         node[key] = meant
+
+
+def _wrong(name: str, value: object, wanted: Any) -> InputError:
+    shown = wanted if isinstance(wanted, str) else inspect.formatannotation(wanted)
+    shown = re.sub(
+        r"(\w+\.)+|Annotated\[(\w+), .*?\)\]", r"\2", shown
+    )  # without packages and constraints
+    choose = f" Choose one with {name.rpartition('.')[2]}=NAME." * ("Module" in shown)
+    return InputError(f"{name} must be {shown}, not {value!r}.{choose}")
 
 
 def _parameters(target: str) -> Any:

@@ -46,7 +46,7 @@ def open_runs(loggers: list[Logger]) -> dict[str, dict[str, str]]:
     return runs
 
 
-def log_hyperparameters(logger: Logger, config: Mapping[str, Any], step: int) -> None:
+def log_hyperparameters(logger: Logger, config: Mapping[str, Any], launch: int) -> None:
     values = dict(_flatten(config))
     if isinstance(logger, TensorBoardLogger):
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -57,7 +57,7 @@ def log_hyperparameters(logger: Logger, config: Mapping[str, Any], step: int) ->
     elif isinstance(logger, MLFlowLogger):  # it refuses to change a value, as a resume may
         old = logger.experiment.get_run(logger.run_id).data.params
         changed = {k: v for k, v in values.items() if old.get(k) != str(v)[:250]}
-        again = f"launch_{len(old)}_step_{step}/"
+        again = f"launch_{launch}/"
         logger.log_hyperparams({again * (k in old) + k: v for k, v in changed.items()})
     else:
         logger.log_hyperparams(values)

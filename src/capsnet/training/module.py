@@ -119,10 +119,11 @@ class CapsuleModule(LightningModule):
     def log_results(self, stage: str, results: Mapping[str, float], step: int) -> None:
         named = self.history.add(self.trainer, stage, results, step)
         fitting = self.trainer.state.fn == "fit"
+        to_loggers = False if fitting else None
         for name, value in named.items():
             in_bar = name in ("train/loss", "val/accuracy")
             on_cpu = torch.tensor(value, dtype=torch.float32)  # which the bar reads without a wait
-            self.log(name, on_cpu, prog_bar=in_bar, logger=False if fitting else None, batch_size=1)
+            self.log(name, on_cpu, prog_bar=in_bar, logger=to_loggers, add_dataloader_idx=False)
         if fitting and named:  # by optimiser step, since Lightning's own count slips in a resume
             for logger in self.loggers:
                 logger.log_metrics({k: v for k, v in named.items() if "/count" not in k}, step)

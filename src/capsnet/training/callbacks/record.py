@@ -77,8 +77,9 @@ class RunRecord(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.is_global_zero:
             diagnosis.warn_of_unused_settings(trainer, pl_module)
+            launch = len(self.folder.read_record().get("launches", []))
             for logger in trainer.loggers:
-                log_hyperparameters(logger, pl_module.description.config, trainer.global_step)
+                log_hyperparameters(logger, pl_module.description.config, launch)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         from capsnet.training.module import CapsuleModule
