@@ -19,7 +19,7 @@ from capsnet.runs.folder import RunFolder
 from capsnet.training import CapsuleModule
 from tests.commands import TINY, narrowing, refusal, run
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*does not have many workers", "ignore:GPU avail")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(many workers|GPU avail|no `val_dataloader`)")
 
 NARROW = {"stem_channels": 8, "primary_types": 2, "decoder": [16]}
 CHOICES = [
