@@ -44,9 +44,10 @@ def test_the_spread_loss_reaches_the_primary_poses():
     assert names["primary"].conv.weight.grad.abs().max() > 0
 
 
-def test_fine_tuning_learns_the_new_classes_and_keeps_the_stem():
+def test_fine_tuning_learns_the_new_classes_and_keeps_the_stem(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = run_example("Fine-tuning on new classes")
-    model, test = names["model"], names["data"].splits.test[:300]
+    model, test = load("parity.ckpt"), names["data"].splits.test[:300]
     with torch.no_grad():
         answers = model(test.images / 255).scores.argmax(dim=1)
     assert (answers == test.labels % 2).float().mean() > 0.9

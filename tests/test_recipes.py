@@ -111,7 +111,8 @@ def test_a_script(tmp_path, monkeypatch):
     scores = torch.cat([output.scores for output in names["outputs"]])
     right = scores.argmax(dim=1) == names["labels"]
     assert names["results"]["test/accuracy"] == pytest.approx(right.float().mean())
-    loaded = names["module"].cpu()(names["images"]).scores
+    loaded = names["loaded"](names["images"]).scores
+    assert load("mine.ckpt")(names["images"]).scores.equal(loaded)
     torch.testing.assert_close(loaded, scores, rtol=1e-2, atol=1e-3)  # a GPU may use TF32
 
 
