@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from torchmetrics.functional import classification
 
-from capsnet.analysis.evaluation import Evaluation, score
+from capsnet.analysis.evaluation import score
 from capsnet.core.spreadsheet import write_csv
 from capsnet.data import Batch
 from capsnet.models import Output
@@ -20,16 +20,21 @@ class Echo(nn.Module):
         return Output(scores, scores)
 
 
+def always_the_first(names, labels):
+    return score(Echo(), [Batch.of(torch.eye(2)[0 * labels], labels)], names)
+
+
 def test_the_figures_are_those_of_torchmetrics():
     scores, labels = torch.rand(103, 4), torch.randint(4, (103,))
     batches = map(Batch.of, scores.split(10), labels.split(10))
     result = score(Echo(), batches, "abcd")
 
     assert torch.equal(
-        result.confusion, classification.multiclass_confusion_matrix(scores, labels, 4)
+        result.by_class.confusion, classification.multiclass_confusion_matrix(scores, labels, 4)
     )
     accuracy = classification.multiclass_accuracy(scores, labels, 4, average="micro")
-    assert (result.count, result.accuracy) == (103, pytest.approx(accuracy.item()))
+    metrics = result.metrics()
+    assert (metrics["count"], metrics["accuracy"]) == (103, pytest.approx(accuracy.item()))
     columns = {name: values for name, *values in zip(*result.class_table(), strict=True)}
     assert columns["count"] == labels.bincount().tolist()
     for name, function in ("recall", "recall"), ("precision", "precision"), ("f1", "f1_score"):
@@ -42,22 +47,22 @@ def test_the_interval_is_wilsons(correct, count):
     z, p = 1.959964, correct / count
     half = z * (p * (1 - p) / count + z**2 / (4 * count**2)) ** 0.5
     expected = [(p + z**2 / (2 * count) + d) / (1 + z**2 / count) for d in (-half, half)]
-    interval = Evaluation("ab", count, correct, torch.zeros(2, 2)).interval
-    assert interval == pytest.approx(expected, abs=1e-6)
+    metrics = always_the_first("ab", (torch.arange(count) >= correct).long()).metrics()
+    assert [metrics["accuracy_low"], metrics["accuracy_high"]] == pytest.approx(expected, abs=1e-6)
 
 
 def test_two_objects_are_right_in_either_order_and_a_miss_is_paired_with_the_wrong_answer():
     scores = torch.tensor([[0.8, 0.9, 0.1], [0.9, 0.1, 0.8]])
     result = score(Echo(), [Batch(scores, torch.tensor([[0, 1], [1, 0]]), None)], "abc")
-    assert result.accuracy == 0.5
-    assert result.confusion.tolist() == [[2, 0, 0], [0, 1, 1], [0, 0, 0]]
+    assert result.metrics()["accuracy"] == 0.5
+    assert result.by_class.confusion.tolist() == [[2, 0, 0], [0, 1, 1], [0, 0, 0]]
 
 
 def test_names_stay_text_and_an_absent_class_has_no_recall(tmp_path):
-    result = Evaluation(["007", "=1e3"], 3, 3, torch.tensor([[3, 0], [0, 0]]))
+    result = always_the_first(["007", "=1e3"], torch.zeros(3).long())
     write_csv(tmp_path / "both.csv", result.class_table() + result.confusion_table())
     lines = (tmp_path / "both.csv").read_bytes().splitlines()
     assert lines[1:3] == [b"007,3,1.0,1.0,1.0,", b"'=1e3,0,,,,"]
     assert lines[3] == b"true \\ answer,007,'=1e3"
-    printed = str(Evaluation(["007", "1e3"], 3, 3, result.confusion))
+    printed = str(always_the_first(["007", "1e3"], torch.zeros(3).long()))
     assert printed.count("007") == printed.count("1e3") == 3

@@ -104,21 +104,21 @@ class UnevenShares(Callback):
     def on_fit_start(self, trainer, module):
         totals, pairs = ClassTotals([]), torch.stack([LABELS, (LABELS + 1) % 4], dim=1)
         for labels in LABELS[:, None], pairs:
-            whole = score(Echo(), [Batch(SCORES, labels, None)], "abcd").by_class
+            whole = score(Echo(), [Batch(SCORES, labels, None)], "abcd").class_table()
             for cut in 0, 1, 45, 90:
                 share = slice(cut, None) if trainer.global_rank else slice(cut)
                 for scores, some in zip(
                     SCORES[share].split(32), labels[share].split(32), strict=True
                 ):
                     totals.update(scores, some, {})
-                assert (totals.take()["count"], totals.by_class) == (90, whole)
+                assert (totals.take()["count"], totals.by_class.table("abcd")) == (90, whole)
         assert totals.take() == {}
 
 
 def test_two_ranks_agree_with_one_whatever_their_shares(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", IMPORTABLE["PYTHONPATH"], prepend=os.pathsep)
     (tmp_path / "1").mkdir()
-    shares = "+callbacks.shares._target_=tests.training.test_class_metrics.UnevenShares"
+    shares = "+callbacks.shares._target_=tests.tasks.test_class_metrics.UnevenShares"
     options = [*SHORT, shares, "callbacks.best.monitor=val/auroc", "hydra.run.dir=run"]
     train_on_two_nodes(*options, folders=[tmp_path, tmp_path / "1"])
     assert RunFolder(tmp_path / "run").classes.exists()

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import torch
 from torch import Tensor, nn
 
-from capsnet.analysis.evaluation import score
-from capsnet.data import Batch, Split
+from capsnet.data import Split
 from capsnet.data.transforms import Colour, warp
+from capsnet.models.running import infer
+from capsnet.tasks.metrics import Totals
 
 AMOUNTS = {
     "rotation": [10.0 * step for step in range(-6, 7)],  # degrees, anticlockwise
@@ -38,20 +38,18 @@ def change(
 def robustness(
     model: nn.Module,
     split: Split,
-    classes: int,
     batch_size: int = 128,
     extend_edges: bool = False,
     fill: Colour = 0,
 ) -> Curves:
     """Score a model in eval mode under each change on its own."""
-    labels = split.labels.view(len(split), -1)
-    chunks = list(zip(split.images.split(batch_size), labels.split(batch_size), strict=True))
-    names = [str(number) for number in range(classes)]
+    totals = Totals(sync_on_compute=False)
     changed: Callable[..., Tensor] = partial(change, extend_edges=extend_edges, fill=fill)
 
     def accuracy(**amount: float) -> float:
-        batches = (Batch(changed(x / 255, **amount), y, torch.empty(0)) for x, y in chunks)
-        return score(model, batches, names).accuracy
+        batches = (changed(images / 255, **amount) for images in split.images.split(batch_size))
+        totals.update(infer(model, batches).scores, split.labels.view(len(split), -1), {})
+        return totals.take()["accuracy"]
 
     return {
         name: {amount: accuracy(**{name: amount}) for amount in amounts}

@@ -32,15 +32,12 @@ def compare(config: DictConfig) -> None:
     chosen = [choose_images(config, data, checkpoint) for checkpoint, _ in models.values()]
     output = output_folder(config.output)
     curves = {}
-    for (name, (checkpoint, model)), (split, source, seen, _) in zip(
-        models.items(), chosen, strict=True
-    ):
+    for (name, (_, model)), (split, source, seen, _) in zip(models.items(), chosen, strict=True):
         overlap = f", of which {seen:,} were in its training or validation set" if seen else ""
         print(f"Scoring {name} on {len(split):,} images (split={source.split}){overlap}.")
-        classes = len(checkpoint.description.class_names)
         extend_edges = data.augmentation.extend_edges
         fill = 0 if extend_edges else border_colour(split.images)
-        curves[name] = robustness(model, split, classes, data.batch_size, extend_edges, fill)
+        curves[name] = robustness(model, split, data.batch_size, extend_edges, fill)
 
     rows = [
         [name, change, *point]

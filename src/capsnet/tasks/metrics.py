@@ -6,14 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torchmetrics import Metric
-from torchmetrics.functional.classification import multilabel_stat_scores
 from torchmetrics.utilities import dim_zero_cat
 
 from capsnet.errors import InputError
-from capsnet.tasks.class_metrics import ClassMetrics, auroc_by_class
+from capsnet.tasks.class_metrics import ClassMetrics
 
 COUNTS = ("count", "correct", "objects", "found")
-LISTS = {"stats": torch.int64, "scores": torch.float32, "labels": torch.int64}
+LISTS = {"confusions": torch.int32, "scores": torch.float32, "labels": torch.int64}
 
 
 def best_classes(scores: Tensor, count: int) -> Tensor:
@@ -31,6 +30,13 @@ def answers_for(scores: Tensor, labels: Tensor) -> Tensor:
     return wrong_first.gather(1, (missed.cumsum(dim=1) - 1).clamp(min=0)).where(missed, labels)
 
 
+def confusion(labels: Tensor, answers: Tensor, classes: int) -> Tensor:
+    """Objects by true class and by answer: [J,J]. `bincount` would wait for the device."""
+    cells = (labels * classes + answers).flatten()
+    ones = torch.ones_like(cells, dtype=torch.int32)  # MPS cannot add 64 bits by index
+    return ones.new_zeros(classes**2).index_add_(0, cells, ones).view(classes, classes)
+
+
 class Totals(Metric):
     """The accuracy, the image count, and the mean per image of each of the loss's terms.
 
@@ -39,6 +45,7 @@ class Totals(Metric):
 
     Args:
         names: The terms to expect. Any other joins them when it first comes.
+        sync_on_compute: Sum over all ranks.
     """
 
     full_state_update = False
@@ -48,8 +55,8 @@ class Totals(Metric):
     found: Tensor
     sums: Tensor  # of each image's lowest and highest score, and then of the terms
 
-    def __init__(self, names: Sequence[str]) -> None:
-        super().__init__(compute_with_cache=False)
+    def __init__(self, names: Sequence[str] = (), sync_on_compute: bool = True) -> None:
+        super().__init__(compute_with_cache=False, sync_on_compute=sync_on_compute)
         self.names = list(names)
         self.extremes: tuple[float, float] | None = None  # those two means, as last taken
         for name in COUNTS:
@@ -65,8 +72,7 @@ class Totals(Metric):
         self.sums = pad(self.sums, [0, 2 + len(self.names) - len(self.sums)])
         if not len(labels):
             return
-        answers = best_classes(scores, labels.shape[1])
-        found = (labels[:, :, None] == answers[:, None]).any(dim=2)
+        found = (labels[:, :, None] == best_classes(scores, labels.shape[1])[:, None]).any(dim=2)
         # Not in place, since a state may have been made in inference mode.
         self.correct = self.correct + found.all(dim=1).sum()
         self.found = self.found + found.sum()
@@ -77,25 +83,22 @@ class Totals(Metric):
             values.append(term if isinstance(term, Tensor) else scores.new_full((), term))
         self.sums = self.sums + len(labels) * torch.stack(values).to(self.sums)
 
-    def compute(self) -> dict[str, Tensor]:
-        return {name: getattr(self, name) for name in (*COUNTS, "sums")}
+    def compute(self) -> dict[str, float]:
+        if not (count := int(self.count)):
+            return {}
+        lowest, highest, *terms = (total / count for total in self.sums.tolist())
+        self.extremes = lowest, highest
+        results = {"accuracy": int(self.correct) / count, "count": count}
+        if (objects := int(self.objects)) > count:
+            results["object_accuracy"] = int(self.found) / objects
+        return results | dict(zip(self.names, terms, strict=True))
 
     def take(self) -> dict[str, float]:
         """The results over all devices since the last call, if any. Every rank must call this."""
         self.update(torch.empty(0), torch.empty(0), {})  # this rank may have had no image
-        totals = self.compute()
+        results = self.compute()
         self.reset()
-        return self._results(totals)
-
-    def _results(self, totals: Mapping[str, Tensor]) -> dict[str, float]:
-        if not (count := int(totals["count"])):
-            return {}
-        lowest, highest, *terms = (total / count for total in totals["sums"].tolist())
-        self.extremes = lowest, highest
-        results = {"accuracy": int(totals["correct"]) / count, "count": count}
-        if (objects := int(totals["objects"])) > count:
-            results["object_accuracy"] = int(totals["found"]) / objects
-        return results | dict(zip(self.names, terms, strict=True))
+        return results
 
 
 class ClassTotals(Totals):
@@ -107,12 +110,12 @@ class ClassTotals(Totals):
 
     classes: Tensor
     # These are flat, since a rank that has had no image does not know J.
-    stats: list[Tensor]  # [J,5]: true and false positives, true and false negatives, and support
+    confusions: list[Tensor]
     scores: list[Tensor]
     labels: list[Tensor]
 
-    def __init__(self, names: Sequence[str]) -> None:
-        super().__init__(names)
+    def __init__(self, names: Sequence[str] = (), sync_on_compute: bool = True) -> None:
+        super().__init__(names, sync_on_compute)
         self.by_class: ClassMetrics | None = None  # as last taken
         self.add_state("classes", torch.tensor(0), dist_reduce_fx="max")
         for name in LISTS:
@@ -123,41 +126,27 @@ class ClassTotals(Totals):
         super().update(scores, labels, means)
         if not len(labels):
             return
-        classes = torch.arange(scores.shape[1], device=scores.device)
-        answered, present = (
-            (each[:, :, None] == classes).any(dim=1).long()
-            for each in (best_classes(scores, labels.shape[1]), labels)
-        )
-        stats = multilabel_stat_scores(
-            answered, present, len(classes), average=None, validate_args=False
-        )
-        self.stats = [sum(self.stats, stats.flatten())]
-        self.classes = torch.full_like(self.classes, len(classes))
+        counts = confusion(labels, answers_for(scores, labels), scores.shape[1])
+        self.confusions = [sum(self.confusions, counts.flatten())]
+        self.classes = torch.full_like(self.classes, len(counts))
         if labels.shape[1] == 1:  # copies, since a CUDA graph writes over its outputs
             self.scores.append(scores.to(LISTS["scores"], copy=True).flatten())
             self.labels.append(labels.to(LISTS["labels"], copy=True).flatten())
 
-    def compute(self) -> dict[str, Tensor]:
-        lists = {name: dim_zero_cat(getattr(self, name)) for name in LISTS}
-        return super().compute() | lists | {"classes": self.classes}
+    def compute(self) -> dict[str, float]:
+        self.by_class = None
+        if not (classes := int(self.classes)):
+            return {}
+        confusions, scores, labels = (dim_zero_cat(getattr(self, name)).cpu() for name in LISTS)
+        counts = confusions.view(-1, classes, classes).sum(dim=0)
+        self.by_class = ClassMetrics(counts, scores.view(-1, classes), labels)
+        return super().compute() | self.by_class.means()
 
     def take(self) -> dict[str, float]:
         # Ranks must send the same dtypes, and torchmetrics sends floats for an empty list.
         for name, dtype in LISTS.items():
             getattr(self, name).append(self.count.new_empty(0, dtype=dtype))
         return super().take()
-
-    def _results(self, totals: Mapping[str, Tensor]) -> dict[str, float]:
-        self.by_class = None
-        if not (classes := int(totals["classes"])):
-            return {}
-        hits, wrong, _, _, present = totals["stats"].cpu().view(-1, classes, 5).sum(dim=0).T
-        scores, labels = totals["scores"].cpu().view(-1, classes), totals["labels"].cpu().view(-1)
-        auroc = auroc_by_class(scores, labels)  # undefined if none were kept
-        self.by_class = ClassMetrics(
-            hits.tolist(), present.tolist(), (hits + wrong).tolist(), auroc
-        )
-        return super()._results(totals) | self.by_class.means()
 
 
 def totals_by_stage(names: Sequence[str]) -> dict[str, Totals]:
