@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 from capsnet.data import Split
+from capsnet.layers import DynamicRouting, PrimaryCapsules
 from capsnet.models import CapsNet, Output
 
 EVERY_FIGURE = {
@@ -36,6 +37,31 @@ class MeanRouting(nn.Module):
 
     def forward(self, votes):
         return votes.mean(dim=1)
+
+
+class UsersLayer(nn.Module):
+    """No subclass of ours: it casts the votes itself, and calls a routing."""
+
+    def __init__(self, in_capsules, in_dim, out_capsules, out_dim):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(in_capsules, in_dim, out_capsules, out_dim))
+        self.router = DynamicRouting()
+
+    def forward(self, capsules):
+        capsules = capsules.reshape(-1, *self.weight.shape[:2])
+        return self.router(torch.einsum("bid,idje->bije", capsules, self.weight))
+
+
+class UsersModel(nn.Module):
+    def __init__(self, image_shape=(1, 20, 22), num_classes=3):
+        super().__init__()
+        self.primary = PrimaryCapsules(image_shape[0], 2, 4, 9, 4)
+        rows, columns = self.primary.grid(*image_shape[1:])
+        self.classes = UsersLayer(2 * rows * columns, 4, num_classes, 4)
+
+    def forward(self, images):
+        capsules = self.classes(self.primary(images))
+        return Output(capsules.norm(dim=2), capsules)
 
 
 class NoCapsules(nn.Module):

@@ -10,11 +10,12 @@ from PIL import Image
 
 from capsnet.analysis import figures
 from capsnet.analysis.figures.canvas import printable
-from capsnet.analysis.figures.routing import regional_shares
 from capsnet.analysis.figures.separation import COLOURS, in_two_colours
 from capsnet.analysis.observations import observe, sample
-from capsnet.analysis.routing import Trace, routing_health
+from capsnet.analysis.regions import vote_maps
+from capsnet.analysis.routing import routing_health
 from capsnet.analysis.source import Source
+from capsnet.analysis.tracing import Trace
 from capsnet.layers import DynamicRouting
 from tests.analysis.examples import EVERY_FIGURE, MeanRouting, NoCapsules, noise, small_capsnet
 
@@ -96,7 +97,7 @@ def test_regions_go_by_row_then_column_and_capsules_count_by_length():
     coupling, lengths = torch.full((1, 12, 2), 0.5), torch.full((1, 12), 0.2)
     capsule = (1 * 3 + 0) * 2 + 1  # row 1, column 0, type 1 on a 2×3 grid of two types
     coupling[0, capsule], lengths[0, capsule] = torch.tensor([0, 1]), 0.6
-    shares = regional_shares(Trace(lengths, [coupling], []), (2, 3))
+    shares = vote_maps(Trace(lengths, [coupling], [], grid=(2, 3)))
     expected = torch.tensor([[0.5, 0.5, 0.5], [(0.2 * 0.5 + 0.6) / 0.8, 0.5, 0.5]])
     torch.testing.assert_close(shares[0, 0], torch.stack([1 - expected, expected]))
 

@@ -7,11 +7,18 @@ from torch import nn
 from capsnet.analysis.figures import gallery
 from capsnet.analysis.observations import observe
 from capsnet.analysis.routing import distance_from_uniform, routing_health
-from capsnet.analysis.tracing import trace, traces
+from capsnet.analysis.tracing import traces
 from capsnet.data import Split
 from capsnet.layers import DenseCapsules, DynamicRouting, PrimaryCapsules
 from capsnet.models import Output
-from tests.analysis.examples import MeanRouting, NoCapsules, noise, small_capsnet
+from tests.analysis.examples import (
+    MeanRouting,
+    NoCapsules,
+    UsersLayer,
+    UsersModel,
+    noise,
+    small_capsnet,
+)
 
 
 def test_distance_from_uniform_runs_from_even_to_one_output():
@@ -56,10 +63,11 @@ def test_a_capsule_that_one_image_wakes_is_not_dead():
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_trace_ends_at_the_models_own_scores_and_leaves_no_hook(shared):
     model, images = small_capsnet(routing=DynamicRouting(shared=shared)), noise().images / 255
-    followed = trace(model, images)
-    assert [each.shape for each in followed.couplings] == [(12, 12, 3)] * 3
-    torch.testing.assert_close(followed.output_lengths[-1], model(images).scores)
-    assert not model.classes._forward_pre_hooks  # one would turn the fast path off
+    (found,) = traces(model, images)
+    assert [each.shape for each in found.couplings] == [(12, 12, 3)] * 3
+    torch.testing.assert_close(found.output_lengths[-1], model(images).scores)
+    for module in model.modules():  # one would turn the fast path off
+        assert not module._forward_hooks | module._forward_pre_hooks
 
 
 def test_models_without_steps_or_capsules_report_what_they_can():
@@ -84,9 +92,9 @@ class Stack(nn.Module):
 
 def test_a_stack_is_traced_and_drawn_by_layer():
     model, split = Stack().eval(), noise()
-    followed = traces(model, split.images / 255)
-    assert [(each.name, each.grid) for each in followed] == [("parts", (3, 4)), ("classes", None)]
-    torch.testing.assert_close(followed[0].output_lengths[-1], followed[1].input_lengths)
+    found = traces(model, split.images / 255)
+    assert [(each.name, each.grid) for each in found] == [("parts", (3, 4)), ("classes", None)]
+    torch.testing.assert_close(found[0].output_lengths[-1], found[1].input_lengths)
     figures = gallery(observe(model, split, "abc"), routing_health(model, split))
     assert figures["routing_map_parts"]().png() != figures["routing_map"]().png()
 
@@ -100,3 +108,34 @@ def test_only_the_layer_that_gives_the_scores_has_an_accuracy():
     assert "routing/parts/accuracy/iteration_3" not in scalars
     behind_a_head = routing_health(Stack(order=(1, 2, 0)).eval(), always_wrong).scalars()
     assert not any("accuracy" in name for name in behind_a_head)
+
+
+def test_a_users_layer_is_seen_as_a_built_in_one_is():
+    theirs, ours, split = UsersModel().eval(), UsersModel().eval(), noise()
+    ours.classes = DenseCapsules(24, 4, 3, 4)
+    ours.load_state_dict(theirs.state_dict())
+    health = routing_health(theirs, split)
+    assert (health.name, health.grid) == ("classes", (3, 4))
+    assert health.scalars() == pytest.approx(routing_health(ours, split).scalars())
+    assert len(health.accuracy) == 3
+    found, expected = (traces(each, split.images / 255, True)[0] for each in (theirs, ours))
+    torch.testing.assert_close(found.contributions, expected.contributions)
+    figures = gallery(observe(theirs, split, "abc"), health)
+    assert all(figures[name]().png() for name in ("routing_map", "routing_health"))
+
+
+def test_a_users_layer_may_route_at_each_position_and_take_what_is_no_capsule():
+    model = nn.Sequential(UsersLayer(5, 2, 3, 4), nn.Unflatten(0, (-1, 44)), nn.Flatten(1, 2))
+    (found,) = traces(model, torch.rand(2, 1, 20, 22), contributions=True)
+    assert (found.input_lengths.shape, found.couplings[-1].shape) == ((2, 220), (2, 220, 3))
+    assert (found.presence, found.gives_scores, found.contributions) == ("mean length", False, None)
+
+
+def test_a_routing_that_the_model_calls_twice_goes_by_its_own_name():
+    class Twice(UsersLayer):
+        def forward(self, images):
+            return super().forward(super().forward(images))
+
+    found = traces(Twice(3, 4, 3, 4), torch.rand(2, 1, 3, 4))
+    names = [(each.name, each.gives_scores) for each in found]
+    assert names == [("router", False), ("router_2", True)]

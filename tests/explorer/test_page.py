@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
 import capsnet
-from capsnet.analysis.regions import regional_shares
-from capsnet.analysis.tracing import trace
+from capsnet.analysis.regions import vote_maps
+from capsnet.analysis.tracing import traces
 from capsnet.data import SampleDataModule
 from capsnet.explorer import app
 from capsnet.explorer.examples import Examples
@@ -240,13 +240,13 @@ def test_an_example_is_picked_by_class(page):
 
 
 def test_the_routing_steps_by_class_and_by_region(page):
-    followed = trace(capsnet.load(), received(page))
-    shares = regional_shares(followed, (6, 6))[:, 0].flatten(2)  # [iteration,J,cell]
+    (traced,) = traces(capsnet.load(), received(page))
+    shares = vote_maps(traced)[:, 0].flatten(2)  # [iteration,J,cell]
     act(page, "click", "#routing-tab")
     page.click("#routing-view .bar[data-index='7']")
     for step in range(3):
         page.click(f".segments button >> nth={step}")
-        shows(page, "#routing-view .bars .number", followed.output_lengths[step][0])
+        shows(page, "#routing-view .bars .number", traced.output_lengths[step][0])
         dots = page.locator(".stage g circle").evaluate_all("a => a.map(d => +d.dataset.share)")
         torch.testing.assert_close(torch.tensor(dots), shares[step, 7], atol=1e-5, rtol=0)
 

@@ -12,25 +12,26 @@ from capsnet.errors import InputError
 from capsnet.models import CapsNet
 
 
-def regional_shares(seen: Trace, grid: tuple[int, int]) -> Tensor:
-    """The fraction of each region's vote that goes to each class: [iteration,B,J,row,column].
+def by_cell(trace: Trace, values: Tensor) -> Tensor:
+    """Values [...,I,J], summed over each cell of the layer's grid: [...,J,rows,columns].
+
+    Inputs that have no place in the image fill a square.
+    """
+    if trace.grid:
+        return values.mT.unflatten(-1, (*trace.grid, -1)).sum(dim=-1)
+    side = math.ceil(math.sqrt(inputs := values.shape[-2]))
+    return pad(values.mT, [0, side**2 - inputs]).unflatten(-1, (side, side))
+
+
+def vote_maps(trace: Trace) -> Tensor:
+    """The fraction of each cell's vote that goes to each output: [iteration,B,J,rows,columns].
 
     A capsule counts by its length, since a short one casts a short vote however it is coupled.
+    A cell that casts no vote is NaN.
     """
-    lengths = seen.input_lengths.unflatten(1, (*grid, -1))[..., None] + 1e-12
-    couplings = shares(torch.stack(seen.couplings)).unflatten(2, (*grid, -1))
-    regions = (couplings * lengths).sum(dim=-2) / lengths.sum(dim=-2)
-    return regions.where(regions.any(dim=-1, keepdim=True), torch.nan).movedim(-1, 2)  # if seen
-
-
-def vote_maps(seen: Trace) -> Tensor:
-    """As `regional_shares`. Inputs that have no place in the image fill a square."""
-    if seen.grid:
-        return regional_shares(seen, seen.grid)
-    inputs = seen.input_lengths.shape[1]
-    side = math.ceil(math.sqrt(inputs))
-    cells = pad(shares(torch.stack(seen.couplings)).mT, [0, side**2 - inputs], value=torch.nan)
-    return cells.unflatten(-1, (side, side))
+    lengths = trace.input_lengths[..., None] + 1e-12
+    cells = by_cell(trace, shares(torch.stack(trace.couplings)) * lengths)
+    return cells / cells.sum(dim=2, keepdim=True)
 
 
 def regional_votes(model: nn.Module, image: Tensor, label: int) -> Tensor:
@@ -45,7 +46,7 @@ def regional_votes(model: nn.Module, image: Tensor, label: int) -> Tensor:
             "Regions need a last routed layer that takes a grid of capsules, gives the class "
             "scores, and has a routing with `steps`. This model has none."
         )
-    cells = last.contributions[0, :, label].view(*last.grid, -1).sum(dim=2)
+    cells = by_cell(last, last.contributions)[0, label]
     return cells / cells.abs().sum().clamp(min=1e-30)
 
 

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
-from capsnet.analysis.tracing import Trace, traces
-from capsnet.analysis.tracing import trace as trace
+from capsnet.analysis.tracing import Trace, routings, traces
 from capsnet.data import Split
-from capsnet.layers.routed import RoutedLayer
+from capsnet.tasks.metrics import best_classes
 
 DEAD = 0.01  # a capsule that no image makes longer than this is dead
 COUPLINGS_KEPT = 20_000  # of each batch and iteration, which is plenty for a histogram
@@ -77,71 +75,50 @@ def routing_health(
     source: Source | None = None,
 ) -> Health | None:
     """The last routed layer of a model in eval mode, on a fixed sample. None if it has none."""
-    routed = [layer for layer in model.modules() if isinstance(layer, RoutedLayer)]
-    if not routed:
+    if not routings(model):
         return None
-    largest = LARGEST_GRID_BATCH if any(layer.on_grid for layer in routed) else LARGEST_BATCH
+    on_grid = any(getattr(layer, "on_grid", False) for layer in model.modules())
+    batch_size = min(batch_size, LARGEST_GRID_BATCH if on_grid else LARGEST_BATCH)
     source = source or Source()
     source = replace(source, size=source.size or len(split))
     split = split[sample(len(split), max_images)]
     labels = split.labels.view(len(split), -1).sort().values  # [N,K]
     generator = torch.Generator().manual_seed(0)
-    batches = [  # all the couplings at once could fill the memory
-        [_Summary.of(each, labels.shape[1], generator) for each in traces(model, batch / 255)]
-        for batch in split.images.split(min(batch_size, largest))
+    batches = [
+        [_thinned(trace, generator) for trace in traces(model, images / 255)]
+        for images in split.images.split(batch_size)
     ]
-    layers = [_health(summaries, labels, source) for summaries in zip(*batches, strict=True)]
+    layers = [_health(each, labels, source) for each in zip(*batches, strict=True)]
     return replace(layers[-1], earlier=layers[:-1]) if layers else None
 
 
-class _Summary(NamedTuple):
-    """What health needs of a trace. Each list has an entry for each iteration."""
-
-    name: str
-    grid: tuple[int, int] | None
-    input_lengths: Tensor
-    couplings: list[Tensor]
-    distances: list[Tensor]
-    answers: list[Tensor]
-
-    @classmethod
-    def of(cls, seen: Trace, objects: int, generator: torch.Generator) -> "_Summary":
-        couplings = [each[:, each.any(dim=2).any(dim=0)] for each in seen.couplings]  # if seen
-        return cls(
-            seen.name,
-            seen.grid,
-            seen.input_lengths,
-            [_some(each, generator) for each in couplings],
-            [distance_from_uniform(each).flatten() for each in couplings],
-            [_best(each, objects) for each in seen.output_lengths if seen.gives_scores],
-        )
+def _thinned(trace: Trace, generator: torch.Generator) -> tuple[Trace, list[Tensor]]:
+    """With a sample of its couplings, as all could fill the memory. And each input's distance."""
+    seen = [each[:, each.any(dim=2).any(dim=0)] for each in trace.couplings]
+    kept = [x.take(torch.randint(x.numel(), [COUPLINGS_KEPT], generator=generator)) for x in seen]
+    return replace(trace, couplings=kept), [distance_from_uniform(x).flatten() for x in seen]
 
 
-def _health(batches: Sequence[_Summary], labels: Tensor, source: Source) -> Health:
-    names, grids, lengths, couplings, distances, answers = zip(*batches, strict=True)
-    answered = _by_iteration(answers) if all(answers) else []
+def _health(thinned: Sequence[tuple[Trace, list]], labels: Tensor, source: Source) -> Health:
+    batches, distances = zip(*thinned, strict=True)
+    lengths = _by_iteration([each.output_lengths for each in batches])
+    answers = [best_classes(each, labels.shape[1]).sort().values for each in lengths]
+    if not all(each.gives_scores and each.couplings for each in batches):
+        answers = []
     return Health(
-        input_lengths=torch.cat(lengths),
-        couplings=_by_iteration(couplings),
+        input_lengths=torch.cat([each.input_lengths for each in batches]),
+        couplings=_by_iteration([each.couplings for each in batches]),
         distance_from_uniform=[float(each.mean()) for each in _by_iteration(distances)],
-        accuracy=[_fraction((each == labels).all(dim=1)) for each in answered],
-        changed_answers=_fraction((answered[0] != answered[-1]).any(dim=1)) if answered else None,
-        name=names[0],
-        grid=grids[0],
+        accuracy=[_fraction((each == labels).all(dim=1)) for each in answers],
+        changed_answers=_fraction((answers[0] != answers[-1]).any(dim=1)) if answers else None,
+        name=batches[0].name,
+        grid=batches[0].grid,
         source=source,
     )
 
 
-def _best(lengths: Tensor, count: int) -> Tensor:
-    return lengths.topk(count).indices.sort().values
-
-
 def _by_iteration(batches: Sequence[list[Tensor]]) -> list[Tensor]:
     return [torch.cat(parts) for parts in zip(*batches, strict=True)]
-
-
-def _some(values: Tensor, generator: torch.Generator) -> Tensor:
-    return values.take(torch.randint(values.numel(), [COUPLINGS_KEPT], generator=generator))
 
 
 def _fraction(marks: Tensor) -> float:

@@ -1,18 +1,17 @@
-"""Following a batch through each routed layer of a model."""
+"""Recording what each routing module of a model does with a batch."""
 
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from capsnet.layers import Capsules, PrimaryCapsules
-from capsnet.layers.capsules import as_vectors, poses_of
 from capsnet.layers.routed import RoutedLayer
-from capsnet.layers.routing.contract import names
+from capsnet.layers.routing.contract import names, offer
 from capsnet.layers.windows import fold
 from capsnet.models.running import like_weights
 
@@ -28,12 +27,13 @@ class Trace:
 
     input_lengths: Tensor  # [B,I]
     couplings: list[Tensor]  # [B,I,J] for each iteration; none if the routing has no `steps`
-    output_lengths: list[Tensor]  # [B,J] for each iteration
+    output_lengths: list[Tensor]  # [B,J] for each iteration, or without `steps` for the last
     name: str = ""  # of the layer in its model
     grid: tuple[int, int] | None = None  # the rows and columns of its inputs, if they have any
     gives_scores: bool = True  # whether its output capsules are the classes
     presence: str = "length"  # what the output lengths are, in words
     contributions_by_iteration: list[Tensor] = field(default_factory=list)  # [B,I,J], if asked for
+    routing: Any = None  # the module
 
     @property
     def contributions(self) -> Tensor | None:
@@ -43,91 +43,112 @@ class Trace:
 
 @torch.no_grad()
 def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> list[Trace]:
-    """Follow images [B,C,H,W] through each routed layer, in the order in which they run.
+    """Trace images [B,C,H,W] through each layer that calls a routing, in the order of the calls.
 
     `contributions` adds what each input gives to each output, where the outputs lie on no grid.
     """
-    calls: list[tuple[str, Any, list[Any], Any]] = []
+    found: dict[str, Trace] = {}
+    entered: list[tuple[str, nn.Module, Any]] = []  # layers whose routing is yet to be called
+    grids: dict[int, tuple[int, int]] = {}  # of primary capsules, by the number in them
 
-    def note(name: str, layer: nn.Module, arguments: Any, named: Any, output: Any) -> None:
-        calls.append((name, layer, [*arguments, *named.values()], output))
+    def enter(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
+        entered[:] = [(name, layer, _first(args, kwargs))]
+
+    def note_grid(layer: Any, args: Any, kwargs: Any, output: Tensor) -> None:
+        grids[output.shape[1]] = layer.grid(*_first(args, kwargs).shape[2:])
+
+    def record(name: str, routing: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
+        # A routing that the model calls itself goes by its own name.
+        name, layer, inputs = entered.pop() if entered else (name, None, None)
+        new = _trace(routing, args, kwargs, output, layer, inputs, len(images), contributions)
+        if "parents" in kwargs and name in found:  # a concurrent stack makes a call an iteration
+            found[name].couplings.extend(new.couplings)
+            found[name].output_lengths.extend(new.output_lengths)
+            found[name].contributions_by_iteration.extend(new.contributions_by_iteration)
+            return
+        if name in found:
+            name = next(each for use in count(2) if (each := f"{name}_{use}") not in found)
+        grid = new.grid or grids.pop(new.input_lengths.shape[1], None)
+        found[name] = replace(new, name=name, grid=grid)
 
     with ExitStack() as hooks:
-        for name, layer in model.named_modules():
-            if isinstance(layer, RoutedLayer | PrimaryCapsules):
-                hook = layer.register_forward_hook(partial(note, name), with_kwargs=True)
-                hooks.enter_context(hook)
+        for name, routing in routings(model).items():
+            layer = model.get_submodule(holder := name.rpartition(".")[0])
+            before, after = partial(enter, holder), partial(record, name)
+            hooks.enter_context(layer.register_forward_pre_hook(before, with_kwargs=True))
+            hooks.enter_context(routing.register_forward_hook(after, with_kwargs=True))
+        for each in model.modules():
+            if isinstance(each, PrimaryCapsules):
+                hooks.enter_context(each.register_forward_hook(note_grid, with_kwargs=True))
         result = model.forward(like_weights(images, model))  # a compiled call would skip new hooks
 
-    found: dict[str, Trace] = {}
-    uses: Counter[str] = Counter()
-    grids = {}  # by the number of capsules in them
-    for name, layer, (inputs, *parents), output in calls:
-        if isinstance(layer, PrimaryCapsules):
-            grids[output.shape[1]] = layer.grid(*inputs.shape[2:])
-            continue
-        present = Capsules.of(inputs).activations.float().cpu()
-        _, count, *more = present.shape
-        grid = (count, more[0]) if more else grids.pop(count, None)
-        couplings, lengths, given = _iterations(layer, contributions, inputs, *parents)
-        if any(each is not None for each in parents) and name in found:
-            # A concurrent stack calls a layer once for each iteration.
-            couplings = found[name].couplings + couplings
-            lengths = found[name].output_lengths + lengths
-            given = found[name].contributions_by_iteration + given
-        else:
-            uses[name] += 1
-            name = name if uses[name] == 1 else f"{name}_{uses[name]}"
-        presence = "length" if isinstance(output, Tensor) else "activation"
-        presence = f"mean {presence}" if layer.on_grid else presence
-        found[name] = Trace(
-            present.flatten(1), couplings, lengths, name, grid, False, presence, given
-        )
-        last = name, Capsules.of(output).activations
-    if found:
-        scores = result.scores if hasattr(result, "scores") else Capsules.of(result).activations
-        found[last[0]] = replace(found[last[0]], gives_scores=_rank_alike(last[1], scores))
-    return list(found.values())
+    if not found:
+        return []
+    *earlier, last = found.values()
+    scores = result.scores if hasattr(result, "scores") else Capsules.of(result).activations
+    alike = last.gives_scores and _rank_alike(last.output_lengths[-1], scores.float().cpu())
+    earlier = [replace(each, gives_scores=False) for each in earlier]
+    return [*earlier, replace(last, gives_scores=alike)]
 
 
-def _iterations(
-    layer: Any, contributions: bool, inputs: Tensor | Capsules, parents: Tensor | None = None
-) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
-    """The couplings, the output lengths, and the contributions if they are wanted."""
-    poses = Capsules.of(inputs).poses
-    couplings, lengths, outputs = [], [], []
-    for coupling, output in layer.steps(inputs, parents):
-        present = Capsules.of(output).activations.float()
-        if layer.on_grid:
-            padded, edge = fold(layer.windows(poses), coupling), -layer.padding
-            coupling = nn.functional.pad(padded, [0] * 4 + [edge] * 4).flatten(1, 3)
-            present = present.mean(dim=(1, 2))
-        couplings.append(coupling.float().cpu().expand(len(poses), -1, -1))
-        lengths.append(present.cpu())
-        outputs.append(output)
-    wanted = contributions and couplings and not layer.on_grid
-    return couplings, lengths, _contributions(layer, inputs, couplings, outputs) if wanted else []
+def routings(model: nn.Module) -> dict[str, nn.Module]:
+    """By name: whatever has `steps(votes)`, and any other routing of a built-in layer."""
+    held = [each.routing for each in model.modules() if isinstance(each, RoutedLayer)]
+    found: dict[str, nn.Module] = {}
+    for name, module in model.named_modules():
+        steps = getattr(module, "steps", None)
+        is_routing = module in held or (callable(steps) and "votes" in names(steps, 0))
+        if is_routing and not any(name.startswith(f"{outer}.") for outer in found):
+            found[name] = module
+    return found
 
 
-def _contributions(
-    layer: Any, inputs: Tensor | Capsules, couplings: list[Tensor], outputs: list[Any]
-) -> list[Tensor]:
-    """[B,I,J]. Over I they add up to the output's length before the squash, or else to its mass."""
-    if isinstance(outputs[0], Capsules):
-        activations = Capsules.of(inputs).activations.flatten(1)[..., None].float().cpu()
-        return [coupling * activations for coupling in couplings]
-    sees_activations = "inputs" in names(layer.routing)  # as in `RoutedLayer`
-    votes = layer.votes(poses_of(inputs) if sees_activations else as_vectors(inputs)).float()
-    directions = (nn.functional.normalize(output.float(), dim=-1) for output in outputs)
-    return [
-        coupling * torch.einsum("bije,bje->bij", votes, direction).cpu()
-        for coupling, direction in zip(couplings, directions, strict=True)
-    ]
+def _trace(
+    routing: Any,
+    args: Any,
+    kwargs: Any,
+    output: Any,
+    layer: Any,
+    inputs: Any,
+    batch: int,
+    contributions: bool,
+) -> Trace:
+    """Repeat one call of a routing through its `steps`. Its layer was given `inputs`."""
+    votes, on_grid = _first(args, kwargs), getattr(layer, "on_grid", False)
+    pooled = on_grid or len(votes) > batch  # each position of each image is a row of the votes
+    present = Capsules.of(inputs).activations if isinstance(inputs, Tensor | Capsules) else None
+    if present is None or not (on_grid or present.numel() == votes.shape[:2].numel()):
+        present = votes.norm(dim=3).mean(dim=2).reshape(batch, -1)  # the layer has remade them
+    grid = (present.shape[1], present.shape[2]) if present.ndim == 4 else None
+    presence = "mean " * pooled + ("length" if isinstance(output, Tensor) else "activation")
+    present = present.flatten(1).float().cpu()
+    trace = Trace(present, [], [], "", grid, not pooled, presence, routing=routing)
+
+    has_steps = callable(getattr(routing, "steps", None))
+    for coupling, step in offer(routing.steps, *args, **kwargs) if has_steps else [(None, output)]:
+        lengths = Capsules.of(step).activations.float().cpu()
+        trace.output_lengths.append(lengths.unflatten(0, (batch, -1)).mean(dim=1))
+        if coupling is None:
+            break
+        coupling = coupling.expand(len(votes), -1, -1)
+        if on_grid:
+            padded = fold(layer.windows(Capsules.of(inputs).poses), coupling)
+            coupling = nn.functional.pad(padded, [0] * 4 + [-layer.padding] * 4)
+        trace.couplings.append(coupling.float().cpu().reshape(batch, -1, lengths.shape[1]))
+        if contributions and not pooled:
+            given = present[..., None] if isinstance(step, Capsules) else _along(votes, step)
+            trace.contributions_by_iteration.append(trace.couplings[-1] * given)
+    return trace
 
 
-def trace(model: nn.Module, images: Tensor) -> Trace:
-    """The last of a model's `traces`."""
-    return traces(model, images)[-1]
+def _along(votes: Tensor, output: Tensor) -> Tensor:
+    """Each vote's projection on its output's direction: [B,I,J]."""
+    direction = nn.functional.normalize(output.float(), dim=-1)
+    return torch.einsum("bije,bje->bij", votes.float(), direction).cpu()
+
+
+def _first(args: Any, kwargs: Any) -> Any:
+    return [*args, *kwargs.values()][0]
 
 
 def _rank_alike(lengths: Tensor, scores: Tensor) -> bool:

@@ -15,7 +15,6 @@ from capsnet.analysis.figures.canvas import interpolation
 from capsnet.analysis.observations import Observations
 from capsnet.analysis.picture import BLUE, ORANGE, Picture, fitting_size, open_frame, printable
 from capsnet.analysis.regions import field_of_view, vote_maps
-from capsnet.analysis.regions import regional_shares as regional_shares
 from capsnet.analysis.routing import DEAD, Health
 from capsnet.analysis.tracing import traces
 from capsnet.errors import InputError
