@@ -1,6 +1,6 @@
 import io
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,9 +9,9 @@ import torch
 from PIL import Image
 
 from capsnet.analysis import figures
-from capsnet.analysis.figures.canvas import printable
-from capsnet.analysis.figures.separation import COLOURS, in_two_colours
+from capsnet.analysis.figures.decoding import COLOURS, in_two_colours
 from capsnet.analysis.observations import observe, sample
+from capsnet.analysis.picture import printable
 from capsnet.analysis.regions import vote_maps
 from capsnet.analysis.routing import routing_health
 from capsnet.analysis.source import Source
@@ -145,13 +145,6 @@ def test_class_names_stay_text_in_an_svg(seen):
     names = ["<script>&", r"$\frac$", "_-->"]
     svg = figures.confusion_matrix(replace(seen, class_names=names)).encode("svg")
     assert set(names) <= set(ElementTree.fromstring(svg).itertext())
-
-
-def test_angle_labels_do_not_overlap_where_the_pose_stands_still(seen):
-    picture = figures.viewpoints(replace(seen, images=torch.zeros_like(seen.images)))
-    boxes = [text.get_window_extent() for text in picture.axes[-1].texts]
-    assert boxes
-    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
 def test_class_names_become_labels_that_can_be_drawn():

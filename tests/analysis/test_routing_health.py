@@ -68,6 +68,7 @@ def test_a_trace_ends_at_the_models_own_scores_and_leaves_no_hook(shared):
     torch.testing.assert_close(found.output_lengths[-1], model(images).scores)
     for module in model.modules():  # one would turn the fast path off
         assert not module._forward_hooks | module._forward_pre_hooks
+        assert "steps" not in vars(module)
 
 
 def test_models_without_steps_or_capsules_report_what_they_can():
@@ -139,3 +140,11 @@ def test_a_routing_that_the_model_calls_twice_goes_by_its_own_name():
     found = traces(Twice(3, 4, 3, 4), torch.rand(2, 1, 3, 4))
     names = [(each.name, each.gives_scores) for each in found]
     assert names == [("router", False), ("router_2", True)]
+
+
+def test_steps_count_though_forward_does_not_call_them():
+    class Apart(MeanRouting):
+        def steps(self, votes):
+            yield torch.ones(votes.shape[:3]), self.forward(votes)
+
+    assert len(routing_health(small_capsnet(routing=Apart()), noise()).accuracy) == 1

@@ -20,7 +20,7 @@ def test_real_views_give_the_true_classs_scores_and_entries():
     model, views = small_capsnet(), noise(5).images
     turns = {"b": Turn(views, torch.arange(0, 100, 20))}
     picture = figures.viewpoints(observe(model, noise(), "abc", turns=turns), 1)
-    _, _, scores, entries, *_ = picture.axes
+    _, scores, entries, *_ = picture.axes
     with torch.no_grad():
         output = model(views / 255)
     poses = output.capsules[:, 1]

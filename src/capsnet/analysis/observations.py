@@ -62,14 +62,24 @@ class Observations:
         return leads(self.scores, self.objects)
 
     @property
+    def has_poses(self) -> bool:
+        """A CNN's capsule is just its score."""
+        return self.capsules is not None and self.capsules.ndim == 3 and self.capsules.shape[2] > 1
+
+    @property
     def can_decode(self) -> bool:
-        return can_decode(self.model)
+        return self.capsules is not None and can_decode(self.model)
 
     @torch.no_grad()
     def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
         """Capsules [B,J,E] and one label each, [B] -> images [B,C,H,W]."""
         capsules = like_weights(capsules, self.model)
         return self.model.decode(capsules, labels[:, None].to(capsules.device))[:, 0].float().cpu()
+
+    def draw(self, rows: Tensor, labels: Tensor) -> Tensor:
+        """Decode one capsule of each of those images."""
+        assert self.capsules is not None
+        return self.decode(self.capsules[rows], labels)
 
     def perturb(self, index: int, offsets: Tensor) -> Tensor:
         """Decode an image's true capsule with each row of offsets [B,E] added: [B,C,H,W]."""
@@ -117,6 +127,13 @@ def observe(
     return Observations(
         model, class_names, images, split.labels, scores, capsules, turns, batch_size, source
     )
+
+
+def in_turns(labels: Tensor) -> Tensor:
+    """The rows of labels [N], with the classes taking turns."""
+    ordered, rows = labels.sort(stable=True)
+    turn = torch.arange(len(rows)) - torch.searchsorted(ordered, ordered)
+    return rows[turn.argsort(stable=True)]
 
 
 def sample(count: int, limit: int) -> Tensor:

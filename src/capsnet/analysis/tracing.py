@@ -2,8 +2,9 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
 from itertools import count
+from types import MethodType
 from typing import Any
 
 import torch
@@ -50,6 +51,7 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
     found: dict[str, Trace] = {}
     entered: list[tuple[str, nn.Module, Any]] = []  # layers whose routing is yet to be called
     grids: dict[int, tuple[int, int]] = {}  # of primary capsules, by the number in them
+    steps: list[tuple[Any, Any]] = []  # what the routing under way has yielded
 
     def enter(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
         entered[:] = [(name, layer, _first(args, kwargs))]
@@ -57,10 +59,14 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
     def note_grid(layer: Any, args: Any, kwargs: Any, output: Tensor) -> None:
         grids[output.shape[1]] = layer.grid(*_first(args, kwargs).shape[2:])
 
-    def record(name: str, routing: nn.Module, args: Any, kwargs: Any, output: Any) -> None:
+    def record(name: str, routing: Any, args: Any, kwargs: Any, output: Any) -> None:
         # A routing that the model calls itself goes by its own name.
         name, layer, inputs = entered.pop() if entered else (name, None, None)
-        new = _trace(routing, args, kwargs, output, layer, inputs, len(images), contributions)
+        if not steps and _has_steps(routing):  # its forward has a loop of its own
+            offer(routing.steps, *args, **kwargs)
+        votes = _first(args, kwargs)
+        new = _trace(layer, inputs, votes, steps or [(None, output)], len(images), contributions)
+        steps.clear()
         if "parents" in kwargs and name in found:  # a concurrent stack makes a call an iteration
             found[name].couplings.extend(new.couplings)
             found[name].output_lengths.extend(new.output_lengths)
@@ -69,7 +75,7 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
         if name in found:
             name = next(each for use in count(2) if (each := f"{name}_{use}") not in found)
         grid = new.grid or grids.pop(new.input_lengths.shape[1], None)
-        found[name] = replace(new, name=name, grid=grid)
+        found[name] = replace(new, name=name, grid=grid, routing=routing)
 
     with ExitStack() as hooks:
         for name, routing in routings(model).items():
@@ -77,6 +83,9 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
             before, after = partial(enter, holder), partial(record, name)
             hooks.enter_context(layer.register_forward_pre_hook(before, with_kwargs=True))
             hooks.enter_context(routing.register_forward_hook(after, with_kwargs=True))
+            if _has_steps(routing):
+                vars(routing)["steps"] = _kept_in(steps, routing)
+                hooks.callback(delattr, routing, "steps")
         for each in model.modules():
             if isinstance(each, PrimaryCapsules):
                 hooks.enter_context(each.register_forward_hook(note_grid, with_kwargs=True))
@@ -95,37 +104,44 @@ def routings(model: nn.Module) -> dict[str, nn.Module]:
     """By name: whatever has `steps(votes)`, and any other routing of a built-in layer."""
     held = [each.routing for each in model.modules() if isinstance(each, RoutedLayer)]
     found: dict[str, nn.Module] = {}
+    module: Any
     for name, module in model.named_modules():
-        steps = getattr(module, "steps", None)
-        is_routing = module in held or (callable(steps) and "votes" in names(steps, 0))
+        is_routing = module in held or (_has_steps(module) and "votes" in names(module.steps, 0))
         if is_routing and not any(name.startswith(f"{outer}.") for outer in found):
             found[name] = module
     return found
 
 
+def _has_steps(module: nn.Module) -> bool:
+    return isinstance(getattr(module, "steps", None), MethodType)
+
+
+def _kept_in(steps: list, routing: Any) -> MethodType:
+    """The routing's `steps`, with its signature. Running it a second time would double the cost."""
+
+    @wraps(original := routing.steps.__func__)
+    def keep(*args: Any, **kwargs: Any) -> Any:
+        steps[:] = original(*args, **kwargs)
+        return iter(steps)
+
+    return MethodType(keep, routing)
+
+
 def _trace(
-    routing: Any,
-    args: Any,
-    kwargs: Any,
-    output: Any,
-    layer: Any,
-    inputs: Any,
-    batch: int,
-    contributions: bool,
+    layer: Any, inputs: Any, votes: Tensor, steps: list, batch: int, contributions: bool
 ) -> Trace:
-    """Repeat one call of a routing through its `steps`. Its layer was given `inputs`."""
-    votes, on_grid = _first(args, kwargs), getattr(layer, "on_grid", False)
+    """Of one call of a routing. A step is a coupling, or None if unknown, and an output."""
+    on_grid = getattr(layer, "on_grid", False)
     pooled = on_grid or len(votes) > batch  # each position of each image is a row of the votes
     present = Capsules.of(inputs).activations if isinstance(inputs, Tensor | Capsules) else None
     if present is None or not (on_grid or present.numel() == votes.shape[:2].numel()):
         present = votes.norm(dim=3).mean(dim=2).reshape(batch, -1)  # the layer has remade them
     grid = (present.shape[1], present.shape[2]) if present.ndim == 4 else None
-    presence = "mean " * pooled + ("length" if isinstance(output, Tensor) else "activation")
+    presence = "mean " * pooled + ("length" if isinstance(steps[0][1], Tensor) else "activation")
     present = present.flatten(1).float().cpu()
-    trace = Trace(present, [], [], "", grid, not pooled, presence, routing=routing)
+    trace = Trace(present, [], [], "", grid, not pooled, presence)
 
-    has_steps = callable(getattr(routing, "steps", None))
-    for coupling, step in offer(routing.steps, *args, **kwargs) if has_steps else [(None, output)]:
+    for coupling, step in steps:
         lengths = Capsules.of(step).activations.float().cpu()
         trace.output_lengths.append(lengths.unflatten(0, (batch, -1)).mean(dim=1))
         if coupling is None:

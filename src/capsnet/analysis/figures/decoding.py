@@ -1,73 +1,41 @@
 """Images beside what the decoder draws from their capsules."""
 
 import torch
+from torch import Tensor
 
-from capsnet.analysis.figures.canvas import show_tiles, tile_size
-from capsnet.analysis.observations import Observations
-from capsnet.analysis.picture import ORANGE, Picture, fitting_size, printable
+from capsnet.analysis.figures.tiles import answer_captions, tiled
+from capsnet.analysis.observations import Observations, in_turns
+from capsnet.analysis.picture import Picture, fitting_size, printable
 
 COLUMNS = 10
 OFFSETS = torch.linspace(-0.25, 0.25, 11)  # as in the paper's figure 4
+# Orange and sky blue add up to white, and stay distinct under colour blindness.
+COLOURS = torch.tensor([[1.0, 0.45, 0.0], [0.0, 0.55, 1.0]])
 
 
 def reconstructions(seen: Observations, count: int = 20) -> Picture:
     """Inputs above their reconstructions, with the classes taking turns."""
-    assert seen.capsules is not None
-    turn = torch.zeros_like(seen.labels)
-    for label in seen.labels.unique():
-        turn[seen.labels == label] = torch.arange(int((seen.labels == label).sum()))
-    chosen = (turn * len(seen.class_names) + seen.labels).argsort()[:count]
-    bands = chosen.split(COLUMNS)
-
-    names = printable(seen.class_names, longest=14)
-    width, height = tile_size(seen.images, 0.85)
-    picture = Picture(
-        "Reconstructions",
-        "Drawn from the predicted class's capsule. After a mistake, the true class is in brackets.",
-        max(len(bands[0]) * width + 1.3, 7),
-        len(bands) * (2 * height + 0.45) + 0.75,
-        seen.source.name,
+    rows = in_turns(seen.labels)[:count]
+    tiles = {"Input": seen.images[rows], "Reconstruction": seen.draw(rows, seen.predictions[rows])}
+    note = (
+        "Drawn from the predicted class's capsule. After a mistake, the true class is in brackets."
     )
-    for axes, rows in zip(picture.subplots(len(bands), squeeze=False).flat, bands, strict=True):
-        true, predicted = seen.labels[rows], seen.predictions[rows]
-        drawn = seen.decode(seen.capsules[rows], predicted)
-        show_tiles(axes, torch.stack([seen.images[rows], drawn]))
-        axes.set_xlim(-0.5, len(bands[0]) - 0.5)
-        axes.set_yticks([0, 1], ["Input", "Reconstruction"])
-        captions = [
-            names[answer] if answer == label else f"{names[answer]}\n({names[label]})"
-            for label, answer in zip(true.tolist(), predicted.tolist(), strict=True)
-        ]
-        axes.set_xticks(range(len(rows)), captions, size=fitting_size(captions, width))
-        for caption, wrong in zip(axes.get_xticklabels(), true != predicted, strict=True):
-            if wrong:
-                caption.set_color(ORANGE)
-    return picture
+    heading = "Reconstructions", note, seen.source.name
+    return tiled(heading, tiles, answer_captions(seen, rows), wrap=COLUMNS)
 
 
 def perturbations(seen: Observations, index: int | None = None) -> Picture:
     """What each dimension of a class capsule means, for one image: by default a typical one."""
     assert seen.capsules is not None
     index = seen.typical() if index is None else index
-    size = seen.capsules.shape[2]
-    offsets = OFFSETS[:, None, None] * torch.eye(size)  # [offset,dimension,E]
-    tiles = seen.perturb(index, offsets.flatten(0, 1)).unflatten(0, offsets.shape[:2])
-
-    name = printable(seen.class_names, longest=22)[seen.labels[index]]
-    width, height = tile_size(seen.images, min(0.55, 16 / size))
-    picture = Picture(
-        "What each dimension encodes",
-        f"One image's capsule for class {name}, decoded with one dimension moved at a time.",
-        max(size * width + 0.95, 7),
-        len(OFFSETS) * height + 1.3,
-        seen.source.name,
-    )
-    axes = picture.subplots()
-    show_tiles(axes, tiles)
-    axes.set_xticks(range(size), [str(dimension) for dimension in range(size)])
+    size, name = seen.capsules.shape[2], printable(seen.class_names, 22)[seen.labels[index]]
     amounts = [f"{x:+.2f}".replace("-", "−") if abs(x) > 1e-6 else "0" for x in OFFSETS.tolist()]
-    axes.set_yticks(range(len(OFFSETS)), amounts)
-    axes.set(xlabel="Dimension", ylabel="Amount added")
+    decoded = [seen.perturb(index, offset * torch.eye(size)) for offset in OFFSETS]
+    note = f"One image's capsule for class {name}, decoded with one dimension moved at a time."
+    heading = "What each dimension encodes", note, seen.source.name
+    tiles = dict(zip(amounts, decoded, strict=True))
+    picture = tiled(heading, tiles, list(map(str, range(size))), inches=min(0.55, 16 / size))
+    picture.axes[0].set(xlabel="Dimension", ylabel="Amount added")
     return picture
 
 
@@ -76,34 +44,42 @@ def mistakes(seen: Observations, count: int = COLUMNS) -> Picture:
     wrong = seen.predictions != seen.labels
     rows = seen.leads.argsort(stable=True)
     if wrong.any():
-        rows, title, rival = rows[wrong[rows]], "Most confident mistakes", "predicted"
+        rows, title, rival = rows[wrong[rows]][:count], "Most confident mistakes", "predicted"
     else:
-        title, rival = "Closest calls", "runner-up"
-    rows = rows[:count]
-    true, scores = seen.labels[rows], seen.scores[rows]
+        rows, title, rival = rows[:count], "Closest calls", "runner-up"
+    true, scores, names = seen.labels[rows], seen.scores[rows], printable(seen.class_names)
     other = scores.scatter(1, true[:, None], -1).argmax(dim=1)
-    tiles = [seen.images[rows]]
-    if seen.can_decode and seen.capsules is not None:
-        tiles += [seen.decode(seen.capsules[rows], labels) for labels in (true, other)]
-
-    names = printable(seen.class_names, longest=14)
-    width, height = tile_size(seen.images, 0.85)
-    picture = Picture(
-        title,
-        f"{int(wrong.sum()):,} of {len(seen):,} images are classified wrongly.",
-        max(len(rows) * width + 1.3, 4.5),
-        len(tiles) * height + 2,
-        seen.origin,
+    tiles = {"Input": seen.images[rows]}
+    if seen.can_decode:
+        tiles["Decoded as\ntrue"] = seen.draw(rows, true)
+        tiles[f"Decoded as\n{rival}"] = seen.draw(rows, other)
+    above, below = (
+        [f"{names[j]}\n{scores[n, j]:.2f}" for n, j in enumerate(each)] for each in (true, other)
     )
-    axes = picture.subplots()
-    show_tiles(axes, torch.stack(tiles))
-    row_names = ["Input", "Decoded as\ntrue", f"Decoded as\n{rival}"]
-    axes.set_yticks(range(len(tiles)), row_names[: len(tiles)])
-    top = axes.secondary_xaxis("top")
+    note = f"{int(wrong.sum()):,} of {len(seen):,} images are classified wrongly."
+    picture = tiled((title, note, seen.origin), tiles, below, margin=1.25)
+    (axes,) = picture.axes
+    axes.set_xlabel(f"{rival.capitalize()} class and its score")
+    top = axes.secondary_xaxis("top", xlabel="True class and its score")
     top.spines["top"].set_visible(False)
-    top.tick_params(length=0, labelsize=9)
-    for edge, labels, role in (top, true, "True"), (axes, other, rival.capitalize()):
-        captions = [f"{names[j]}\n{scores[n, j]:.2f}" for n, j in enumerate(labels.tolist())]
-        edge.set_xticks(range(len(rows)), captions, size=fitting_size(captions, width))
-        edge.set_xlabel(f"{role} class and its score")
+    top.tick_params(length=0)
+    top.set_xticks(range(len(rows)), above, size=fitting_size(above, 0.85))
     return picture
+
+
+def separation(seen: Observations) -> Picture:
+    """Ten images of two objects, from easy to hard, each capsule decoded alone (figure 5)."""
+    by_lead = seen.leads.argsort(stable=True, descending=True)
+    rows = torch.stack([tenth[len(tenth) // 2] for tenth in by_lead.chunk(COLUMNS)])
+    one, other = in_two_colours(seen, rows).unbind(dim=1)
+    tiles = {"Input": seen.images[rows], "Both\ncapsules": one + other}
+    tiles |= {"One alone": one, "The other": other}
+    note = "From easy images to hard ones. After a mistake, the true classes are in brackets."
+    heading = "Pulling two objects apart", note, seen.origin
+    return tiled(heading, tiles, answer_captions(seen, rows))
+
+
+def in_two_colours(seen: Observations, rows: Tensor) -> Tensor:
+    """Each answer for those images, decoded alone and given its colour: [B,2,3,H,W]."""
+    drawn = [seen.draw(rows, answers) for answers in seen.predictions[rows].T]
+    return torch.stack(drawn, dim=1).mean(dim=2, keepdim=True) * COLOURS[:, :, None, None]

@@ -3,12 +3,11 @@
 import torch
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
-from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
-from capsnet.analysis.figures.canvas import show_tiles, tile_size
+from capsnet.analysis.figures.tiles import answer_captions, in_rgb, tiled
 from capsnet.analysis.observations import Observations
-from capsnet.analysis.picture import ORANGE, Picture, fitting_size, printable
+from capsnet.analysis.picture import Picture
 from capsnet.analysis.regions import over_image, regional_votes
 from capsnet.errors import InputError
 
@@ -24,42 +23,24 @@ def regions(seen: Observations, count: int = 8) -> Picture:
     if seen.labels.ndim != 1:
         raise InputError("Regions are drawn for images of one object, and these show several.")
     rows = _examples(seen, count)
-    images, true, answers = seen.images[rows], seen.labels[rows], seen.predictions[rows]
-    pairs = zip(images, answers.tolist(), strict=True)
+    images = seen.images[rows]
+    pairs = zip(images, seen.predictions[rows].tolist(), strict=True)
     votes = torch.stack([regional_votes(seen.model, image, answer) for image, answer in pairs])
     reach = float(votes.abs().max()) or 1.0
     scale = ScalarMappable(Normalize(-reach, reach), SHADES)
     spread = torch.stack([over_image(each, seen.model, *images.shape[2:]) for each in votes])
     shades = torch.tensor(SHADES(scale.norm(spread.numpy())))[..., :3].float().movedim(-1, 1)
-    if images.shape[1] != 3:
-        images = images[:, :1].expand(-1, 3, -1, -1)
     # Over grey, or a red petal would pass for a vote.
-    overlaid = images.mean(dim=1, keepdim=True).lerp(shades, OPACITY)
+    overlaid = in_rgb(images).mean(dim=1, keepdim=True).lerp(shades, OPACITY)
 
-    width, height = tile_size(images, 1.3)
-    picture = Picture(
-        "Which regions voted for the answer",
-        f"On a {votes.shape[1]}×{votes.shape[2]} grid, smoothed. "
-        "After a mistake, the true class is in brackets.",
-        max(len(rows) * width + 1.2, 6),
-        max(2 * height, 2) + 1.25,
-        seen.source.name,
-    )
-    axes = picture.subplots()
-    show_tiles(axes, torch.stack([images, overlaid]))
-    names, scores = printable(seen.class_names, longest=16), seen.scores[rows].amax(dim=1)
-    captions = [
-        f"{names[answer]}: {score:.2f}" + ("" if answer == label else f"\n({names[label]})")
-        for label, answer, score in zip(true, answers, scores, strict=True)
-    ]
-    axes.set_xticks(range(len(rows)), captions, size=fitting_size(captions, width))
-    for caption, wrong in zip(axes.get_xticklabels(), true != answers, strict=True):
-        if wrong:
-            caption.set_color(ORANGE)
-    bar = picture.colorbar(scale, ax=axes, format=PercentFormatter(1), pad=0.01)
+    note = f"On a {votes.shape[1]}×{votes.shape[2]} grid, smoothed. "
+    note += "After a mistake, the true class is in brackets."
+    heading = "Which regions voted for the answer", note, seen.source.name
+    tiles = {"Input": images, "Votes": overlaid}
+    picture = tiled(heading, tiles, answer_captions(seen, rows, scored=True), inches=1.3)
+    label = "A region's part of the vote"
+    bar = picture.colorbar(scale, ax=picture.axes, format="{x:.1%}", label=label, pad=0.01)
     bar.ax.set_ylim(min(float(votes.min()), 0), reach)
-    bar.ax.tick_params(labelsize=9)
-    bar.set_label("A region's part of the vote", size=9)
     return picture
 
 

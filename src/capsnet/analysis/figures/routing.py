@@ -5,15 +5,14 @@ import math
 import numpy as np
 import torch
 from matplotlib.axes import Axes
-from matplotlib.colors import FuncNorm
+from matplotlib.colors import AsinhNorm
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import NullLocator, PercentFormatter
-from torch import Tensor
+from matplotlib.ticker import PercentFormatter
 from torch.nn.functional import pad
 
-from capsnet.analysis.figures.canvas import interpolation
+from capsnet.analysis.figures.tiles import in_rgb, interpolation
 from capsnet.analysis.observations import Observations
-from capsnet.analysis.picture import BLUE, ORANGE, Picture, fitting_size, open_frame, printable
+from capsnet.analysis.picture import BLUE, ORANGE, Picture, fitting_size, plain_ticks, printable
 from capsnet.analysis.regions import field_of_view, vote_maps
 from capsnet.analysis.routing import DEAD, Health
 from capsnet.analysis.tracing import traces
@@ -29,18 +28,18 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     `layer` counts the routed layers in the order in which they run.
     """
     index = seen.contested() if index is None else index
-    image = seen.images[index]
-    followed = traces(seen.model, image[None])[layer]
-    if not followed.couplings:
-        raise InputError(f"The routing of {followed.name} has no `steps`, so it cannot be mapped.")
+    image = seen.images[index, None]
+    trace = traces(seen.model, image)[layer]
+    if not trace.couplings:
+        raise InputError(f"The routing of {trace.name} has no `steps`, so it cannot be mapped.")
     names = printable(seen.class_names, longest=14)
-    ranks, outputs, output_names = followed.output_lengths[-1][0], "Class", names
-    if followed.gives_scores:
+    ranks, outputs, output_names = trace.output_lengths[-1][0], "Class", names
+    if trace.gives_scores:
         ranks = seen.scores[index].index_fill(0, seen.objects[index], torch.inf)
     else:
         outputs, output_names = "Output capsule", list(map(str, range(len(ranks))))
     shown = ranks.topk(min(len(ranks), MOST_CLASSES)).indices.sort().values.tolist()
-    maps = vote_maps(followed)[:, 0, shown]
+    maps = vote_maps(trace)[:, 0, shown]
     iterations, columns, height, width = maps.shape
 
     # One picture holds all the maps, with blank cells between them and a line of text under each.
@@ -51,34 +50,27 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     mosaic = pad(maps, [0, gap, 0, below], value=torch.nan).transpose(1, 2).flatten(2).flatten(0, 1)
     across, up = cell * mosaic.shape[1], cell * mosaic.shape[0]
 
-    inputs = "the grid of input capsules" if followed.grid else "the input capsules, row by row"
+    inputs = "the grid of input capsules" if trace.grid else "the input capsules, row by row"
     body = max(up, 2.4)
-    picture = Picture(
-        "Where the votes go" + ("" if followed.gives_scores else f": {followed.name}"),
-        f"Each map is {inputs}. Under it is the output's {followed.presence}.",
-        across + 4,
-        body + 1.35,
-        seen.source.name,
-    )
+    title = "Where the votes go" + ("" if trace.gives_scores else f": {trace.name}")
+    note = f"Each map is {inputs}. Under it is the output's {trace.presence}."
+    picture = Picture(title, note, across + 4, body + 1.35, seen.source.name)
     middle = 0.15 + body / 2
     left = picture.place(0.2, middle + 0.2, 2, 2)
-    _show_image(left, image)
-    if followed.grid and isinstance(seen.model, CapsNet):
+    left.imshow(in_rgb(image)[0].movedim(0, -1).numpy(), interpolation=interpolation(image))
+    left.set(xticks=[], yticks=[])
+    if trace.grid and isinstance(seen.model, CapsNet):
         _show_regions(left, seen.model)
     left.set_title(f"Input: {' and '.join(names[j] for j in seen.objects[index])}", size=10)
 
     axes = picture.place(2.8, middle, across, up)
     even = 1 / len(ranks)
     reach = max(float((maps - even).nan_to_num().abs().max()), 0.01 * even)
-    cells = axes.imshow(
-        mosaic.numpy(),
-        cmap="RdBu_r",
-        norm=_root_scale(even, reach),
-        extent=(0, mosaic.shape[1], mosaic.shape[0], 0),
-        interpolation="nearest",
-    )
+    # What one class gains, all the others lose between them. This scale keeps both visible.
+    scale, extent = AsinhNorm(reach / 10, -reach, reach), (0, mosaic.shape[1], mosaic.shape[0], 0)
+    cells = axes.imshow(mosaic.numpy() - even, "RdBu_r", scale, extent=extent, interpolation="nearest")
     xs, ys = range(0, mosaic.shape[1], width + gap), range(0, mosaic.shape[0], height + below)
-    for y, lengths in zip(ys, followed.output_lengths, strict=True):
+    for y, lengths in zip(ys, trace.output_lengths, strict=True):
         answers = lengths[0].topk(seen.objects.shape[1]).indices
         for x, j in zip(xs, shown, strict=True):
             frame = Rectangle((x, y), width, height, fill=False, color="0.7", lw=0.5, clip_on=False)
@@ -93,13 +85,13 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     axes.set_xticks(np.add(xs, width / 2), captions, size=fitting_size(captions, pitch))
     axes.set_yticks(np.add(ys, height / 2), [str(number + 1) for number in range(iterations)])
 
-    bar = picture.colorbar(cells, picture.place(2.88 + across, middle + 0.1, 0.13, body - 0.2))
-    ticks = [x for x in even + reach * np.array([-1, -0.25, 0, 0.25, 1]) if 0 <= x <= 1]
-    digits = 1 if reach > 0.004 else 3
-    labels = ["uniform" if x == even else f"{x:.{digits}%}" for x in ticks]
+    key = picture.place(2.88 + across, middle + 0.1, 0.13, body - 0.2)
+    bar = picture.colorbar(cells, key, label="Fraction of the vote")
+    ticks = [x for x in reach * np.array([-1, -0.25, 0, 0.25, 1]) if 0 <= even + x <= 1]
+    labels = [f"{even + x:.{1 if reach > 0.004 else 3}%}" if x else "uniform" for x in ticks]
     bar.set_ticks(ticks, labels=labels, size=9)
-    bar.ax.set_ylim(max(even - reach, 0), min(even + reach, 1))
-    bar.set_label("Fraction of the vote")
+    bar.minorticks_off()
+    key.set_ylim(max(-reach, -even), min(reach, 1 - even))
     return picture
 
 
@@ -114,7 +106,7 @@ def routing_health(health: Health) -> Picture:
     bars = {"Distance from uniform": health.distance_from_uniform, "Accuracy": health.accuracy}
     bars = {name: values for name, values in bars.items() if values}
     picture = Picture(title, note.strip(), 3.2 * len(bars) + 4, 3.5, source)
-    *panels, last = picture.subplots(1, len(bars) + 1, squeeze=False).flat
+    *panels, last = picture.panels(len(bars) + 1)
     for axes, (name, values) in zip(panels, bars.items(), strict=True):
         numbers = range(1, len(values) + 1)
         drawn = axes.bar(numbers, values, color=BLUE, width=0.6)
@@ -123,36 +115,15 @@ def routing_health(health: Health) -> Picture:
         axes.set_ylim(0, 1.15 * max(*values, 0.01))
         if name == "Accuracy":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        open_frame(axes)
 
     peaks = health.input_lengths.amax(dim=0).clamp(1e-3, 1).numpy()
     last.hist(peaks, bins=np.logspace(-3.05, 0, 62).tolist(), color=BLUE)
     last.axvline(DEAD, color=ORANGE, ls="--", label=f"Dead: {health.dead_capsules:.1%}")
     last.set(xscale="log", xlabel="Greatest presence over the images", ylabel="Input capsules")
-    last.xaxis.set_major_formatter("{x:g}")
-    last.xaxis.set_minor_locator(NullLocator())
+    plain_ticks(last.xaxis, 1e3)
     last.margins(y=0.15)  # room for the legend
     last.legend(edgecolor="none", framealpha=1, fontsize=9)
-    open_frame(last)
     return picture
-
-
-def _root_scale(centre: float, reach: float) -> FuncNorm:
-    """What one class gains, all the others lose between them. The root keeps both visible."""
-    return FuncNorm(
-        (
-            lambda share: np.sign(share - centre) * np.sqrt(np.abs(share - centre)),
-            lambda root: centre + np.sign(root) * np.square(root),
-        ),
-        centre - reach,
-        centre + reach,
-    )
-
-
-def _show_image(axes: Axes, image: Tensor) -> None:
-    colours = image if len(image) == 3 else image.mean(dim=0).expand(3, -1, -1)
-    axes.imshow(colours.permute(1, 2, 0).numpy(), interpolation=interpolation(image))
-    axes.set(xticks=[], yticks=[])
 
 
 def _show_regions(axes: Axes, model: CapsNet) -> None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from capsnet.analysis.figures.separation import COLOURS
+from capsnet.analysis.figures.decoding import COLOURS
 from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
 from capsnet.explorer.pixels import Json, Pixels, encode
