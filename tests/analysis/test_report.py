@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from omegaconf import OmegaConf
 
-from capsnet.analysis.report import Report, Run
+from capsnet.analysis.report import Report
 from capsnet.analysis.sweep import sweep_plot
 from capsnet.core.spreadsheet import write_csv
 from capsnet.runs.folder import RunFolder
@@ -35,7 +35,7 @@ def add(tmp_path):
 
 
 def report(folder):
-    return Report([Run.read(run) for run in RunFolder.below(folder)], ["test/accuracy", "absent"])
+    return Report(RunFolder.below(folder), ["test/accuracy", "absent"])
 
 
 def test_seeds_share_a_row_and_failed_runs_are_listed_apart(add, tmp_path):
@@ -59,7 +59,7 @@ def test_large_counts_keep_every_digit(add, tmp_path, name):
     add(0.9)
     (folder,) = RunFolder.below(tmp_path)
     folder.write_metrics({name: 20622})
-    assert "20,622" in Report([Run.read(folder)], [name]).text()
+    assert "20,622" in Report([folder], [name]).text()
 
 
 def test_folders_are_named_from_the_working_directory(add, tmp_path, monkeypatch):
@@ -132,7 +132,7 @@ def test_a_later_releases_keys_add_no_row_and_no_column(add, tmp_path):
     add(0.9, data={"path": "x"})
     add(0.8, seed=1, data={"path": "x", "folds": None, "fold": 0, "flip": False, "jitter": 0.0})
     table = report(tmp_path)
-    assert len(table.groups) == 1
+    assert table.setting.nunique() == 1
     assert table.settings_table()[0][:3] == ["runs", "seeds", "test/accuracy mean"]
     columns = "study folder overrides seed status commit epochs test/accuracy"
     assert table.runs_table()[0] == columns.split()
@@ -165,7 +165,7 @@ def test_an_undefined_metric_is_left_out_of_the_mean(add, tmp_path):
         add(0.9)
     for folder, value in zip(folders := RunFolder.below(tmp_path), values, strict=True):
         folder.write_metrics({"test/auroc": value})
-    assert "80.00% ± 14.14%" in Report(list(map(Run.read, folders)), ["test/auroc"]).text()
+    assert "80.00% ± 14.14%" in Report(folders, ["test/auroc"]).text()
 
 
 def test_the_plot_has_a_line_for_each_value_of_the_other_key(add, tmp_path):

@@ -3,229 +3,177 @@
 import math
 import re
 import shlex
-import statistics
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from tabulate import tabulate
 
 from capsnet.core.settings import flatten, is_below
 from capsnet.runs.folder import RunFolder
 
-Row = dict[str, Any]
-
 OFF = "None", "False", "0", "0.0"
+STYLES = {"accuracy": ".2%", "f1": ".2%", "auroc": ".2%"}  # by the end of a metric's name
+STYLES |= {"seconds": ".1f", "steps": ",.0f", "count": ",.0f"}
 # What tabulate's escaping leaves. After the end of a row, [ and * would belong to its \\.
 LATEX = {"±": r"$\pm$", "×": r"$\times$", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
 LATEX |= {"[": "{[}", "*": "{*}"}
 
 
-@dataclass(frozen=True)
-class Run:
-    folder: RunFolder
-    settings: dict[str, str]  # every config key but the seed and fold, and the choice in each group
-    overrides: list[str]
-    record: dict[str, Any]
-    metrics: dict[str, float]  # empty unless the run finished
-    fold: str | None = None  # if it is part of a cross-validation
+class Report:
+    """`runs`, `settings` and `results` have a row for each run, and `setting` numbers its group."""
 
-    @classmethod
-    def read(cls, folder: RunFolder) -> "Run":
-        config, choices = folder.read_config(), folder.read_choices()
-        overrides = folder.read_overrides()
-        groups = {name: str(choice) for name, choice in choices.items() if "hydra/" not in name}
-        settings = groups | dict(flatten(config))
-        record = {"seed": settings.pop("seed", None)} | folder.read_record()
-        settings = {key: value for key, value in settings.items() if not key.startswith("paths.")}
-        metrics = folder.read_metrics() if record.get("status") == "finished" else {}
-        fold = settings.pop("data.fold", "0")
-        has_folds = settings.get("data.folds", "None") != "None"
-        return cls(folder, settings, overrides, record, metrics, fold if has_folds else None)
+    def __init__(self, folders: Iterable[RunFolder], metrics: Sequence[str]) -> None:
+        tables = zip(*map(_read, folders), strict=True)
+        self.runs, settings, self.results = (pd.DataFrame(each, dtype=object) for each in tables)
+        typed = [
+            word.partition("=")[0] for line in self.runs.overrides for word in shlex.split(line)
+        ]
+        self.keys = varying_keys(settings := with_later_keys(settings, typed), typed)
+        self.settings = settings[self.keys].fillna("")
+        values = list(map(tuple, self.settings.to_numpy()))
+        in_order = sorted(set(values), key=lambda each: list(map(_order, each)))
+        self.setting = pd.Series(map(in_order.index, values))
+        self.metrics = [name for name in metrics if name in self.results]
+        self._fold = ["fold"] if self.runs.fold.notna().any() else []
+
+    def values(self, metric: str) -> pd.Series:
+        """Of each run in which it is defined, by setting. AUROC is not, on images of one class."""
+        values = self.results.reindex(self.setting.argsort(kind="stable"), columns=[metric])
+        return values[metric].astype(float).loc[lambda each: each.abs() < math.inf]
+
+    def text(self, markdown: bool = False) -> str:
+        """The table of settings, then the runs that did not finish."""
+        text, style = (as_markdown, "github") if markdown else (_line, "simple")
+        parts = [_table(self._summary(), text, style)]
+        parts += ["Mean ± sample standard deviation over finished runs."]
+        facts = self.runs[["seed", *self._fold, "status", "folder", "reason"]]
+        if len(unfinished := pd.concat([self.settings, facts], axis=1)[~self._finished]):
+            parts += ["Runs that did not finish:", _table(unfinished, text, style)]
+        return "\n\n".join(parts) + "\n"
+
+    def latex(self) -> str:
+        """The table of settings, as a `tabular` that needs the package booktabs."""
+        table = _table(self._summary(), _line, "latex_booktabs")
+        table = re.sub("-(?=-)", "-{}", table.translate(str.maketrans(LATEX)))  # not a dash
+        return (
+            f"% Mean and sample standard deviation over finished runs. Needs booktabs.\n{table}\n"
+        )
+
+    def settings_table(self) -> list[list[Any]]:
+        columns = [self._statistics(name).add_prefix(f"{name} ") for name in self.metrics]
+        unfinished = (~self._finished).groupby(self.setting).sum().rename("unfinished")
+        return _rows(self._by_setting(*columns, unfinished))
+
+    def runs_table(self) -> list[list[Any]]:
+        facts = ["study", "folder", "overrides", "seed", *self._fold, "status", "commit", "epochs"]
+        return _rows(pd.concat([self.runs[facts], self.results[self.metrics]], axis=1))
+
+    @property
+    def _finished(self) -> pd.Series:
+        return self.runs.finished.astype(bool)
+
+    def _statistics(self, metric: str) -> pd.DataFrame:
+        return self.values(metric).groupby(self.setting).agg(["mean", "std"])
+
+    def _by_setting(self, *columns: Any) -> pd.DataFrame:
+        counts = self.runs.groupby(self.setting).apply(_counts)
+        counts = counts if self._fold else counts.drop(columns="folds")
+        return pd.concat([self.settings.groupby(self.setting).first(), counts, *columns], axis=1)
+
+    def _summary(self) -> pd.DataFrame:
+        def shown(name: str) -> pd.Series:
+            style = next((style for end, style in STYLES.items() if name.endswith(end)), ".4g")
+            numbers = self._statistics(name).stack().dropna().map(lambda x: format(x, style))
+            return numbers.groupby(level=0).agg(" ± ".join).rename(name)
+
+        return self._by_setting(*map(shown, self.metrics))
 
 
-def with_later_keys(runs: Sequence[Run]) -> list[Run]:
-    """Where a run lacks a key that others have switched off, it is off in that run too.
+def _read(folder: RunFolder) -> tuple[dict[str, Any], dict[str, str], dict[str, float]]:
+    """A run's facts, its settings but for the seed and the fold, and if it finished its metrics."""
+    groups = {
+        name: str(each) for name, each in folder.read_choices().items() if "hydra/" not in name
+    }
+    settings = groups | dict(flatten(folder.read_config()))
+    record, seed = folder.read_record(), settings.pop("seed", None)
+    metrics = folder.read_metrics() if record.get("status") == "finished" else {}
+    fold, folds = settings.pop("data.fold", "0"), settings.get("data.folds", "None")
+    path, here = folder.path, Path.cwd()
+    facts = {
+        "study": path.parent.name,
+        # Relative where it can be, so that a shared report names nobody's home folder.
+        "folder": str(path.relative_to(here) if path.is_relative_to(here) else path),
+        "overrides": shlex.join(folder.read_overrides()),
+        "seed": record.get("seed", seed),
+        "fold": None if folds == "None" else fold,
+        "folds": folds,
+        "status": record.get("status"),
+        "reason": record.get("error"),
+        "finished": bool(metrics),
+        "commit": record.get("launches", [{}])[-1].get("commit"),
+        "epochs": metrics.get("train/epochs"),
+    }
+    return facts, {k: v for k, v in settings.items() if not k.startswith("paths.")}, metrics
+
+
+def with_later_keys(settings: pd.DataFrame, typed: Sequence[str]) -> pd.DataFrame:
+    """Where a run lacks a key that others of its `_target_` have off, it is off in that run too.
 
     So a key from a later release splits no row. One that was added or deleted by hand still does.
     """
-
-    def owner(run: Run, key: str) -> tuple[str, str | None]:
-        return key, run.settings.get(f"{key.rpartition('.')[0]}._target_")
-
-    lines = [line for run in runs for line in run.overrides if line.startswith(("+", "~"))]
-    by_hand = {line.partition("=")[0].lstrip("+~") for line in lines}
-    off = {
-        owner(run, key): value
-        for run in runs
-        for key, value in run.settings.items()
-        if value in OFF and not is_below(key, by_hand)
-    }
-
-    def lacking(run: Run) -> dict[str, str]:
-        return {
-            key: value
-            for (key, target), value in off.items()
-            if key not in run.settings
-            and owner(run, key) == (key, target)
-            and not any(is_below(other, [key]) for other in run.settings)
-        }
-
-    return [replace(run, settings=run.settings | lacking(run)) for run in runs]
+    by_hand = [key.lstrip("+~") for key in typed if key.startswith(("+", "~"))]
+    filled = settings.copy()
+    for key in settings.columns[settings.isna().any()]:
+        target = settings.reindex(columns=[f"{key.rpartition('.')[0]}._target_"]).iloc[:, 0]
+        off = settings[key].where(settings[key].isin(OFF)).groupby(target, dropna=False)
+        lacks = settings[[each for each in settings if is_below(each, [key])]].isna().all(axis=1)
+        if not is_below(key, by_hand):
+            filled[key] = settings[key].mask(lacks, off.transform("last"))
+    return filled
 
 
-def varying_keys(runs: Sequence[Run]) -> list[str]:
+def varying_keys(settings: pd.DataFrame, typed: Sequence[str]) -> list[str]:
     """The keys that tell the settings apart.
 
     First come the ones that were typed. Others, such as those of an edited YAML file, are added
     only where different settings would otherwise share a row.
     """
-
-    def settings(keys: Iterable[str]) -> int:
-        return len({tuple(run.settings.get(key) for key in keys) for run in runs})
-
-    typed = (line.partition("=")[0].lstrip("+~") for run in runs for line in run.overrides)
-    keys = [key for key in dict.fromkeys(typed) if settings([key]) > 1]
-    for key in dict.fromkeys(key for run in runs for key in run.settings):
-        if settings([*keys, key]) > settings(keys):
+    varying = settings.columns[settings.nunique(dropna=False) > 1]
+    keys = [key for key in dict.fromkeys(each.lstrip("+~") for each in typed) if key in varying]
+    for key in varying.drop(keys):
+        if not keys or settings.duplicated([*keys, key]).sum() < settings.duplicated(keys).sum():
             keys.append(key)
     return keys
 
 
-class Report:
-    def __init__(self, runs: Sequence[Run], metrics: Sequence[str]) -> None:
-        runs = with_later_keys(runs)
-        self.runs, self.keys = runs, varying_keys(runs)
-        self.has_folds = any(run.fold is not None for run in runs)
-        self.metrics = [name for name in metrics if any(name in run.metrics for run in runs)]
-        groups = defaultdict(list)
-        for run in runs:
-            groups[tuple(run.settings.get(key, "") for key in self.keys)].append(run)
-        self.groups = dict(sorted(groups.items(), key=lambda item: list(map(_order, item[0]))))
+def _counts(runs: pd.DataFrame) -> pd.Series:
+    """The finished runs of a setting, and their seeds and folds.
 
-    def text(self, markdown: bool = False) -> str:
-        """The table of settings, then the runs that did not finish."""
-        parts = [_table(self._summary(), markdown)]
-        parts += ["Mean ± sample standard deviation over finished runs."]
-        unfinished = [
-            dict(zip(self.keys, setting, strict=True))
-            | {"seed": run.record["seed"]}
-            | self._fold(run)
-            | {"status": run.record.get("status")}
-            | {"folder": _shown(run.folder.path), "reason": run.record.get("error") or ""}
-            for setting, runs in self.groups.items()
-            for run in runs
-            if not run.metrics
-        ]
-        if unfinished:
-            parts += ["Runs that did not finish:", _table(unfinished, markdown)]
-        return "\n\n".join(parts) + "\n"
-
-    def latex(self) -> str:
-        """The table of settings, as a `tabular` that needs the package booktabs."""
-        header, *rows = ([_line(cell) for cell in row] for row in _with_header(self._summary()))
-        table = tabulate(rows, header, "latex_booktabs", disable_numparse=True)
-        table = re.sub("-(?=-)", "-{}", table.translate(str.maketrans(LATEX)))  # not a dash
-        note = "% Mean and sample standard deviation over finished runs. Needs booktabs."
-        return f"{note}\n{table}\n"
-
-    def settings_table(self) -> list[list[Any]]:
-        rows = []
-        for row, runs in self._settings():
-            for name in self.metrics:
-                row[f"{name} mean"], row[f"{name} std"] = mean_and_deviation(runs, name)
-            rows.append(row | {"unfinished": sum(not run.metrics for run in runs)})
-        return _with_header(rows)
-
-    def runs_table(self) -> list[list[Any]]:
-        return _with_header(
-            [
-                {
-                    "study": run.folder.path.absolute().parent.name,
-                    "folder": _shown(run.folder.path),
-                    "overrides": shlex.join(run.overrides),
-                    "seed": run.record["seed"],
-                    **self._fold(run),
-                    "status": run.record.get("status"),
-                    "commit": run.record.get("launches", [{}])[-1].get("commit"),
-                    "epochs": run.metrics.get("train/epochs"),
-                }
-                | {name: run.metrics.get(name) for name in self.metrics}
-                for run in self.runs
-            ]
-        )
-
-    def _settings(self) -> Iterator[tuple[Row, list[Run]]]:
-        for setting, runs in self.groups.items():
-            seeds = sorted(run.record["seed"] for run in runs if run.metrics)
-            counts: Row = {"runs": len(seeds)}
-            counts["seeds"] = " ".join(
-                map(str, seeds if runs[0].fold is None else sorted({*seeds}))
-            )
-            if self.has_folds:
-                counts["folds"] = _folds(runs)
-            yield dict(zip(self.keys, setting, strict=True)) | counts, runs
-
-    def _summary(self) -> list[Row]:
-        return [
-            row | {name: _show(name, *mean_and_deviation(runs, name)) for name in self.metrics}
-            for row, runs in self._settings()
-        ]
-
-    def _fold(self, run: Run) -> Row:
-        return {"fold": run.fold or ""} if self.has_folds else {}
-
-
-def _folds(runs: Sequence[Run]) -> str:
-    """The finished folds, how often if some weigh more in the mean than others, and the missing."""
-    if runs[0].fold is None:
-        return ""
-    done = Counter(sorted((str(run.fold) for run in runs if run.metrics), key=_order))
-    even = len(set(done.values())) == 1
-    words = [fold if even else f"{fold}×{count}" for fold, count in done.items()]
-    folds = runs[0].settings["data.folds"]  # any text, in a run that was refused for it
-    if folds.isdecimal() and len(done) < int(folds):
-        words.append(f"(only {len(done)} of {folds})")
-    return " ".join(words)
-
-
-def _shown(path: Path) -> str:
-    """Relative where it can be, so that a shared report names nobody's home folder."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    A fold says how often it ran if some weigh more in the mean than others.
+    """
+    done, folds = runs[runs.finished.astype(bool)], runs.folds.iloc[0]
+    seeds = " ".join(map(str, sorted(done.seed if folds == "None" else set(done.seed))))
+    times = Counter(sorted(done.fold.dropna(), key=_order))
+    words = [f"{fold}×{n}" if len(set(times.values())) > 1 else fold for fold, n in times.items()]
+    if folds.isdecimal() and len(times) < int(folds):  # any text, in a run that was refused for it
+        words.append(f"(only {len(times)} of {folds})")
+    return pd.Series(
+        {"runs": len(done), "seeds": seeds, "folds": " ".join(words)}
+    )
 
 
 def _order(value: str) -> tuple[float, str]:
     try:
         return float(value), ""
     except ValueError:
-        return float("inf"), value
-
-
-def values_of(runs: Iterable[Run], name: str) -> list[float]:
-    """A metric of each run in which it is defined. AUROC is not, on images of one class."""
-    values = (run.metrics.get(name) for run in runs)
-    return [value for value in values if value is not None and math.isfinite(value)]
-
-
-def mean_and_deviation(runs: Iterable[Run], name: str) -> tuple[float | None, float | None]:
-    values = values_of(runs, name)
-    return (
-        statistics.fmean(values) if values else None,
-        statistics.stdev(values) if len(values) > 1 else None,
-    )
-
-
-def _show(name: str, *numbers: float | None) -> str:
-    styles = {"accuracy": ".2%", "seconds": ".1f", "steps": ",.0f", "count": ",.0f"}
-    styles |= {"f1": ".2%", "auroc": ".2%"}
-    style = next((style for end, style in styles.items() if name.endswith(end)), ".4g")
-    return " ± ".join(format(number, style) for number in numbers if number is not None)
+        return math.inf, value
 
 
 def _line(value: object) -> str:
-    return " ".join(str(value).split())
+    return "" if value is None else " ".join(str(value).split())
 
 
 def as_markdown(value: object) -> str:
@@ -233,12 +181,10 @@ def as_markdown(value: object) -> str:
     return re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", _line(value))
 
 
-def _table(rows: Sequence[Row], markdown: bool) -> str:
-    text = as_markdown if markdown else _line
-    cells = [[text(value) for value in row.values()] for row in rows]
-    style = "github" if markdown else "simple"
-    return tabulate(cells, [text(key) for key in rows[0]], style, disable_numparse=True)
+def _table(frame: pd.DataFrame, text: Any, style: str) -> str:
+    header, *rows = (list(map(text, row)) for row in _rows(frame))
+    return tabulate(rows, header, style, disable_numparse=True)
 
 
-def _with_header(rows: Sequence[Row]) -> list[list[Any]]:
-    return [list(rows[0]), *(list(row.values()) for row in rows)]
+def _rows(frame: pd.DataFrame) -> list[list[Any]]:
+    return [list(frame), *frame.astype(object).to_numpy(na_value=None).tolist()]

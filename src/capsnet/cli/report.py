@@ -4,7 +4,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig, ListConfig
 
-from capsnet.analysis.report import Report, Run, values_of
+from capsnet.analysis.report import Report
 from capsnet.cli.arguments import figure_formats, write_figure
 from capsnet.cli.command import run_command
 from capsnet.cli.outputs import writing
@@ -24,15 +24,15 @@ def report(config: DictConfig) -> None:
     formats = figure_formats(config.format)
     named = config.input if isinstance(config.input, ListConfig) else [config.input]
     folders = [Path(str(name)).expanduser() for name in named]
-    runs: dict[Path, Run] = {}
+    runs: dict[Path, RunFolder] = {}
     for folder in folders:
         if not (found := RunFolder.below(folder)):
             raise InputError(f"There are no runs in {folder}. Name a sweep's or a run's folder.")
-        runs |= {run.path.resolve(): Run.read(run) for run in found}
+        runs |= {run.path.resolve(): run for run in found}
 
     metrics = config.metrics if isinstance(config.metrics, ListConfig) else [config.metrics]
-    table = Report(list(runs.values()), metrics)
-    known = sorted({name for run in runs.values() for name in run.metrics})
+    table = Report(runs.values(), metrics)
+    known = sorted(table.results)
     if known and not table.metrics:
         raise InputError(f"No run has metrics={metrics}. Choose from {', '.join(known)}.")
     if known and config.plot_metric not in [None, *known]:
@@ -43,9 +43,9 @@ def report(config: DictConfig) -> None:
     output = Path(str(config.output)).expanduser() if config.output else folders[0]
     files = ["report.md", "report.csv", "runs.csv", "report.tex"]
     metric = str(config.plot_metric or "val/accuracy")
-    if plotted := sum(bool(values_of(runs, metric)) for runs in table.groups.values()) > 1:
+    if plotted := table.setting[table.values(metric).index].nunique() > 1:
         files += [f"sweep.{each}" for each in formats]
-    elif len(table.groups) > 1 or config.plot_metric or formats != ["png"]:
+    elif table.keys or config.plot_metric or formats != ["png"]:
         print(f"There is no plot, since fewer than two settings have plot_metric={metric}.")
     with writing(output / name for name in files):
         write_atomically(output / "report.md", table.text(markdown=True).encode())

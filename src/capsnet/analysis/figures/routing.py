@@ -68,7 +68,9 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     reach = max(float((maps - even).nan_to_num().abs().max()), 0.01 * even)
     # What one class gains, all the others lose between them. This scale keeps both visible.
     scale, extent = AsinhNorm(reach / 10, -reach, reach), (0, mosaic.shape[1], mosaic.shape[0], 0)
-    cells = axes.imshow(mosaic.numpy() - even, "RdBu_r", scale, extent=extent, interpolation="nearest")
+    cells = axes.imshow(
+        mosaic.numpy() - even, "RdBu_r", scale, extent=extent, interpolation="nearest"
+    )
     xs, ys = range(0, mosaic.shape[1], width + gap), range(0, mosaic.shape[0], height + below)
     for y, lengths in zip(ys, trace.output_lengths, strict=True):
         answers = lengths[0].topk(seen.objects.shape[1]).indices
