@@ -86,7 +86,7 @@ bench-explore: $(DEV) ## Time the explorer in Chromium, and load its server
 
 weights: $(ENV) ## Train the shipped weights again
 	$(BIN)/python src/train.py experiment=shipped model.class_std=0.05 hydra.run.dir=outputs/shipped
-	$(BIN)/python src/ship.py outputs/shipped
+	$(BIN)/python -m capsnet.tools.ship outputs/shipped
 
 pictures: $(DEV) ## Draw the manual's pictures from the shipped weights, some in Chromium
 	$(BIN)/capsnet-figures output=outputs/pictures example_class=7

@@ -27,7 +27,7 @@ COPY = $(if $(wildcard $(1)),cp $(1) $(2);)
 OVERLAP = $(STUDIES)/multimnist/routing3_seed0
 
 results: $(ENV) ## Write the tables and pictures of docs/results.md from docs/results/runs.csv
-	$(BIN)/python src/results.py
+	$(BIN)/python src/study.py --publish
 	@$(call ON_PAGE,$(patsubst %,'$(AFFINE)/%_seed0',routing3 routing1 cnn)); \
 		$(call COPY,$(AFFINE)/robustness.csv,docs/results) $(call COPY,$(AFFINE)/robustness.png,docs/images)
 	@$(call ON_PAGE,'$(OVERLAP)'); $(call COPY,$(OVERLAP)/figures/separation.png,docs/images)

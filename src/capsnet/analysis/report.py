@@ -160,9 +160,7 @@ def _counts(runs: pd.DataFrame) -> pd.Series:
     words = [f"{fold}×{n}" if len(set(times.values())) > 1 else fold for fold, n in times.items()]
     if folds.isdecimal() and len(times) < int(folds):  # any text, in a run that was refused for it
         words.append(f"(only {len(times)} of {folds})")
-    return pd.Series(
-        {"runs": len(done), "seeds": seeds, "folds": " ".join(words)}
-    )
+    return pd.Series({"runs": len(done), "seeds": seeds, "folds": " ".join(words)})
 
 
 def _order(value: str) -> tuple[float, str]:

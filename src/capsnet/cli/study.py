@@ -7,15 +7,18 @@ from capsnet.cli.command import short_errors
 from capsnet.errors import InputError, require_counts
 from capsnet.tools.studies.page import PAGE, RECORD, publish, tables_of
 from capsnet.tools.studies.record import Record
+from capsnet.tools.studies.results import boards_of
 from capsnet.tools.studies.runner import Runner
 from capsnet.tools.studies.step_times import read_step_times, time_steps
 from capsnet.tools.studies.study import Study, names
-from capsnet.tools.studies.tables import boards_of
 
 
 @short_errors
 def main() -> None:
     options = _parser().parse_intermixed_args()
+    if options.publish:
+        publish()
+        return
     require_counts(jobs=options.jobs)
     study, home = Study.load(options.study), options.folder.expanduser().absolute()
     study.extra = options.overrides
@@ -64,7 +67,7 @@ def _time_boards(study: Study, chosen: Study, record: Record, changed: bool) -> 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Train the runs of a study that the record lacks.")
     add = parser.add_argument
-    add("study", help=", ".join(names()))
+    add("study", nargs="?", default="", help=", ".join(names()))
     add("overrides", nargs="*", default=[], help="of src/train.py, for every run")
     add("--only", metavar="NAME", help="one setting, such as a routing of the leaderboard")
     add("--again", action="store_true", help="train the runs again, and replace their rows")
@@ -72,4 +75,5 @@ def _parser() -> argparse.ArgumentParser:
     add("--folder", type=Path, default=Path("outputs/studies"), help="by default %(default)s")
     default = "docs/results/runs.csv, or with overrides FOLDER/record.csv"
     add("--record", type=Path, help=f"the CSV file of the runs; by default {default}")
+    add("--publish", action="store_true", help="only write docs/results.md from its record")
     return parser

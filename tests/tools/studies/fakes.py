@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 from capsnet.runs.folder import RunFolder
 from capsnet.tools.studies.record import Record
 from capsnet.tools.studies.runner import Runner
-from capsnet.tools.studies.study import Setting, Study
+from capsnet.tools.studies.study import Study, StudySetting
 
 LAUNCH = {
     "commit": "abc",
@@ -42,7 +42,9 @@ class Pretending(Runner):
 
 
 def study(*settings, **options):
-    return Study("trial", "a=1", {name: Setting(f"model={name}") for name in settings}, **options)
+    return Study(
+        "trial", "a=1", {name: StudySetting(f"model={name}") for name in settings}, **options
+    )
 
 
 def runner(study, home, score=lambda keys: 0.9, jobs=1):

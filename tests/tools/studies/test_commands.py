@@ -110,7 +110,7 @@ def test_the_page_takes_pictures_only_from_its_own_runs(tmp_path, record, copied
     for name in "Makefile", "studies.mk":
         shutil.copy(ROOT / name, tmp_path)
     (tmp_path / "src").mkdir()
-    (tmp_path / "src/results.py").touch()  # the tables are not at issue
+    (tmp_path / "src/study.py").touch()  # the tables are not at issue
     subprocess.run([*MAKE, "results", "STUDIES=runs"], cwd=tmp_path, env=ENVIRONMENT, check=True)
     assert sorted(path.name for path in tmp_path.glob("docs/images/*")) == copied
 

@@ -8,8 +8,8 @@ import pytest
 
 from capsnet.errors import InputError
 from capsnet.tools.studies.record import Record
-from capsnet.tools.studies.study import Setting, Tuning
-from capsnet.tools.studies.tables import results_of
+from capsnet.tools.studies.results import results_of
+from capsnet.tools.studies.study import StudySetting, Tuning
 from tests.tools.studies.fakes import runner, study
 
 TUNING = Tuning("short=true", start=0.01)
@@ -52,7 +52,7 @@ def test_the_record_outlives_the_folders(tmp_path, jobs):
 def test_an_edited_setting_replaces_its_rows_and_keeps_its_old_folders(tmp_path):
     runner(study("x", "y"), tmp_path).train()
     edited = study("x", "y")
-    edited.settings["y"] = Setting("model=y a=2")
+    edited.settings["y"] = StudySetting("model=y a=2")
     assert list(results_of(edited, Record(tmp_path / "runs.csv"))) == ["x"]
     assert runner(edited, tmp_path, lambda keys: 0.5).train() == 3
     assert [row["test/accuracy"] for row in rows(tmp_path)] == ["0.9"] * 3 + ["0.5"] * 3
@@ -162,7 +162,7 @@ def test_two_studies_share_a_record(tmp_path):
 
 def test_a_name_stays_text_in_a_spreadsheet_and_is_found_again(tmp_path):
     formula = study("x", seeds=[0])
-    formula.settings = {"=1+1": Setting()}
+    formula.settings = {"=1+1": StudySetting()}
     runner(formula, tmp_path).train()
     assert rows(tmp_path)[0]["setting"] == "'=1+1"
     assert runner(formula, tmp_path).train() == 0

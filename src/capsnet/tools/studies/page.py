@@ -6,9 +6,10 @@ from capsnet.core.files import write_atomically
 from capsnet.errors import InputError
 from capsnet.tools.studies import ROOT
 from capsnet.tools.studies.record import Record
+from capsnet.tools.studies.results import boards_of
 from capsnet.tools.studies.step_times import read_step_times
 from capsnet.tools.studies.study import Study, names
-from capsnet.tools.studies.tables import board_table, boards_of, settings_table, verdicts_table
+from capsnet.tools.studies.tables import board_table, claims_table, settings_table
 
 PAGE = ROOT / "docs/results.md"
 RECORD = ROOT / "docs/results/runs.csv"
@@ -43,13 +44,13 @@ def tables_of(study: Study, record: Record) -> str:
         tables = [f"{name}\n\n{board_table(entries, steps)}" for name, entries in boards]
     else:
         tables = [settings_table(study, record)]
-    return "\n\n".join(tables + [verdicts_table([study], record)] * bool(study.claims))
+    return "\n\n".join(tables + [claims_table([study], record)] * bool(study.claims))
 
 
 def _block(mark: str, record: Record) -> str:
     name, *rest = mark.split()
     if name == "verdicts":
-        return verdicts_table([Study.load(each) for each in rest], record)
+        return claims_table([Study.load(each) for each in rest], record)
     study = Study.load(name)
     if study.control:
         entries = boards_of(study, record).get(" ".join(rest), [])

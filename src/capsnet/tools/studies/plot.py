@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 
-from capsnet.analysis.picture import BLUE, GREY, ORANGE, Picture, open_frame, printable
-from capsnet.tools.studies.intervals import Interval
-from capsnet.tools.studies.tables import Result, control_of
+from capsnet.analysis.picture import BLUE, CROSSES, GREY, ORANGE, Picture, printable
+from capsnet.tools.studies.results import Result
+from capsnet.tools.studies.tables import interval
 
 TITLES = {"fashion": "Fashion-MNIST", "smallnorb": "smallNORB"}
 
@@ -20,7 +20,7 @@ def leaderboard_plot(
     )
     height = 1.7 + 0.27 * max(map(len, boards.values()))
     picture = Picture("Routing leaderboard", note, max(7, 5.2 * len(boards)), height)
-    panels = picture.subplots(1, len(boards), squeeze=False)[0]
+    panels = picture.panels(len(boards))
     for axes, (name, entries) in zip(panels, boards.items(), strict=True):
         _draw(axes, entries, milliseconds)
         axes.set_title(printable([TITLES.get(name, name)], 40)[0], size=11)
@@ -28,20 +28,18 @@ def leaderboard_plot(
 
 
 def _draw(axes: Axes, entries: Sequence[Result], milliseconds: Mapping[str, float]) -> None:
-    control = control_of(entries)
     for place, entry in enumerate(entries):
         if values := entry.values():
-            colour = ORANGE if entry is control else BLUE
-            middle, margin = Interval.of_mean(values)
+            is_control = entry.name == entry.study.control
+            colour = ORANGE if is_control else BLUE
+            middle, margin = interval(values)
             axes.errorbar(middle, place, xerr=margin, fmt="o", color=colour, ms=5, capsize=3)
-            look = {"s": 22, "marker": "x", "color": colour, "alpha": 0.6, "linewidths": 0.9}
-            axes.scatter(values, [place] * len(values), **look)  # type: ignore[arg-type]
-            if entry is control:
+            axes.scatter(values, [place] * len(values), color=colour, **CROSSES)
+            if is_control:
                 axes.axvline(middle, color=ORANGE, linewidth=0.8, zorder=0)
     names = printable([entry.name for entry in entries], 24)
     axes.set_yticks(range(len(entries)), names)
     axes.set(xlabel="Test accuracy, %", ylim=(len(entries) - 0.5, -0.5))
-    open_frame(axes)
     axes.grid(color="0.92")
 
     steps = [milliseconds.get(entry.setting) for entry in entries]

@@ -1,6 +1,7 @@
 """Training what the record lacks. Each run is a process of its own, and adds its row as it ends."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,8 +18,8 @@ from capsnet.core.quoting import path_override
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 from capsnet.tools.studies import ROOT
-from capsnet.tools.studies.plan import Plan, folders_of, runs_of
-from capsnet.tools.studies.record import Record, Run
+from capsnet.tools.studies.record import Record, Row, StudyRun
+from capsnet.tools.studies.results import Result
 from capsnet.tools.studies.study import Study
 
 
@@ -32,7 +33,7 @@ class Runner:
 
     def train(self) -> int:
         """Return how many rows were added. After a failure, the runs under way still end."""
-        running: dict[Future[dict[str, float]], Run] = {}
+        running: dict[Future[dict[str, float]], StudyRun] = {}
         failures: list[BaseException] = []
         added = 0
         with ThreadPoolExecutor(self.jobs) as pool:
@@ -52,7 +53,7 @@ class Runner:
         if failures:
             raise failures[0]
         for setting in self.study.settings:
-            if not Plan.of(self.study, setting, self.record).seeds:
+            if not Result(self.study, setting, self.record).seeds:
                 raise InputError(
                     f"{setting} diverged at every learning rate. Fix it, and add AGAIN=1 (--again)."
                 )
@@ -65,39 +66,40 @@ class Runner:
         for name in names:
             # With every learning rate and seed, since the study may ask for others later.
             self._set_aside(self.home / "tuning" / name)
-            for folder in folders_of(self.home / name):
-                self._set_aside(folder)
-        self.record.remove(
-            lambda row: (
-                f"{row['study']}/{row['setting']}" in names
-                or (row["study"] == "tuning" and row["setting"].rpartition("/")[0] in names)
-            )
-        )
+            for folder in list((path := self.home / name).parent.glob("*")):
+                if re.fullmatch(rf"{re.escape(path.name)}(_seed\d+)?", folder.name):
+                    self._set_aside(folder)
 
-    def _missing(self) -> list[Run]:
-        return [run for run in runs_of(self.study, self.record) if not self.record.find(run)]
+        def is_chosen(row: Row) -> bool:
+            is_search = row["study"] == "tuning" and row["setting"].rpartition("/")[0] in names
+            return is_search or f"{row['study']}/{row['setting']}" in names
 
-    def _folder(self, run: Run) -> RunFolder:
-        return RunFolder(self.home / run.folder)
+        self.record.update([], drop=is_chosen)
 
-    def _add(self, run: Run, metrics: dict[str, float]) -> None:
-        if run.key in self.record.rows:
+    def _missing(self) -> list[StudyRun]:
+        """All that can be named so far. More come once these are in the record."""
+        results = [Result(self.study, setting, self.record) for setting in self.study.settings]
+        runs = [run for each in results for run in (*each.search, *each.seeds)]
+        return [run for run in runs if not self.record.find(run)]
+
+    def _add(self, run: StudyRun, metrics: dict[str, float]) -> None:
+        if self.record.key_of(vars(run)) in self.record.rows:
             self._back_up_record()
-        self.record.add(run, self._folder(run), metrics)
-        self._folder(run).update_record(recorded_in=self.record.path.resolve().as_posix())
+        self.record.add(run, folder := RunFolder(self.home / run.folder), metrics)
+        folder.update_record(recorded_in=self.record.path.resolve().as_posix())
 
-    def _carry_out(self, run: Run) -> dict[str, float]:
+    def _carry_out(self, run: StudyRun) -> dict[str, float]:
         """The run's metrics, or none if it diverged."""
-        folder = self._folder(run)
-        print(f"\n{run.folder}: python src/train.py {shlex.join(run.overrides)}", flush=True)
+        folder, overrides = RunFolder(self.home / run.folder), shlex.split(run.overrides)
+        print(f"\n{run.folder}: python src/train.py {run.overrides}", flush=True)
         earlier = None
         # A run that has given one record its row is no repeat for another.
         is_recorded = "recorded_in" in folder.read_record()
-        if folder.last.exists() and folder.was_started_with(run.overrides) and not is_recorded:
+        if folder.last.exists() and folder.was_started_with(overrides) and not is_recorded:
             words = [path_override("resume", folder.path)]
         else:
             earlier = self._set_aside(folder.path)
-            words = [*run.overrides, path_override("hydra.run.dir", folder.path)]
+            words = [*overrides, path_override("hydra.run.dir", folder.path)]
         if not self._succeeds(str(ROOT / "src/train.py"), *words):
             if folder.read_record().get("diverged"):
                 return {}

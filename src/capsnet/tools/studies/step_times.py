@@ -6,24 +6,21 @@ entries on a data set are timed together, on one thread of this machine.
 
 from collections.abc import Iterable
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from capsnet.core.spreadsheet import write_csv
 from capsnet.tools.studies import ROOT
-from capsnet.tools.studies.record import Record, number, read_table
+from capsnet.tools.studies.record import KeyedTable, Record
 from capsnet.tools.studies.study import Study
 
-COLUMNS = ["setting", "milliseconds", "processor", "torch"]
 REPEATS = 21
 
 
 def read_step_times(study: Study, record: Record) -> dict[str, float]:
-    rows = read_table(_path(study, record), COLUMNS)
-    return {row["setting"]: time for row in rows if (time := number(row, "milliseconds"))}
+    rows = _table(study, record).rows.values()
+    return {row["setting"]: float(row["milliseconds"]) for row in rows if row["milliseconds"]}
 
 
 def time_steps(study: Study, settings: Iterable[str], record: Record) -> None:
@@ -45,13 +42,13 @@ def time_steps(study: Study, settings: Iterable[str], record: Record) -> None:
         setting = Setting(model, *sizes[key], device="cpu", bf16=False, threads=1, loss=loss)
         prepare_process(setting)
         steps[name] = Training(setting).step
-    path = _path(study, record)
-    rows = {row["setting"]: [row[name] for name in COLUMNS] for row in read_table(path, COLUMNS)}
-    machine = [cpu_name(), version("torch")]
-    for name, timing in race(steps, REPEATS, "cpu").items():
-        rows[name] = [name, f"{1000 * timing['median']:.1f}", *machine]
-    write_csv(path, [COLUMNS, *sorted(rows.values())])
+    machine = {"processor": cpu_name(), "torch": version("torch")}
+    _table(study, record).update(
+        {"setting": name, "milliseconds": f"{1000 * timing['median']:.1f}"} | machine
+        for name, timing in race(steps, REPEATS, "cpu").items()
+    )
 
 
-def _path(study: Study, record: Record) -> Path:
-    return record.path.with_name(f"{record.path.stem}_{study.name}_steps.csv")
+def _table(study: Study, record: Record) -> KeyedTable:
+    path = record.path.with_name(f"{record.path.stem}_{study.name}_steps.csv")
+    return KeyedTable(path, ["setting"], ["milliseconds", "processor", "torch"], ["milliseconds"])

@@ -16,7 +16,7 @@ from capsnet.tools.studies.record import METRICS
 
 
 @dataclass
-class Setting:
+class StudySetting:
     overrides: str = ""
     label: str | None = None  # on the page; by default the name's last part
     published: float | None = None  # the paper's error, or without as_error its accuracy, in %
@@ -44,7 +44,7 @@ class Study:
     name: str = MISSING
     overrides: str = ""  # of all its settings
     # A * in a name, and in its overrides, stands for every routing in conf/routing.
-    settings: dict[str, Setting] = MISSING
+    settings: dict[str, StudySetting] = MISSING
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
     tuning: Tuning | None = None
     familiar: str | None = None  # capsnet-evaluate's data, for test images like the training ones
@@ -122,7 +122,7 @@ def names() -> list[str]:
     return sorted(path.stem for path in (ROOT / "studies").glob("*.yaml"))
 
 
-def _for_every_routing(settings: dict[str, Setting]) -> dict[str, Setting]:
+def _for_every_routing(settings: dict[str, StudySetting]) -> dict[str, StudySetting]:
     routings = sorted(path.stem for path in (ROOT / "conf/routing").glob("*.yaml"))
     expanded = {}
     for name, setting in settings.items():

@@ -1,176 +1,126 @@
-"""The tables of a study, in Markdown. Only rows that the study asks for today count."""
+"""The tables of a study, in Markdown."""
 
-import statistics
-from collections import defaultdict
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from statistics import fmean
+
+from scipy.stats import ttest_1samp, ttest_ind
 
 from capsnet.analysis.report import as_markdown
-from capsnet.tools.studies.intervals import Interval
-from capsnet.tools.studies.plan import Plan
-from capsnet.tools.studies.record import Record, Row, number
+from capsnet.tools.studies.record import Record
+from capsnet.tools.studies.results import Result, is_score, results_of
 from capsnet.tools.studies.study import Claim, Study
 
 Cells = dict[str, str]
 
 
-@dataclass(frozen=True)
-class Result:
-    """A setting, and those of its seeds that the record has."""
+def interval(values: Sequence[float], baseline: Sequence[float] = ()) -> tuple[float, float | None]:
+    """The middle and the 95% margin: Student's of a mean, or Welch's of its gain over a baseline.
 
-    study: Study
-    setting: str
-    learning_rate: float | None
-    rows: list[Row]
-
-    @property
-    def name(self) -> str:
-        """The setting's, without the data set before it."""
-        return self.setting.rpartition("/")[2]
-
-    def values(self, metric: str | None = None) -> list[float]:
-        """A figure of each seed that has it, with fractions in per cent."""
-        metric = metric or self.study.metric
-        numbers = [number(row, metric) for row in self.rows]
-        return [each * (100 if _is_score(metric) else 1) for each in numbers if each is not None]
-
-    def errors(self, metric: str | None = None) -> list[float]:
-        return [100 - value for value in self.values(metric)]
-
-    def shown(self, metric: str) -> list[float]:
-        """The values, with errors for accuracies if the study says so."""
-        as_error = self.study.as_error and metric.endswith("accuracy")
-        return self.errors(metric) if as_error else self.values(metric)
-
-    def mean(self, metric: str) -> str:
-        style = ".2f" if _is_score(metric) else ".4f" if "margin" in metric else ",.0f"
-        return format(statistics.fmean(values), style) if (values := self.shown(metric)) else ""
-
-    def interval(self) -> str:
-        """The mean ± its margin."""
-        if not (values := self.shown(self.study.metric)):
-            return "diverged"
-        middle, margin = Interval.of_mean(values)
-        return f"{middle:.2f}" + ("" if margin is None else f" ± {margin:.2f}") + self.shortfall()
-
-    def shortfall(self) -> str:
-        """A remark if seeds are missing, which would flatter the mean."""
-        found, seeds = len(self.values()), len(self.study.seeds)
-        return f" ({found} of {seeds} seeds)" * (found < seeds)
-
-
-def results_of(study: Study, record: Record) -> dict[str, Result]:
-    plans = {setting: Plan.of(study, setting, record) for setting in study.settings}
-    return {
-        setting: Result(study, setting, plan.learning_rate, rows)
-        for setting, plan in plans.items()
-        if (rows := plan.rows(record))
-    }
-
-
-def boards_of(study: Study, record: Record) -> dict[str, list[Result]]:
-    """A leaderboard's entries for each data set, which is their name's first part. Best first."""
-    boards = defaultdict(list)
-    for name, result in results_of(study, record).items():
-        boards[name.rpartition("/")[0]].append(result)
-    for entries in boards.values():
-        entries.sort(key=lambda entry: -statistics.fmean(entry.values() or [0]))
-    return boards
-
-
-def control_of(entries: Sequence[Result]) -> Result | None:
-    named = (each for each in entries if each.name == each.study.control)
-    return next((each for each in named if each.values()), None)
+    One seed gives no margin.
+    """
+    middle = fmean(values) - fmean(baseline or [0])
+    if 1 in (len(values), len(baseline)):
+        return middle, None
+    with warnings.catch_warnings(action="ignore"):  # of seeds that agree exactly
+        test = ttest_ind(values, baseline, equal_var=False) if baseline else ttest_1samp(values, 0)
+        low, high = test.confidence_interval()
+    return middle, float(high - low) / 2
 
 
 def settings_table(study: Study, record: Record) -> str:
-    split = "Validation" if study.metric.startswith("val/") else "Test"
-    heading = f"{split} {'error' if study.as_error else 'accuracy'}, %"
     lines = []
     for name, result in results_of(study, record).items():
-        published = study.settings[name].published
-        cells = _opening(result, "Setting") | {heading: result.interval()}
+        published, cells = study.settings[name].published, _cells(result, "Setting")
         if len(study.seeds) > 1:
-            cells["Each seed"] = ", ".join(f"{each:.2f}" for each in result.shown(study.metric))
-        cells |= {title: result.mean(metric) for title, metric in study.columns.items()}
+            values = result.values(as_error=study.as_error)
+            cells["Each seed"] = ", ".join(f"{each:.2f}" for each in values)
+        cells |= {title: _mean(result, metric) for title, metric in study.columns.items()}
         lines.append(cells | {"Published": "" if published is None else f"{published:g}"})
     return _table(lines)
 
 
 def board_table(entries: Sequence[Result], milliseconds: Mapping[str, float]) -> str:
-    control, lines = control_of(entries), []
+    control = next((each for each in entries if each.name == each.study.control), None)
+    lines = []
     for entry in entries:
         gain = ""
-        if control and entry is not control and entry.values():
-            gain = _gain(Interval.of_difference(entry.values(), control.values()))
+        if control and entry is not control and entry.values() and control.values():
+            gain = _gain(*interval(entry.values(), control.values()))
         step = milliseconds.get(entry.setting)
-        lines.append(
-            _opening(entry, "Entry")
-            | {"Test accuracy, %": entry.interval(), f"Gain over {entry.study.control}": gain}
-            | {"Step, ms": "" if step is None else f"{step:.0f}"}
-        )
+        cells = _cells(entry, "Entry") | {f"Gain over {entry.study.control}": gain}
+        lines.append(cells | {"Step, ms": "" if step is None else f"{step:.0f}"})
     return _table(lines)
 
 
-def verdicts_table(studies: Sequence[Study], record: Record) -> str:
-    lines = []
-    for study in studies:
-        results = results_of(study, record)
-        lines += [_verdict(claim, results) for claim in study.claims]
-    return _table(lines)
+def claims_table(studies: Sequence[Study], record: Record) -> str:
+    return _table([_judged(claim, study, record) for study in studies for claim in study.claims])
 
 
-def _verdict(claim: Claim, results: Mapping[str, Result]) -> Cells:
-    cells = {"Claim": claim.text, "Verdict": "Not run", "Error, %": "", "Gain, points": ""}
-    pair = [results[name] for name in (claim.better, claim.than) if name in results]
-    if len(pair) < 2 or not all(each.values() for each in pair):
-        return cells | {"Published gain": ""}
-    gain = Interval.of_difference(*(each.values() for each in pair))
-    if gain.margin is None:
-        cells["Verdict"] = "Cannot tell from one seed"
-    elif gain.excludes_zero:
-        cells["Verdict"] = "**Yes**" if gain.middle > 0 else "**No, the reverse**"
+def _judged(claim: Claim, study: Study, record: Record) -> Cells:
+    pair = [Result(study, name, record) for name in (claim.better, claim.than)]
+    if not all(each.values() for each in pair):
+        return {"Claim": claim.text, "Verdict": "Not run"}
+    gain, margin = interval(*(each.values() for each in pair))
+    if margin is None:
+        holds = "Cannot tell from one seed"
+    elif abs(gain) > margin:
+        holds = "**Yes**" if gain > 0 else "**No, the reverse**"
     else:
-        cells["Verdict"] = (
-            f"**Not shown.** A gain above {gain.middle + gain.margin:.2f} is ruled out"
-        )
-    errors = (f"{statistics.fmean(each.errors()):.2f}{each.shortfall()}" for each in pair)
-    cells |= {"Error, %": " against ".join(errors), "Gain, points": _gain(gain)}
-    better, worse = (each.study.settings[each.setting].published for each in pair)
-    sign = -1 if pair[0].study.as_error else 1
-    published = "" if better is None or worse is None else _signed(sign * (better - worse))
-    return cells | {"Published gain": published}
+        holds = f"**Not shown.** A gain above {gain + margin:.2f} is ruled out"
+    errors = (f"{fmean(100 - x for x in each.values()):.2f}{_shortfall(each)}" for each in pair)
+    cells = {"Claim": claim.text, "Verdict": holds, "Error, %": " against ".join(errors)}
+    cells["Gain, points"] = _gain(gain, margin)
+    better, worse = (study.settings[each.setting].published for each in pair)
+    if better is not None and worse is not None:
+        cells["Published gain"] = _signed(worse - better if study.as_error else better - worse)
+    return cells
 
 
-def _opening(result: Result, heading: str) -> Cells:
-    label = result.study.settings[result.setting].label  # ours are Markdown, and a name is text
+def _cells(result: Result, heading: str) -> Cells:
+    """What every table of settings starts with."""
+    study, score = result.study, "diverged"
+    if values := result.values(as_error=study.as_error):
+        middle, margin = interval(values)
+        score = f"{middle:.2f}" if margin is None else f"{middle:.2f} ± {margin:.2f}"
+        score += _shortfall(result)
+    split = "Validation" if study.metric.startswith("val/") else "Test"
     return {
-        heading: label or as_markdown(result.name),
-        "Parameters": result.mean("parameters"),
+        # A label is Markdown, and a name is text.
+        heading: study.settings[result.setting].label or as_markdown(result.name),
+        "Parameters": _mean(result, "parameters"),
         "Learning rate": f"{result.learning_rate:g}" if result.learning_rate else "",
+        f"{split} {'error' if study.as_error else 'accuracy'}, %": score,
     }
 
 
-def _gain(gain: Interval) -> str:
-    if gain.margin is None:
-        return _signed(gain.middle)
-    low, high = (_signed(gain.middle + side * gain.margin) for side in (-1, 1))
-    middle = f"**{_signed(gain.middle)}**" if gain.excludes_zero else _signed(gain.middle)
-    return f"{middle} ({low} to {high})"
+def _mean(result: Result, metric: str) -> str:
+    style = ".2f" if is_score(metric) else ".4f" if "margin" in metric else ",.0f"
+    values = result.values(metric, result.study.as_error)
+    return format(fmean(values), style) if values else ""
+
+
+def _shortfall(result: Result) -> str:
+    """A remark if seeds are missing, which would flatter the mean."""
+    found, seeds = len(result.values()), len(result.study.seeds)
+    return f" ({found} of {seeds} seeds)" * (found < seeds)
+
+
+def _gain(gain: float, margin: float | None) -> str:
+    if margin is None:
+        return _signed(gain)
+    middle = f"**{_signed(gain)}**" if abs(gain) > margin else _signed(gain)
+    return f"{middle} ({_signed(gain - margin)} to {_signed(gain + margin)})"
 
 
 def _signed(points: float) -> str:
     return f"{points:+z.2f}".replace("-", "−")
 
 
-def _is_score(metric: str) -> bool:
-    return metric.endswith(("accuracy", "f1", "auroc"))
-
-
 def _table(lines: Sequence[Cells]) -> str:
     """Without its empty columns, and unpadded, so that one changed figure changes one line."""
     if not lines:
         return "Not run yet."
-    header = [name for name in lines[0] if any(line[name] for line in lines)]
-    rows = [header, ["---"] * len(header), *([line[name] for name in header] for line in lines)]
+    header = [name for name in max(lines, key=len) if any(line.get(name) for line in lines)]
+    rows = [header, ["---"] * len(header), *([line.get(n, "") for n in header] for line in lines)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -1,4 +1,4 @@
-"""Make a run's best checkpoint the one that ships with the package: `python src/ship.py RUN`."""
+"""Make a run's best checkpoint the one that ships: `python -m capsnet.tools.ship RUN`."""
 
 import sys
 
