@@ -5,7 +5,7 @@ import pytest
 
 from capsnet.cli import explore
 from capsnet.errors import InputError
-from capsnet.explorer.listening import listen, own_names
+from capsnet.explorer.listening import host_names, listen
 from tests.commands import TINY, free_port, refusal, run
 from tests.data.photos import write_photos
 from tests.explorer.serving import launched, served, subjects_of
@@ -69,7 +69,7 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
 
 def test_on_loopback_the_machines_other_names_are_foreign():
     with listen("127.0.0.1", 0) as listener:
-        assert own_names(listener) == ["127.0.0.1"]
+        assert host_names(listener) == ["127.0.0.1"]
 
 
 def test_a_run_whose_data_is_gone_still_opens(tmp_path, capsys):

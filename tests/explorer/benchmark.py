@@ -13,7 +13,7 @@ from tabulate import tabulate
 
 import capsnet
 from capsnet.data import SampleDataModule
-from capsnet.explorer.pixels import as_file
+from capsnet.explorer.messages import as_file
 from tests import chromium
 from tests.commands import ROOT
 from tests.explorer.pen import STROKES, on_screen, settle

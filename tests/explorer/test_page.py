@@ -101,7 +101,7 @@ def painted(page, selector):
 
 
 def received(page):
-    return painted(page, ".verdict canvas")
+    return painted(page, ".prediction canvas")
 
 
 def looks_like(page, selector, expected):
@@ -109,7 +109,7 @@ def looks_like(page, selector, expected):
 
 
 def answer(page):
-    return page.locator(".verdict strong")
+    return page.locator(".prediction strong")
 
 
 def test_the_first_screen_shows_the_librarys_answer_for_an_example(page):
@@ -230,11 +230,11 @@ def test_a_bad_file_is_named_and_the_input_stays(page, tmp_path):
 
 
 def test_an_example_is_picked_by_class(page):
-    act(page, "select_option", "#shelf [name=label]", "8")
-    act(page, "click", "#shelf .cards button >> nth=1")
+    act(page, "select_option", "#collection [name=label]", "8")
+    act(page, "click", "#collection .cards button >> nth=1")
     first = received(page)
-    act(page, "click", "#shelf >> text=More")
-    act(page, "click", "#shelf .cards button >> nth=1")
+    act(page, "click", "#collection >> text=More")
+    act(page, "click", "#collection .cards button >> nth=1")
     assert not torch.equal(received(page), first)
     expect(page.locator("#origin")).to_have_text("True class: 8")
 
@@ -348,7 +348,7 @@ def test_two_checkpoints_answer_the_same_drawing(visit, tiny_run):
     page = visit(subjects_of(f"ckpt_path=[null,'{tiny_run}']"))
     draw(page, "5")
     settle(page)
-    image = painted(page, ".verdict canvas >> nth=0")
+    image = painted(page, ".prediction canvas >> nth=0")
     scores = [capsnet.load(path)(image).scores[0] for path in (None, tiny_run)]
     shows(page, "#answer-view .number", torch.cat(scores))
     act(page, "click", "#routing-tab")
@@ -463,7 +463,7 @@ def test_a_server_that_has_gone_is_reported_until_it_is_back(visit, errors):
         page = visit(client)
     draw(page, "7")
     expect(page.locator("#gone")).to_contain_text("The server does not answer")
-    expect(page.locator("#verdicts")).to_have_css("opacity", "0.25")
+    expect(page.locator("#predictions")).to_have_css("opacity", "0.25")
     with served(subjects, port=client.port):
         expect(answer(page)).to_have_text("7")  # the drawing is kept
         expect(page.locator("#gone")).to_be_hidden()

@@ -10,7 +10,7 @@ import torch
 import capsnet
 from capsnet.data import SampleDataModule
 from capsnet.explorer.app import MAX_UPLOAD, PAGE
-from capsnet.explorer.pixels import as_file
+from capsnet.explorer.messages import as_file
 from tests.explorer.serving import pixels, served, subjects_of
 
 IMAGES = SampleDataModule().splits.test.images[:20]

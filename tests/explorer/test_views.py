@@ -11,7 +11,7 @@ from torch import nn
 
 import capsnet
 from capsnet.data import SampleDataModule
-from capsnet.explorer.pixels import as_file
+from capsnet.explorer.messages import as_file
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views import mistakes
 from capsnet.inference.prediction import classify
@@ -19,6 +19,7 @@ from capsnet.inference.preparation import Preparation
 from capsnet.layers import DynamicRouting, squash
 from capsnet.models import CapsNet
 from capsnet.runs.checkpoint import Checkpoint
+from tests.analysis.examples import UsersModel
 from tests.commands import ROOT
 from tests.data.photos import write_photos
 from tests.explorer.serving import pixels, served, subjects_of, unpacked
@@ -82,10 +83,10 @@ def test_a_file_that_is_no_picture_is_refused_by_name(shipped):
     assert answer["refusal"].startswith("notes.png is damaged, or not a picture")
 
 
-def test_the_shelf_lets_the_classes_take_turns_and_wraps_round(shipped, unseen):
-    cards = shipped.ask("shelf", start=420 + 5, count=20)["cards"]
+def test_the_collection_lets_the_classes_take_turns_and_wraps_round(shipped, unseen):
+    cards = shipped.ask("collection", start=420 + 5, count=20)["cards"]
     assert "".join(card["truth"] for card in cards) == "56789012345678901234"
-    for card in shipped.ask("shelf", label=4)["cards"]:
+    for card in shipped.ask("collection", label=4)["cards"]:
         assert unseen.labels[card["row"]] == 4
         assert torch.equal(unpacked(card["image"]), unseen.images[card["row"]])
 
@@ -123,6 +124,16 @@ def test_a_routing_of_ones_own_shows_what_it_has():
         assert set(client.ask("routing", image=pixels(TWO))) == {"answer"}
         refusal = client.ask("routing", image=pixels(TWO), iterations=2, status=400)
         assert "has no `iterations` to change" in refusal["error"]
+
+
+def test_a_users_layer_shows_its_routing():
+    model = UsersModel((1, 28, 28), 10).eval()
+    with served([Subject("mine", model, Checkpoint.read().description)]) as client:
+        (layer,) = client.ask("about")["models"][0]["layers"]
+        found = client.ask("routing", image=pixels(TWO), iterations=5)
+    assert (layer["name"], layer["iterations"], found["grid"]) == ("classes", 3, [5, 5])
+    model.classes.router.iterations = 5
+    close(found["lengths"][4], model(TWO[None] / 255).scores[0])
 
 
 def test_a_model_that_fails_gives_its_reason_and_is_left_as_it_was():
@@ -290,7 +301,10 @@ def test_two_models_each_prepare_the_same_photo_in_their_own_way(tmp_path):
     grey = untrained(tmp_path / "grey.ckpt", ["blue", "red", "green"], (1, 30, 30))
     keys = "data=folder", f"data.path={folder}", "split=all", f"ckpt_path=[{small},{grey}]"
     with served(subjects_of(*keys)) as client:
-        assert [shelf["models"] for shelf in client.ask("about")["shelves"]] == [[0, 1], []]
+        assert [collection["models"] for collection in client.ask("about")["collections"]] == [
+            [0, 1],
+            [],
+        ]
         card = client.mistakes(model=1)["cards"][0]
         reading = client.ask("example", row=card["row"])
     assert reading["file"] == card["file"]
@@ -320,7 +334,7 @@ def test_a_stereo_model_refuses_pictures_and_says_why(tmp_path):
     with served(subjects_of("split=null", ckpt_path=str(path))) as client:
         about = client.ask("about")
     assert "2 channels" in about["models"][0]["without"]["pictures"]
-    assert about["shelves"] == []
+    assert about["collections"] == []
 
 
 def test_a_run_of_format_1_opens(tmp_path):

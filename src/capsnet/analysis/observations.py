@@ -81,13 +81,13 @@ class Observations:
         assert self.capsules is not None
         return self.decode(self.capsules[rows], labels)
 
-    def perturb(self, index: int, offsets: Tensor) -> Tensor:
-        """Decode an image's true capsule with each row of offsets [B,E] added: [B,C,H,W]."""
+    def perturb(self, index: int, offsets: Tensor, label: int | None = None) -> Tensor:
+        """Decode an image's capsule, by default the true one, plus each row of offsets [B,E]."""
         assert self.capsules is not None
-        label = self.labels[index]
+        label = int(self.labels[index]) if label is None else label
         capsules = self.capsules[index].repeat(len(offsets), 1, 1)
         capsules[:, label] += offsets
-        return self.decode(capsules, label.expand(len(offsets)))
+        return self.decode(capsules, torch.full([len(offsets)], label))
 
     def typical(self, label: int | None = None) -> int:
         """The index of the image most like the mean of its class, by default a middling class."""

@@ -32,15 +32,15 @@ def doctor(config: DictConfig) -> None:
         print(f"\n{kind}")
         for name, check in checks(kind, kinds[kind], config.timeout):
             try:
-                verdict, found = "ok", check()
+                outcome, found = "ok", check()
             except SkipError as reason:
-                verdict, found = "skipped", str(reason)
+                outcome, found = "skipped", str(reason)
             except Exception as error:  # whatever it is, the other checks still tell something
-                own = isinstance(error, CheckError | InputError)
-                verdict, found = "FAILED", str(error) if own else repr(error)
+                expected = isinstance(error, CheckError | InputError)
+                outcome, found = "FAILED", str(error) if expected else repr(error)
                 failed += 1
             found = textwrap.indent(found, " " * 12).lstrip()
-            print(f"  {verdict:9}{name}: {found}", flush=True)
+            print(f"  {outcome:9}{name}: {found}", flush=True)
     if failed:
         raise InputError(f"{failed} checks failed. Put all of this output in a bug report.")
     print("\nNo check failed.")

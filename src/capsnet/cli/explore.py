@@ -31,14 +31,14 @@ def main() -> None:
 def explore(config: DictConfig) -> None:
     _check(config)
 
-    from capsnet.explorer.listening import address, is_local, listen, own_names, serve
+    from capsnet.explorer.listening import address, host_names, is_local, listen, serve
 
     with listen(str(config.host), config.port) as listener:
         from capsnet.explorer.app import create_app
 
         allowed = config.allowed_hosts
         allowed = allowed if OmegaConf.is_list(allowed) else [allowed]
-        names = [str(config.host), *map(str, allowed), *own_names(listener)]
+        names = [str(config.host), *map(str, allowed), *host_names(listener)]
         app = create_app(read_subjects(config), names)
         if not is_local(listener):
             print(

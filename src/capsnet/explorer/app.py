@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,10 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from capsnet.data.readers.pictures import InMemory
 from capsnet.errors import InputError
-from capsnet.explorer.guard import OwnPageOnly
-from capsnet.explorer.pixels import Json
-from capsnet.explorer.shelves import ExampleQuery, ShelfQuery, Shelves
+from capsnet.explorer.guard import SameOriginOnly
+from capsnet.explorer.messages import Json, pick
 from capsnet.explorer.subject import Subject
-from capsnet.explorer.views.answer import read_drawing, read_example, read_picture
-from capsnet.explorer.views.mistakes import MistakesQuery, mistakes
-from capsnet.explorer.views.outline import outline
-from capsnet.explorer.views.overlap import OverlapQuery, overlap
-from capsnet.explorer.views.pose import PoseQuery, pose
-from capsnet.explorer.views.query import ModelQuery, pick
-from capsnet.explorer.views.routing import RoutingQuery, routing
+from capsnet.explorer.views import about, answer, examples, mistakes, overlap, pose, routing
 
 log = logging.getLogger(__name__)
 
@@ -50,14 +44,19 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
     """The explorer for some models. It answers to `hosts` and to this machine's own names."""
     app = FastAPI(openapi_url=None)  # FastAPI's own pages would fetch their scripts from elsewhere
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_UPLOAD)
-    app.add_middleware(OwnPageOnly, names=hosts)
-    # One thread does all the work, since tracing hooks a model and `iterating` changes it.
+    app.add_middleware(SameOriginOnly, names=hosts)
+    # One thread does all the work, since tracing hooks a model and a view may change it.
     worker = ThreadPoolExecutor(max_workers=1)
-    shelves = Shelves(subjects)
     files = {path.relative_to(PAGE).as_posix(): path for path in PAGE.rglob("*.*")}
-    about = {"models": list(map(outline, subjects)), "shelves": shelves.outline()}
+    collections = examples.collections_of(subjects)
+    facts = {
+        "models": list(map(about.describe_model, subjects)),
+        "collections": [about.describe_collection(each, subjects) for each in collections],
+        "max_upload": MAX_UPLOAD,
+    }
     # After a restart, an open page carries on if this is the same, and otherwise reloads.
-    traits = about, [each.probe.scores.tolist() for each in subjects], shelves.fingerprints()
+    images = [each.split.fingerprints().tolist() for each in collections]
+    traits = facts, images, [each.probe.scores.tolist() for each in subjects]
     identity = hashlib.sha256(json.dumps(traits).encode()).hexdigest()
 
     def reply(contents: Json, status: int = 200) -> Response:
@@ -74,8 +73,20 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
             reason = f"{type(error).__name__}: {error}"
             return reply({"error": f"That failed with {reason} (the terminal has more)."}, 500)
 
-    async def look(view: Callable[[Subject, Any], Json], query: ModelQuery) -> Response:
-        return await work(lambda: view(pick(subjects, query.model, "model"), query))
+    def route(name: str, kind: Any, view: Callable[[Any], Json]) -> None:
+        @app.post(f"/api/{name}")
+        async def post(query: kind) -> Response:
+            return await work(view, query)
+
+    def of_one_model(view: Callable[[Subject, Any], Json]) -> Callable[[Any], Json]:
+        return lambda query: view(pick(subjects, query.model, "model"), query)
+
+    route("collection", examples.CollectionQuery, partial(examples.browse, collections))
+    route("example", answer.ExampleQuery, partial(answer.read_example, subjects, collections))
+    route("routing", routing.RoutingQuery, of_one_model(routing.routing))
+    route("pose", pose.PoseQuery, of_one_model(pose.pose))
+    route("overlap", overlap.OverlapQuery, of_one_model(overlap.overlap))
+    route("mistakes", mistakes.MistakesQuery, partial(mistakes.mistakes, subjects))
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:
@@ -84,39 +95,16 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
 
     @app.post("/api/about")
     async def post_about() -> Response:
-        return reply(about | {"max_upload": MAX_UPLOAD})
+        return reply(facts)
 
     @app.post("/api/picture")
     async def post_picture(request: Request, name: str = "This file") -> Response:
-        return await work(read_picture, subjects, InMemory(name, await request.body()))
+        return await work(answer.read_picture, subjects, InMemory(name, await request.body()))
 
     @app.post("/api/drawing")
     async def post_drawing(request: Request) -> Response:
-        return await work(read_drawing, subjects, InMemory("The drawing", await request.body()))
-
-    @app.post("/api/shelf")
-    async def post_shelf(query: ShelfQuery) -> Response:
-        return await work(shelves.page, query)
-
-    @app.post("/api/example")
-    async def post_example(query: ExampleQuery) -> Response:
-        return await work(lambda: read_example(subjects, *shelves.find(query)))
-
-    @app.post("/api/routing")
-    async def post_routing(query: RoutingQuery) -> Response:
-        return await look(routing, query)
-
-    @app.post("/api/pose")
-    async def post_pose(query: PoseQuery) -> Response:
-        return await look(pose, query)
-
-    @app.post("/api/overlap")
-    async def post_overlap(query: OverlapQuery) -> Response:
-        return await look(overlap, query)
-
-    @app.post("/api/mistakes")
-    async def post_mistakes(query: MistakesQuery) -> Response:
-        return await work(mistakes, subjects, query)
+        file = InMemory("The drawing", await request.body())
+        return await work(answer.read_drawing, subjects, file)
 
     @app.get("/{name:path}")
     async def get_file(name: str) -> Response:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
 from capsnet.data import ImageDataModule, SampleDataModule, Split
-from capsnet.explorer.pixels import Json, encode
+from capsnet.explorer.messages import Json, encode
 from capsnet.inference.labelled import Labelled
 from capsnet.runs.checkpoint import Description
 
@@ -51,18 +50,6 @@ class Examples:
     @property
     def are_bundled(self) -> bool:
         return type(self.data) is SampleDataModule
-
-    def is_like(self, other: "Examples") -> bool:
-        """Whether a row is the same picture in both, each prepared for its own model."""
-        return self.data is other.data and (len(self), self.files) == (len(other), other.files)
-
-    def in_turns(self, label: int | None) -> Tensor:
-        """The rows of one class, or all rows with the classes taking turns."""
-        if label is not None:
-            return (self.labels == label).any(dim=1).nonzero()[:, 0]
-        first, rows = self.labels[:, 0].sort(stable=True)
-        turn = torch.arange(len(self)) - torch.searchsorted(first, first)
-        return rows[turn.argsort(stable=True)]
 
     def card(self, row: int) -> Json:
         """What the page shows of one image in a list."""

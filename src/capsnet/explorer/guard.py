@@ -11,7 +11,7 @@ LOCAL = {"localhost", "127.0.0.1", "::1"}
 HOST = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?")
 
 
-class OwnPageOnly:
+class SameOriginOnly:
     """Refuses a `Host` that is not one of `names`, and an `Origin` that is not that `Host`.
 
     Any port will do, since a tunnel may change it.

@@ -40,7 +40,7 @@ def address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
-def own_names(listener: socket.socket) -> list[str]:
+def host_names(listener: socket.socket) -> list[str]:
     """What a browser may call this machine when it reaches `listener`."""
     names = [listener.getsockname()[0]]
     if not is_local(listener):

@@ -95,7 +95,7 @@ export function bars(onChoose) {
   return { element, show };
 }
 
-/** A verdict of the server's as rows for `bars`. */
+/** A prediction of the server's as rows for `bars`. */
 export const scoreRows = (model, { scores, best }) =>
   strongest(scores).map((index) => ({
     index,

@@ -5,7 +5,7 @@ import { byId, html, keep, say } from "./dom.js";
 import { Pad } from "./pad.js";
 import { paint, picture } from "./pictures.js";
 import { ask } from "./server.js";
-import { Shelf } from "./shelf.js";
+import { Collection } from "./collection.js";
 
 const HISTORY = 100;
 
@@ -23,8 +23,8 @@ export class Input {
       onStroke: usable.length && ((stroke) => this.draw(stroke)),
       onMove: () => this.changed(),
     });
-    this.shelf = new Shelf("Or pick an example", about.shelves, (example) => this.use({ example }));
-    byId("shelf").append(this.shelf.element);
+    this.collection = new Collection("Or pick an example", about.collections, (example) => this.use({ example }));
+    byId("collection").append(this.collection.element);
     const invitation = about.models[0].digits
       ? "Draw a digit, or drop or paste a picture."
       : "Drop or paste a picture, or draw here.";
@@ -39,10 +39,10 @@ export class Input {
 
   /** Begin with an example, if there is one of the model's kind. */
   async start() {
-    const { shelves, models } = this.about;
-    if (shelves.length) await this.shelf.refresh();
-    const { picks = [] } = this.shelf;
-    const suits = picks.length && (shelves[0].models.length || models[0].digits);
+    const { collections, models } = this.about;
+    if (collections.length) await this.collection.refresh();
+    const { picks = [] } = this.collection;
+    const suits = picks.length && (collections[0].models.length || models[0].digits);
     const untouched = this.history.length === 1;
     if (suits && untouched) this.history = [{ example: picks[3 % picks.length], identity: {} }];
     if (!suits) this.tell(models[0].without.examples);
@@ -160,11 +160,11 @@ export class Input {
     const make = () =>
       html(
         "div",
-        { class: "verdict" },
+        { class: "prediction" },
         picture(),
         html("div", {}, html("strong"), html("span", { class: "quiet" })),
       );
-    keep(byId("verdicts"), models.length, make).forEach((row, at) => {
+    keep(byId("predictions"), models.length, make).forEach((row, at) => {
       const [model, answer] = [models[at], answers[at]];
       const [name, detail] = row.lastChild.children;
       const parts = [

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
+from pydantic import NonNegativeInt
 from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
 
@@ -9,11 +11,16 @@ from capsnet.analysis.observations import Observations
 from capsnet.data.readers.pictures import InMemory, opaque, open_picture
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
-from capsnet.explorer.pixels import Json, as_file, encode, numbers
+from capsnet.explorer.messages import Json, Query, as_file, encode, numbers, pick
 from capsnet.explorer.subject import Subject
 from capsnet.inference.prediction import SURE
 
 PREVIEW = 480  # pixels
+
+
+class ExampleQuery(Query):
+    collection: NonNegativeInt = 0
+    row: NonNegativeInt
 
 
 def read_picture(subjects: Sequence[Subject], file: InMemory) -> Json:
@@ -31,26 +38,27 @@ def read_picture(subjects: Sequence[Subject], file: InMemory) -> Json:
 
 
 def read_drawing(subjects: Sequence[Subject], file: InMemory) -> Json:
-    """A drawing comes white on black, and each model gets it on its own paper."""
+    """A drawing comes white on black, and each model gets it on its own background."""
     drawing = pil_to_tensor(open_picture(file).convert("L"))
 
     def prepare(subject: Subject) -> Tensor:
         try:
-            return _on_own_paper(subject, drawing)
+            return _on_its_paper(subject, drawing)
         except InputError as error:  # as every digit is, at the start of its first stroke
             raise InputError(subject.why_no_pictures or "Keep drawing, or draw larger.") from error
 
     return {"answers": [_answer(subject, prepare) for subject in subjects]}
 
 
-def read_example(subjects: Sequence[Subject], examples: Examples, row: int) -> Json:
-    image = examples.split.images[row]
+def read_example(subjects: Sequence[Subject], among: list[Examples], query: ExampleQuery) -> Json:
+    examples = pick(among, query.collection, "collection")
+    image = examples.split.images[row := pick(range(len(examples)), query.row, "example")]
 
     def prepare(subject: Subject) -> Tensor:
-        if subject.examples and subject.examples.is_like(examples):
+        if subject.examples and subject.has(examples):
             return subject.examples.split.images[row]
         if examples.are_bundled:
-            return _on_own_paper(subject, image)
+            return _on_its_paper(subject, image)
         if list(image.shape) == subject.shape and not subject.reads_digits:
             return image
         return subject.prepare(as_file(image, "This image"))[1]
@@ -60,13 +68,13 @@ def read_example(subjects: Sequence[Subject], examples: Examples, row: int) -> J
     return examples.card(row) | found | {"objects": examples.labels.shape[1]}
 
 
-def verdict(seen: Observations, row: int = 0) -> Json:
+def prediction(seen: Observations, row: int = 0) -> Json:
     scores, answers = seen.scores[row], seen.objects[row]
     unsure = bool((scores[answers] < SURE).any())
     return {"scores": numbers(scores), "best": answers.tolist(), "unsure": unsure}
 
 
-def _on_own_paper(subject: Subject, white_on_black: Tensor) -> Tensor:
+def _on_its_paper(subject: Subject, white_on_black: Tensor) -> Tensor:
     image = 255 - white_on_black if subject.is_light else white_on_black
     return subject.prepare(as_file(image, "This image"))[1]
 
@@ -78,11 +86,10 @@ def _answer(subject: Subject, prepare: Callable[[Subject], Tensor]) -> Json:
     except InputError as error:
         return {"refusal": str(error)}
     seen = subject.observe(image[None] / 255)
-    answer = verdict(seen) | {"image": encode(image)}
-    if seen.capsules is not None and subject.has_poses:
+    answer = prediction(seen) | {"image": encode(image)}
+    if seen.capsules is not None and seen.has_poses:
         answer["capsules"] = numbers(seen.capsules[0])
-    if seen.capsules is not None and subject.can_decode:
+    if seen.can_decode:
         labels = seen.objects[0]
-        drawn = seen.decode(seen.capsules.expand(len(labels), -1, -1), labels)
-        answer["drawn"] = encode(drawn.sum(dim=0))
+        answer["drawn"] = encode(seen.draw(torch.zeros_like(labels), labels).sum(dim=0))
     return answer

@@ -1,7 +1,6 @@
 """The confusion matrix of a model's examples, and the images in its cells."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -10,17 +9,17 @@ from pydantic import NonNegativeInt
 from capsnet.analysis.observations import leads
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
-from capsnet.explorer.pixels import Json
+from capsnet.explorer.messages import Json, Query, pick
 from capsnet.explorer.subject import Subject
-from capsnet.explorer.views.query import ModelQuery, pick
-from capsnet.tasks.metrics import answers_for, best_classes
+from capsnet.tasks.metrics import answers_for, best_classes, confusion
 
 TURN = 0.1  # seconds of scoring for one request, so that other clients get their turn
 BATCH = 8
 PAGE = 20
 
 
-class MistakesQuery(ModelQuery):
+class MistakesQuery(Query):
+    model: NonNegativeInt = 0
     cell: tuple[NonNegativeInt, NonNegativeInt] | None = None  # truth and answer; or all mistakes
     page: NonNegativeInt = 0
 
@@ -30,14 +29,14 @@ def mistakes(subjects: Sequence[Subject], query: MistakesQuery) -> Json:
     subject = pick(subjects, query.model, "model")
     if (examples := subject.examples) is None:
         raise InputError(subject.why_no_examples)
-    alike = [each for each in subjects if each.examples and each.examples.is_like(examples)]
+    alike = [each for each in subjects if each.has(examples)]
     if (done := _score_some(alike)) < len(alike) * len(examples):
         return {"progress": done / (len(alike) * len(examples))}
 
     labels = examples.labels
     answers = answers_for(subject.scores, labels)
     pairs = torch.stack([labels, answers], dim=2)  # [N,K,2]
-    counts = Counter(map(tuple, pairs.flatten(0, 1).tolist()))
+    counts = confusion(labels, answers, len(subject.class_names))
     wrong = (answers != labels).any(dim=1)
     rows = leads(subject.scores, labels).argsort(stable=True)
     if query.cell:
@@ -51,7 +50,7 @@ def mistakes(subjects: Sequence[Subject], query: MistakesQuery) -> Json:
         "count": len(examples),
         "seen": examples.seen,
         "wrong": int(wrong.sum()),
-        "cells": [[*cell, count] for cell, count in counts.items()],
+        "cells": [[*cell, int(counts[*cell])] for cell in counts.nonzero().tolist()],
         "total": len(rows),
         "page_size": PAGE,
         "cards": [_card(alike, examples, row) for row in rows[query.page * PAGE :][:PAGE].tolist()],

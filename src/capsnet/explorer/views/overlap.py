@@ -6,10 +6,9 @@ from torch import Tensor
 from capsnet.analysis.figures.decoding import COLOURS
 from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
-from capsnet.explorer.pixels import Json, Pixels, encode
+from capsnet.explorer.messages import ImageQuery, Json, Pixels, Shift, encode
 from capsnet.explorer.subject import Subject
-from capsnet.explorer.views.answer import verdict
-from capsnet.explorer.views.query import ImageQuery, Shift
+from capsnet.explorer.views.answer import prediction
 
 
 class OverlapQuery(ImageQuery):
@@ -36,15 +35,15 @@ def overlap(subject: Subject, query: OverlapQuery) -> Json:
     found["moved"] = seen.objects[1:, 0].tolist()  # the shift alone may change an answer
     if len(set(labels)) < 2:  # one capsule cannot hold two objects
         labels = seen.objects[0].tolist()
-    if seen.capsules is not None and subject.can_decode:
-        drawn = seen.decode(seen.capsules[:1].expand(2, -1, -1), torch.tensor(labels))
+    if seen.can_decode:
+        drawn = seen.draw(torch.tensor([0, 0]), torch.tensor(labels))
         if subject.shape[0] == 3:  # they have colours of their own
             together = _overlay(subject, *drawn)
         else:
             drawn = (drawn - subject.background).abs()[:, :1] * COLOURS[:, :, None, None]
             together = drawn.sum(dim=0)
         found["drawn"] = [encode(each) for each in (*drawn, together)]
-    return found | {"labels": labels, "answer": verdict(seen)}
+    return found | {"labels": labels, "answer": prediction(seen)}
 
 
 def _overlay(subject: Subject, first: Tensor, second: Tensor) -> Tensor:

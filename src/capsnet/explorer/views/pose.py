@@ -6,10 +6,9 @@ import torch
 from pydantic import Field, NonNegativeInt
 
 from capsnet.errors import InputError
-from capsnet.explorer.pixels import Json, encode, numbers
+from capsnet.explorer.messages import ImageQuery, Json, Shift, encode, numbers, pick
 from capsnet.explorer.subject import Subject
-from capsnet.explorer.views.answer import verdict
-from capsnet.explorer.views.query import ImageQuery, Shift, pick
+from capsnet.explorer.views.answer import prediction
 
 NUDGE = 0.25  # as in the paper's figure 4
 PREVIEW_BYTES = 200_000  # beyond this, decoding both ends of every slider would hold them all up
@@ -30,8 +29,8 @@ def pose(subject: Subject, query: PoseQuery) -> Json:
     seen = subject.observe(torch.stack([image, moved]))
     label = int(seen.objects[0, 0]) if query.label is None else query.label
     pick(subject.class_names, label, "class")
-    found = {"image": encode(moved), "label": label, "answer": verdict(seen, 1)}
-    if seen.capsules is None or not subject.has_poses:
+    found = {"image": encode(moved), "label": label, "answer": prediction(seen, 1)}
+    if seen.capsules is None or not seen.has_poses:
         return found
 
     before, after = seen.capsules[:, label]
@@ -41,13 +40,12 @@ def pose(subject: Subject, query: PoseQuery) -> Json:
     # A squashed vector is under 1 long. A matrix pose has no bound.
     nudge = NUDGE * max(1.0, float(before.norm()))
     found |= {"before": numbers(before), "after": numbers(after), "nudge": nudge}
-    if not subject.can_decode:
+    if not seen.can_decode:
         return found
 
     nudges = torch.zeros(1, size)
     if 2 * size * math.prod(subject.shape) <= PREVIEW_BYTES:
         nudges = torch.cat([nudges, -nudge * torch.eye(size), nudge * torch.eye(size)])
-    capsules = seen.capsules[1].repeat(len(nudges), 1, 1)
-    capsules[:, label] += nudges + torch.tensor(query.offsets or [0.0])
-    drawn, *ends = map(encode, seen.decode(capsules, torch.tensor(label).expand(len(nudges))))
+    offsets = nudges + torch.tensor(query.offsets or [0.0])
+    drawn, *ends = map(encode, seen.perturb(1, offsets, label))
     return found | {"drawn": drawn, "ends": list(zip(ends[:size], ends[size:], strict=True))}

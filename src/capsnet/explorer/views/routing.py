@@ -2,19 +2,16 @@
 
 import torch
 from pydantic import NonNegativeInt
-from torch import Tensor
-from torch.nn.functional import pad
 
-from capsnet.analysis.regions import vote_maps
+from capsnet.analysis.regions import by_cell, vote_maps
 from capsnet.analysis.tracing import Trace, traces
-from capsnet.errors import require_between
-from capsnet.explorer.pixels import Json, numbers
+from capsnet.errors import InputError, require_between
+from capsnet.explorer.messages import ImageQuery, Json, numbers, pick
 from capsnet.explorer.subject import Subject
-from capsnet.explorer.views.answer import verdict
-from capsnet.explorer.views.outline import most_iterations
-from capsnet.explorer.views.query import ImageQuery, pick
+from capsnet.explorer.views.answer import prediction
 from capsnet.tasks.metrics import best_classes
 
+MOST_ITERATIONS = 10  # unless the model was trained with more
 MOST_OUTPUTS = 16
 
 
@@ -27,22 +24,30 @@ class RoutingQuery(ImageQuery):
 def routing(subject: Subject, query: RoutingQuery) -> Json:
     images = query.image.image(subject.shape)[None]
     layer = pick(subject.layers, query.layer, "routed layer")
+    trained, most = iterations(layer)
     if query.iterations is not None:
-        require_between(1, most_iterations(subject, layer), iterations=query.iterations)
-    with subject.iterating(layer, query.iterations):
-        answer = verdict(subject.observe(images))
-        followed = pick(
-            traces(subject.model, images, contributions=True), query.layer, "routed layer"
-        )
-    if not followed.couplings:
+        if trained is None:
+            raise InputError(f"The routing of {layer.name} has no `iterations` to change.")
+        require_between(1, most, iterations=query.iterations)
+        layer.routing.iterations = query.iterations
+    try:
+        answer = prediction(subject.observe(images))
+        trace = pick(traces(subject.model, images, contributions=True), query.layer, "routed layer")
+    finally:
+        if query.iterations is not None:
+            layer.routing.iterations = trained
+    if not trace.couplings:
         return {"answer": answer}
 
-    lengths = torch.stack(followed.output_lengths)[:, 0]  # [iteration,J]
+    lengths = torch.stack(trace.output_lengths)[:, 0]  # [iteration,J]
     outputs = set(best_classes(lengths[-1:], MOST_OUTPUTS)[0].tolist())
     if query.output is not None:
         outputs.add(pick(range(lengths.shape[1]), query.output, "output capsule"))
     shown = sorted(outputs)
-    maps = vote_maps(followed)[:, 0]  # [iteration,J,row,column]
+    maps = vote_maps(trace)[:, 0]  # [iteration,J,row,column]
+    # Outputs on a grid have no one direction to agree with.
+    weighted = [each * trace.input_lengths[..., None] for each in trace.couplings]
+    given = trace.contributions_by_iteration or weighted
     return {
         "answer": answer,
         "count": lengths.shape[1],
@@ -50,16 +55,12 @@ def routing(subject: Subject, query: RoutingQuery) -> Json:
         "grid": maps.shape[2:],
         "lengths": numbers(lengths[:, shown]),
         "shares": numbers(maps[:, shown].flatten(2)),
-        "support": numbers(_support(followed, maps[0, 0].numel())[:, shown]),
+        "support": numbers(by_cell(trace, torch.stack(given))[:, 0, shown].flatten(2)),
     }
 
 
-def _support(followed: Trace, cells: int) -> Tensor:
-    """What each cell gives to each output: [iteration,J,cell]."""
-    given = followed.contributions_by_iteration
-    if not given:  # outputs on a grid have no one direction to agree with
-        given = [each * followed.input_lengths[..., None] for each in followed.couplings]
-    by_input = torch.stack(given)[:, 0].mT
-    if followed.grid:
-        return by_input.unflatten(2, (cells, -1)).sum(dim=3)
-    return pad(by_input, [0, cells - by_input.shape[2]])
+def iterations(layer: Trace) -> tuple[int | None, int]:
+    """As trained, or None if the routing has no such setting. And the most that it may be given."""
+    count = getattr(layer.routing, "iterations", None)
+    trained = count if isinstance(count, int) else None
+    return trained, max(trained or 0, MOST_ITERATIONS)

@@ -122,7 +122,7 @@ export function mistakesView({ about, input, refresh }) {
     );
   }
 
-  function card({ row, image, truth, file, answers }, shelf) {
+  function card({ row, image, truth, file, answers }, collection) {
     const lines = answers.map(({ model: name, answer, score, right }) =>
       html(
         "span",
@@ -133,8 +133,8 @@ export function mistakesView({ about, input, refresh }) {
     );
     const parts = [picture(image), html("span", { title: truth }, `True: ${truth}`), ...lines];
     const follow = () => {
-      input.use({ example: { shelf, row } });
-      byId("verdicts").scrollIntoView({ block: "nearest" });
+      input.use({ example: { collection, row } });
+      byId("predictions").scrollIntoView({ block: "nearest" });
     };
     return button(parts, follow, { title: file, "data-row": row });
   }
@@ -169,9 +169,9 @@ export function mistakesView({ about, input, refresh }) {
       [drawn, matrixOf] = [data, model];
 
       const { cell, page } = data.query;
-      const shelf = about.shelves.findIndex(({ models }) => models.includes(index));
+      const collection = about.collections.findIndex(({ models }) => models.includes(index));
       const right = data.count - data.wrong;
-      const { digits, models } = about.shelves[shelf];
+      const { digits, models } = about.collections[collection];
       const whose = digits
         ? "Bundled digits"
         : models[0] !== index && `Data of ${about.models[models[0]].name}`;
@@ -201,7 +201,7 @@ export function mistakesView({ about, input, refresh }) {
         order,
         names.length > 1 && `Under each image is the answer of ${names.join(", and then of ")}.`,
       );
-      cards.replaceChildren(...data.cards.map((each) => card(each, shelf)));
+      cards.replaceChildren(...data.cards.map((each) => card(each, collection)));
       const [first, end] = [page * data.page_size, page * data.page_size + data.cards.length];
       pages.hidden = data.total <= data.page_size;
       position.textContent = `${first + 1} to ${end} of ${data.total.toLocaleString("en")}`;

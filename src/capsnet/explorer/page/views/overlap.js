@@ -4,7 +4,7 @@ import { bars, scoreRows, shiftSlider } from "../controls.js";
 import { fixed, html, say } from "../dom.js";
 import { figure } from "../pictures.js";
 import { ask } from "../server.js";
-import { Shelf } from "../shelf.js";
+import { Collection } from "../collection.js";
 
 const ABSENT = 0.1; // the score that the margin loss allows a class that is not there
 
@@ -16,7 +16,7 @@ export function overlapView({ about, refresh }) {
     shiftSlider("right", "Apart, across", refresh),
     shiftSlider("down", "Apart, down", refresh),
   ];
-  const shelf = new Shelf("Choose the second image", about.shelves, (example) => {
+  const collection = new Collection("Choose the second image", about.collections, (example) => {
     other = { example };
     refresh();
   });
@@ -41,7 +41,7 @@ export function overlapView({ about, refresh }) {
   );
   const title = html("h3");
   const pictures = html("div", { class: "result" }, story, above, below, why, note);
-  const controls = html("div", {}, shelf.element, right.element, down.element);
+  const controls = html("div", {}, collection.element, right.element, down.element);
   const paired = html(
     "p",
     { class: "why" },
@@ -58,13 +58,13 @@ export function overlapView({ about, refresh }) {
 
   /** Images of a model that was trained on pairs hold two objects already, so take single digits. */
   async function firstChoice() {
-    const own = about.shelves.findIndex(({ models }) =>
+    const own = about.collections.findIndex(({ models }) =>
       models.includes(about.models.indexOf(model)),
     );
-    const digits = about.shelves.findIndex(({ digits }) => digits);
+    const digits = about.collections.findIndex(({ digits }) => digits);
     const from = model.objects > 1 || own < 0 ? digits : own;
-    await shelf.turn({ shelf: Math.max(from, 0), label: null, start: 0 });
-    return { example: shelf.picks[6 % shelf.picks.length] };
+    await collection.turn({ collection: Math.max(from, 0), label: null, start: 0 });
+    return { example: collection.picks[6 % collection.picks.length] };
   }
 
   return {
@@ -73,7 +73,7 @@ export function overlapView({ about, refresh }) {
     lead: "Capsules can explain one image as two objects, because each part chooses which whole to vote for. Lay a second image over the input, and see what the capsule of each makes of the mixture.",
     element: html("div", { class: "overlap" }, pictures, side),
     why: () =>
-      about.shelves.length ? undefined : "There are no examples to take a second image from.",
+      about.collections.length ? undefined : "There are no examples to take a second image from.",
     setUp(next) {
       // A pair that the user has made stays, so that two models can be compared on it.
       const [height, width] = next.shape.slice(1).map((side) => Math.ceil(side / 3));

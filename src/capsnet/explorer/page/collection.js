@@ -7,22 +7,22 @@ import { ask, Gone, inTurn } from "./server.js";
 
 const COUNT = 10;
 
-export class Shelf {
-  /** `onPick` gets {shelf, row}. */
-  constructor(title, shelves, onPick) {
+export class Collection {
+  /** `onPick` gets {collection, row}. */
+  constructor(title, collections, onPick) {
     Object.assign(this, {
-      shelves,
+      collections,
       onPick,
-      query: { shelf: 0, label: null, start: 0, count: COUNT },
+      query: { collection: 0, label: null, start: 0, count: COUNT },
     });
-    this.sets = menu("shelf", "Data", (shelf) => this.turn({ shelf, label: null, start: 0 }));
+    this.sets = menu("collection", "Data", (collection) => this.turn({ collection, label: null, start: 0 }));
     this.classes = menu("label", "Class", (label) => this.turn({ label, start: 0 }));
     this.cards = html("div", { class: "cards", role: "group", "aria-label": title });
     this.failure = html("p", { class: "why", hidden: true });
     const more = button("More", () => this.turn({ start: this.query.start + COUNT }));
     const menus = html("div", { class: "tools" }, this.sets.element, this.classes.element, more);
     const parts = [html("h3", {}, title), this.cards, menus, this.failure];
-    this.element = html("div", { class: "shelf", hidden: !shelves.length }, parts);
+    this.element = html("div", { class: "collection", hidden: !collections.length }, parts);
     this.refresh = inTurn(
       () => this.load(),
       (busy) => set(this.element, { "aria-busy": String(busy) }),
@@ -36,21 +36,21 @@ export class Shelf {
 
   async load() {
     const query = { ...this.query };
-    const classes = [[null, "All classes"], ...this.shelves[query.shelf].classes];
+    const classes = [[null, "All classes"], ...this.collections[query.collection].classes];
     this.sets.show(
-      this.shelves.map(({ title }, at) => [at, title]),
-      query.shelf,
+      this.collections.map(({ title }, at) => [at, title]),
+      query.collection,
     );
     this.classes.show(classes, query.label);
     let cards = [];
     try {
-      ({ cards } = await ask("shelf", query));
+      ({ cards } = await ask("collection", query));
       say(this.failure, "");
     } catch (error) {
       if (error instanceof Gone) throw error;
       say(this.failure, error.message);
     }
-    this.picks = cards.map(({ row }) => ({ shelf: query.shelf, row }));
+    this.picks = cards.map(({ row }) => ({ collection: query.collection, row }));
     const make = (at) => button(picture(), () => this.onPick(this.picks[at]));
     keep(this.cards, cards.length, make).forEach((card, at) => {
       set(card, { title: cards[at].truth, "aria-label": `An example of ${cards[at].truth}` });

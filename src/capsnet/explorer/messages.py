@@ -1,13 +1,14 @@
-"""Images and numbers on their way between the server and the page."""
+"""Requests, images and numbers on their way between the page and the server."""
 
 import math
 from base64 import b64encode
+from collections.abc import Sequence
 from io import BytesIO
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import torch
 from PIL import Image
-from pydantic import Base64Bytes, BaseModel
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, NonNegativeInt
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -16,6 +17,8 @@ from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
 
 Json = dict[str, Any]
+Item = TypeVar("Item")
+Shift = Annotated[int, Field(ge=-10_000, le=10_000)]  # pixels
 
 
 class Pixels(BaseModel):
@@ -29,6 +32,23 @@ class Pixels(BaseModel):
         if self.shape != shape or len(self.data) != math.prod(shape):
             raise InputError(f"The model takes {'×'.join(map(str, shape))} images. Send one.")
         return torch.frombuffer(bytearray(self.data), dtype=torch.uint8).view(shape) / 255
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class ImageQuery(Query):
+    """The page sends its image each time, so the server keeps nothing for any client."""
+
+    model: NonNegativeInt = 0
+    image: Pixels
+
+
+def pick(items: Sequence[Item], index: int, kind: str) -> Item:
+    if index >= len(items):
+        raise InputError(f"There is no {kind} number {index}. There are {len(items)}, from 0.")
+    return items[index]
 
 
 def encode(image: Tensor, longest: int | None = None) -> Json:
