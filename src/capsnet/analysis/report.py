@@ -28,9 +28,7 @@ class Report:
     def __init__(self, folders: Iterable[RunFolder], metrics: Sequence[str]) -> None:
         tables = zip(*map(_read, folders), strict=True)
         self.runs, settings, self.results = (pd.DataFrame(each, dtype=object) for each in tables)
-        typed = [
-            word.partition("=")[0] for line in self.runs.overrides for word in shlex.split(line)
-        ]
+        typed = [word.partition("=")[0] for word in shlex.split(" ".join(self.runs.overrides))]
         self.keys = varying_keys(settings := with_later_keys(settings, typed), typed)
         self.settings = settings[self.keys].fillna("")
         values = list(map(tuple, self.settings.to_numpy()))

@@ -63,7 +63,7 @@ def _lay_out(axes: Axes, values: pd.Series) -> tuple[pd.Series, bool]:
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=whole, steps=[1, 2, 5, 10]))
             return numbers, True
         if numbers.min() > 0:
-            axes.set_xscale("log")
+            axes.set(xscale="log", xlim=(sizes.min() / 1.3, sizes.max() * 1.3))
             look.plain_ticks(axes.xaxis, ratio)
             return numbers, True
     labels = _labels(names, 24)  # or decades with a 0 among them, which has no logarithm

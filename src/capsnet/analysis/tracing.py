@@ -135,10 +135,10 @@ def _trace(
     pooled = on_grid or len(votes) > batch  # each position of each image is a row of the votes
     present = Capsules.of(inputs).activations if isinstance(inputs, Tensor | Capsules) else None
     if present is None or not (on_grid or present.numel() == votes.shape[:2].numel()):
-        present = votes.norm(dim=3).mean(dim=2).reshape(batch, -1)  # the layer has remade them
+        present = votes.norm(dim=3).mean(dim=2)  # the layer was not given the capsules that vote
     grid = (present.shape[1], present.shape[2]) if present.ndim == 4 else None
     presence = "mean " * pooled + ("length" if isinstance(steps[0][1], Tensor) else "activation")
-    present = present.flatten(1).float().cpu()
+    present = present.reshape(batch, -1).float().cpu()
     trace = Trace(present, [], [], "", grid, not pooled, presence)
 
     for coupling, step in steps:

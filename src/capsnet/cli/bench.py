@@ -10,7 +10,7 @@ from capsnet.cli.arguments import output_path
 from capsnet.cli.command import run_command
 from capsnet.cli.outputs import writing
 from capsnet.core.files import open_atomically
-from capsnet.errors import InputError, require_counts
+from capsnet.errors import InputError, require_counts, require_flags
 
 
 def main() -> None:
@@ -61,8 +61,7 @@ def _check(config: DictConfig) -> None:
         require_counts(image_shape=size)
     if config.device not in ("cpu", "cuda"):
         raise InputError(f"device must be cpu or cuda, not {config.device!r}.")
-    if not isinstance(config.bf16, bool):
-        raise InputError(f"bf16 must be true or false, not {config.bf16!r}.")
+    require_flags(bf16=config.bf16)
     if "fast" not in config.model:
         raise InputError(
             f"{config.model._target_} has no fast path to time. Use model=capsnet or matrix."

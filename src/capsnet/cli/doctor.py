@@ -15,11 +15,8 @@ def main() -> None:
 def doctor(config: DictConfig) -> None:
     require_between(1, timeout=config.timeout)
 
-    from capsnet.tools.doctor.checks import (  # --help need not load torch
-        CheckError,
-        SkipError,
-        checks,
-    )
+    # Here, so that --help need not load torch.
+    from capsnet.tools.doctor.checks import CheckError, SkipError, checks
     from capsnet.tools.doctor.system import describe, kinds_of_device
 
     kinds = kinds_of_device()

@@ -30,7 +30,7 @@ def restore_split(data: ImageDataModule, checkpoint: Checkpoint, as_trained: boo
     data.prepare_for(model.class_names, model.image_shape, model.preparation)
     seen = union(model.fingerprints, model.digests)
     if not isinstance(data, UserDataModule):
-        if "test" in model.fingerprints or not _has_the_same_images(data, checkpoint):
+        if not seen or "test" in model.fingerprints or not _has_the_same_images(data, checkpoint):
             return seen
         return {name: getattr(data.splits, name).hashes().flatten() for name in SPLITS}
     if as_trained:
