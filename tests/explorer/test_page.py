@@ -175,12 +175,12 @@ def test_fast_drawing_on_a_slow_server_ends_on_the_last_drawing(page, monkeypatc
     settle(page)
     three, asked = received(page), []
 
-    def slowly(*arguments, read=app.read_drawing):
+    def slowly(*arguments, read=app.answer.read_drawing):
         asked.append(None)
         time.sleep(0.3)
         return read(*arguments)
 
-    monkeypatch.setattr(app, "read_drawing", slowly)
+    monkeypatch.setattr(app.answer, "read_drawing", slowly)
     page.click("#routing-tab")
     for digit in "863":
         page.click("#clear")
@@ -418,7 +418,8 @@ def test_every_kind_of_model_gets_each_view_or_a_reason(visit, kind, seven):
     shape = [3, 64, 96] if kind == "backbone" else [1, 28, 28]
     names, preparation = list(digits.class_names), {"method": "resize"}
     description = Description({"model": settings}, shape, names, preparation, torch.zeros(0))
-    subject = Subject(kind, description.build().eval(), description, None, "It has no data.")
+    subject = Subject(kind, description.build().eval(), description)
+    subject.why_no_examples = "It has no data."
     page = visit([subject])
     box = page.locator("#pad").bounding_box()
     assert box["width"] / box["height"] == pytest.approx(shape[2] / shape[1], rel=0.01)

@@ -8,7 +8,12 @@ if __name__ == "__main__":
     checkpoint = Checkpoint.read(sys.argv[1])
     config = checkpoint.description.config
     # These name folders on the machine that trained it.
-    del config["paths"], config["callbacks"], config["logger"], config["trainer"]["default_root_dir"]
+    del (
+        config["paths"],
+        config["callbacks"],
+        config["logger"],
+        config["trainer"]["default_root_dir"],
+    )
     config["data"].pop("data_dir", None)
     checkpoint.description.digests.clear()  # for MNIST they are the fingerprints
     state = checkpoint.contents["state_dict"]

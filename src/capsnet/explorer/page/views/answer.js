@@ -84,9 +84,9 @@ function showPoses(strips, rows, poses, isVector) {
   const reach = Math.max(...rows.flatMap(({ index }) => poses[index].map(Math.abs)), 1e-6);
   rows.forEach(({ index, value: score }, row) => {
     const pose = poses[index];
-    const own = Math.max(...pose.map(Math.abs), 1e-6);
+    const largest = Math.max(...pose.map(Math.abs), 1e-6);
     keep(strips[row], pose.length, () => html("span")).forEach((cell, at) => {
-      const strength = Math.abs(pose[at]) * (isVector ? 1 / reach : score / own);
+      const strength = Math.abs(pose[at]) * (isVector ? 1 / reach : score / largest);
       cell.style.background = mix(
         `var(--${pose[at] < 0 ? "blue" : "orange"})`,
         strength,

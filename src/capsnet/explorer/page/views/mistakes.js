@@ -132,11 +132,11 @@ export function mistakesView({ about, input, refresh }) {
       ),
     );
     const parts = [picture(image), html("span", { title: truth }, `True: ${truth}`), ...lines];
-    const follow = () => {
+    const open = () => {
       input.use({ example: { collection, row } });
       byId("predictions").scrollIntoView({ block: "nearest" });
     };
-    return button(parts, follow, { title: file, "data-row": row });
+    return button(parts, open, { title: file, "data-row": row });
   }
 
   return {

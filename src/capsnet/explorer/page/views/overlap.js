@@ -58,11 +58,11 @@ export function overlapView({ about, refresh }) {
 
   /** Images of a model that was trained on pairs hold two objects already, so take single digits. */
   async function firstChoice() {
-    const own = about.collections.findIndex(({ models }) =>
+    const ofModel = about.collections.findIndex(({ models }) =>
       models.includes(about.models.indexOf(model)),
     );
     const digits = about.collections.findIndex(({ digits }) => digits);
-    const from = model.objects > 1 || own < 0 ? digits : own;
+    const from = model.objects > 1 || ofModel < 0 ? digits : ofModel;
     await collection.turn({ collection: Math.max(from, 0), label: null, start: 0 });
     return { example: collection.picks[6 % collection.picks.length] };
   }
