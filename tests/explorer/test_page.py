@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
 import capsnet
-from capsnet.analysis.regions import regional_shares
-from capsnet.analysis.tracing import trace
+from capsnet.analysis.regions import vote_maps
+from capsnet.analysis.tracing import traces
 from capsnet.data import SampleDataModule
 from capsnet.explorer import app
 from capsnet.explorer.examples import Examples
@@ -101,7 +101,7 @@ def painted(page, selector):
 
 
 def received(page):
-    return painted(page, ".verdict canvas")
+    return painted(page, ".prediction canvas")
 
 
 def looks_like(page, selector, expected):
@@ -109,7 +109,7 @@ def looks_like(page, selector, expected):
 
 
 def answer(page):
-    return page.locator(".verdict strong")
+    return page.locator(".prediction strong")
 
 
 def test_the_first_screen_shows_the_librarys_answer_for_an_example(page):
@@ -175,12 +175,12 @@ def test_fast_drawing_on_a_slow_server_ends_on_the_last_drawing(page, monkeypatc
     settle(page)
     three, asked = received(page), []
 
-    def slowly(*arguments, read=app.read_drawing):
+    def slowly(*arguments, read=app.answer.read_drawing):
         asked.append(None)
         time.sleep(0.3)
         return read(*arguments)
 
-    monkeypatch.setattr(app, "read_drawing", slowly)
+    monkeypatch.setattr(app.answer, "read_drawing", slowly)
     page.click("#routing-tab")
     for digit in "863":
         page.click("#clear")
@@ -230,23 +230,23 @@ def test_a_bad_file_is_named_and_the_input_stays(page, tmp_path):
 
 
 def test_an_example_is_picked_by_class(page):
-    act(page, "select_option", "#shelf [name=label]", "8")
-    act(page, "click", "#shelf .cards button >> nth=1")
+    act(page, "select_option", "#collection [name=label]", "8")
+    act(page, "click", "#collection .cards button >> nth=1")
     first = received(page)
-    act(page, "click", "#shelf >> text=More")
-    act(page, "click", "#shelf .cards button >> nth=1")
+    act(page, "click", "#collection >> text=More")
+    act(page, "click", "#collection .cards button >> nth=1")
     assert not torch.equal(received(page), first)
     expect(page.locator("#origin")).to_have_text("True class: 8")
 
 
 def test_the_routing_steps_by_class_and_by_region(page):
-    followed = trace(capsnet.load(), received(page))
-    shares = regional_shares(followed, (6, 6))[:, 0].flatten(2)  # [iteration,J,cell]
+    (traced,) = traces(capsnet.load(), received(page))
+    shares = vote_maps(traced)[:, 0].flatten(2)  # [iteration,J,cell]
     act(page, "click", "#routing-tab")
     page.click("#routing-view .bar[data-index='7']")
     for step in range(3):
         page.click(f".segments button >> nth={step}")
-        shows(page, "#routing-view .bars .number", followed.output_lengths[step][0])
+        shows(page, "#routing-view .bars .number", traced.output_lengths[step][0])
         dots = page.locator(".stage g circle").evaluate_all("a => a.map(d => +d.dataset.share)")
         torch.testing.assert_close(torch.tensor(dots), shares[step, 7], atol=1e-5, rtol=0)
 
@@ -348,7 +348,7 @@ def test_two_checkpoints_answer_the_same_drawing(visit, tiny_run):
     page = visit(subjects_of(f"ckpt_path=[null,'{tiny_run}']"))
     draw(page, "5")
     settle(page)
-    image = painted(page, ".verdict canvas >> nth=0")
+    image = painted(page, ".prediction canvas >> nth=0")
     scores = [capsnet.load(path)(image).scores[0] for path in (None, tiny_run)]
     shows(page, "#answer-view .number", torch.cat(scores))
     act(page, "click", "#routing-tab")
@@ -418,7 +418,8 @@ def test_every_kind_of_model_gets_each_view_or_a_reason(visit, kind, seven):
     shape = [3, 64, 96] if kind == "backbone" else [1, 28, 28]
     names, preparation = list(digits.class_names), {"method": "resize"}
     description = Description({"model": settings}, shape, names, preparation, torch.zeros(0))
-    subject = Subject(kind, description.build().eval(), description, None, "It has no data.")
+    subject = Subject(kind, description.build().eval(), description)
+    subject.why_no_examples = "It has no data."
     page = visit([subject])
     box = page.locator("#pad").bounding_box()
     assert box["width"] / box["height"] == pytest.approx(shape[2] / shape[1], rel=0.01)
@@ -463,7 +464,7 @@ def test_a_server_that_has_gone_is_reported_until_it_is_back(visit, errors):
         page = visit(client)
     draw(page, "7")
     expect(page.locator("#gone")).to_contain_text("The server does not answer")
-    expect(page.locator("#verdicts")).to_have_css("opacity", "0.25")
+    expect(page.locator("#predictions")).to_have_css("opacity", "0.25")
     with served(subjects, port=client.port):
         expect(answer(page)).to_have_text("7")  # the drawing is kept
         expect(page.locator("#gone")).to_be_hidden()
