@@ -131,12 +131,12 @@ def test_signals_and_kills_leave_the_weights_bit_identical(tmp_path, devices, mo
     assert folder.read_record()["status"] == "stopped"
     printed = shlex.split(output.splitlines()[-1])
 
-    process = start("train", "resume=run", cwd=tmp_path)
+    process = start("train", "resume=run", "trust_code=true", cwd=tmp_path)
     output, step = interrupt(process, folder, step, lambda pid: os.killpg(pid, signal.SIGINT))
     assert process.returncode == 130, output
     assert "Traceback" not in output
 
-    process = start("train", "resume=run", cwd=tmp_path)
+    process = start("train", "resume=run", "trust_code=true", cwd=tmp_path)
     _, step = interrupt(process, folder, step, lambda pid: os.kill(pid, signal.SIGKILL))
     assert step < 70
 
