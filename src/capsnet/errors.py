@@ -59,6 +59,12 @@ def require_functions(**values: object) -> None:
             )
 
 
+def require_one_of(choices: Sequence[object], key: str, value: object) -> None:
+    if value not in choices:
+        *others, last = (str(each) for each in choices if each is not None)
+        raise InputError(f"{key} must be {', '.join(others)} or {last}, not {value!r}.")
+
+
 def require_flags(**values: object) -> None:
     """Refuse any of `values` that is not a bool. The text "no" would count as true."""
     for name, value in values.items():

@@ -6,7 +6,7 @@ import torch
 from scipy.io import savemat
 
 from capsnet.data import AffNISTStyleDataModule, PlacedMNISTDataModule, SampleDataModule
-from capsnet.data.sets.affnist import read_affnist
+from capsnet.data.sets.affine import read_affnist
 from capsnet.data.transforms import free_margins
 from capsnet.errors import InputError
 from tests.commands import refusal

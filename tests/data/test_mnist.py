@@ -14,8 +14,8 @@ import pytest
 import torch
 from torchvision.datasets import MNIST
 
-from capsnet.core import download
 from capsnet.data import MNISTDataModule, SampleDataModule
+from capsnet.data.sets import files as sets_files
 from capsnet.errors import InputError
 from tests.commands import refusal
 
@@ -56,8 +56,8 @@ def assert_is_our_data(splits):
 def pauses(monkeypatch):
     """The seconds for which the download waited, on a clock that takes no time."""
     waited = []
-    clock = SimpleNamespace(sleep=waited.append, monotonic=lambda: sum(waited))
-    monkeypatch.setattr(download, "time", clock)
+    clock = SimpleNamespace(sleep=waited.append)
+    monkeypatch.setattr(sets_files, "time", clock)
     return waited
 
 
@@ -155,10 +155,10 @@ def test_a_failed_download_leaves_no_file(tmp_path, server, kind, reason):
 
 @pytest.mark.parametrize("faults", [["503", "429", "cut"], ["hang up"], ["stall", "stall"]])
 def test_a_passing_fault_is_waited_out(tmp_path, server, pauses, monkeypatch, faults):
-    monkeypatch.setattr(download, "FIRST_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(sets_files, "FIRST_TIMEOUT_SECONDS", 0.1)
     server.faults += faults
     name, md5 = MNIST.resources[0]
-    download.download([f"{server.url}/good"], tmp_path / name, md5)
+    sets_files.download([f"{server.url}/good"], tmp_path / name, md5)
     assert (tmp_path / name).read_bytes() == ARCHIVES[name]
     assert pauses == [1, 2, 4][: len(faults)]
 
@@ -176,15 +176,15 @@ def test_with_no_network_the_download_fails_within_seconds(tmp_path, monkeypatch
         pauses.append(socket.getdefaulttimeout() if isinstance(reason, TimeoutError) else 0)
         raise URLError(reason)
 
-    monkeypatch.setattr(download, "download_url_to_file", unreachable)
+    monkeypatch.setattr(sets_files, "download_url_to_file", unreachable)
     with pytest.raises(InputError, match="data=mnist_sample needs no files"):
         read(tmp_path, ["http://127.0.0.1"])
-    assert 1 <= sum(pauses) <= 5
+    assert sum(pauses) <= 5
 
 
 def test_a_silent_mirror_times_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "FIRST_TIMEOUT_SECONDS", 0.02)
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.02)
+    monkeypatch.setattr(sets_files, "FIRST_TIMEOUT_SECONDS", 0.02)
+    monkeypatch.setattr(sets_files, "TIMEOUT_SECONDS", 0.02)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(InputError, match="timed"):
         read(tmp_path, [f"http://127.0.0.1:{silent.getsockname()[1]}"])

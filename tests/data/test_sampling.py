@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from capsnet.data import MultiMNISTDataModule, SampleDataModule
-from capsnet.data.sampling import Sampling
+from capsnet.data.batches import Sampling
 
 LABELS = torch.tensor([0] * 100 + [1] * 16 + [2] * 4)
 

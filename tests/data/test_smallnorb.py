@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from capsnet.data import SmallNORBDataModule
-from capsnet.data.sets import norb as reader
 from capsnet.data.sets import smallnorb
 from capsnet.errors import InputError
 from tests.data import norb
@@ -38,7 +37,7 @@ def assert_centres(split, images, labels):
 
 
 def test_pairs_are_standardised_and_cropped_and_whole_toys_are_held_out(folder, monkeypatch):
-    monkeypatch.setattr(reader, "CHUNK", 5 * 2 * 96 * 96)
+    monkeypatch.setattr(smallnorb, "CHUNK", 5)
     splits = load(folder).splits
     assert_centres(splits.train, *prepared("training", toys=[4]))
     assert_centres(splits.val, *prepared("training", toys=[9]))

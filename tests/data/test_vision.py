@@ -14,8 +14,8 @@ from PIL import Image
 from scipy.io import savemat
 from torchvision import datasets
 
-from capsnet.core import download
 from capsnet.data import CIFAR10DataModule, SVHNDataModule
+from capsnet.data.sets import files as sets_files
 from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
@@ -54,8 +54,8 @@ def cifar(mirror, monkeypatch):
 
 
 def test_cifar_is_downloaded_once_by_jobs_that_start_together(tmp_path, mirror, cifar, monkeypatch):
-    fetched, fetch = [], download.download_url_to_file
-    monkeypatch.setattr(download, "download_url_to_file", lambda *a: fetched.append(fetch(*a)))
+    fetched, fetch = [], sets_files.download_url_to_file
+    monkeypatch.setattr(sets_files, "download_url_to_file", lambda *a: fetched.append(fetch(*a)))
     options = {"val_size": 10, "mirrors": [mirror.as_uri()]}
     jobs = [CIFAR10DataModule(tmp_path / "data", **options) for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:

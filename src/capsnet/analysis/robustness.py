@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from capsnet.analysis.evaluation import score
 from capsnet.data import Batch, Split
-from capsnet.data.transforms import Colour, warp
+from capsnet.data.transforms import Colour, filled, warp
 
 AMOUNTS = {
     "rotation": [10.0 * step for step in range(-6, 7)],  # degrees, anticlockwise
@@ -31,8 +31,7 @@ def change(
     """Change all images [B,C,H,W] alike, about their centre."""
     amounts = images.new_tensor([math.radians(rotation), scale, scale, shear])
     angle, scale_x, scale_y, slant = amounts[:, None].expand(-1, len(images))
-    colour = images.new_tensor(fill).view(-1, 1, 1)  # since warping fills with zeros
-    return warp(images - colour, angle, scale_x, scale_y, slant, extend_edges) + colour
+    return filled(lambda x: warp(x, angle, scale_x, scale_y, slant, extend_edges), images, fill)
 
 
 def robustness(

@@ -65,7 +65,7 @@ def _bundled_digits(checkpoint: "Checkpoint") -> "ImageDataModule":
     import torch
 
     from capsnet.data import SampleDataModule, Split
-    from capsnet.data.seen import among
+    from capsnet.data.splits import among
 
     data = SampleDataModule()
     parts = data.splits.train, data.splits.val, data.splits.test

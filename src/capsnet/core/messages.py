@@ -1,7 +1,11 @@
 """Warnings that only the first rank gives."""
 
 import logging
+import os
 
-from lightning.pytorch.utilities import rank_zero_only
+RANKS = "RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"  # as Lightning and launchers set them
 
-warn = rank_zero_only(logging.getLogger(__name__).warning)
+
+def warn(message: str) -> None:
+    if all(os.environ.get(name, "0") == "0" for name in RANKS):
+        logging.getLogger(__name__).warning(message)

@@ -6,12 +6,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader
 
 from capsnet.errors import InputError
 
@@ -30,12 +29,11 @@ def in_workers(
     if not workers or len(tasks) < 2:
         yield from map(work, tasks)
         return
-    loader = DataLoader(
-        _Work(work),
+    loader: Any = DataLoader(
+        tasks,  # type: ignore[arg-type]
         batch_size=None,
-        sampler=tasks,
         num_workers=min(workers, len(tasks)),
-        collate_fn=_as_it_is,
+        collate_fn=partial(_attempt, work),
         worker_init_fn=partial(_obey_only, os.getpid()),
         generator=torch.Generator(),  # or it would draw from the run's random numbers
     )
@@ -50,19 +48,11 @@ def in_workers(
         del results  # this ends the workers, which a traceback would keep
 
 
-@dataclass
-class _Work(Dataset):
-    work: Callable[[Any], Any]
-
-    def __getitem__(self, task: Any) -> Any:
-        try:
-            return self.work(task)
-        except InputError as error:  # torch would put a traceback into its message
-            return error
-
-
-def _as_it_is(result: Any) -> Any:
-    return result
+def _attempt(work: Callable[[Task], Result], task: Task) -> Result | InputError:
+    try:
+        return work(task)
+    except InputError as error:  # torch would put a traceback into its message
+        return error
 
 
 @contextmanager

@@ -1,45 +1,34 @@
 """Data sets, and the LightningDataModule that serves them."""
 
-from capsnet.data.batches import Batch
-from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.sets.affine import (
-    AffNISTDataModule,
-    AffNISTStyleDataModule,
-    PlacedMNISTDataModule,
-)
-from capsnet.data.sets.continental import ContinentalMNISTDataModule
-from capsnet.data.sets.mnist import MNISTDataModule, SampleDataModule
-from capsnet.data.sets.multimnist import MultiMNISTDataModule
-from capsnet.data.sets.smallnorb import SmallNORBDataModule
-from capsnet.data.sets.vision import (
-    CIFAR10DataModule,
-    FashionMNISTDataModule,
-    KMNISTDataModule,
-    SVHNDataModule,
-)
-from capsnet.data.splits import Split, Splits
-from capsnet.data.user.photos import PhotoDataModule
-from capsnet.data.user.pictures import FolderDataModule
-from capsnet.data.user.tables import TableDataModule
+from importlib import import_module
+from typing import Any
 
-__all__ = [
-    "AffNISTDataModule",
-    "AffNISTStyleDataModule",
-    "Batch",
-    "CIFAR10DataModule",
-    "ContinentalMNISTDataModule",
-    "FashionMNISTDataModule",
-    "FolderDataModule",
-    "ImageDataModule",
-    "KMNISTDataModule",
-    "MNISTDataModule",
-    "MultiMNISTDataModule",
-    "PhotoDataModule",
-    "PlacedMNISTDataModule",
-    "SVHNDataModule",
-    "SampleDataModule",
-    "SmallNORBDataModule",
-    "Split",
-    "Splits",
-    "TableDataModule",
-]
+from capsnet.data.batches import Batch
+from capsnet.data.splits import Split, Splits
+
+# Each is imported at first use, since it loads Lightning, which prediction does without.
+DATAMODULES = {
+    "ImageDataModule": "datamodule",
+    "AffNISTDataModule": "sets.affine",
+    "AffNISTStyleDataModule": "sets.affine",
+    "PlacedMNISTDataModule": "sets.affine",
+    "ContinentalMNISTDataModule": "sets.continental",
+    "FashionMNISTDataModule": "sets.mnist",
+    "KMNISTDataModule": "sets.mnist",
+    "MNISTDataModule": "sets.mnist",
+    "SampleDataModule": "sets.mnist",
+    "MultiMNISTDataModule": "sets.multimnist",
+    "SmallNORBDataModule": "sets.smallnorb",
+    "CIFAR10DataModule": "sets.vision",
+    "SVHNDataModule": "sets.vision",
+    "FolderDataModule": "user.pictures",
+    "PhotoDataModule": "user.photos",
+    "TableDataModule": "user.tables",
+}
+__all__ = ["Batch", "Split", "Splits", *DATAMODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in DATAMODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{DATAMODULES[name]}"), name)

@@ -11,11 +11,9 @@ from lightning import LightningDataModule
 from torch import Tensor
 
 from capsnet.core.internals import batches_done
-from capsnet.data.batches import EvaluationBatches, TrainingBatches
+from capsnet.data.batches import EvaluationBatches, Sampling, TrainingBatches
 from capsnet.data.manifest import SPLITS, Manifest
-from capsnet.data.sampling import Sampling
-from capsnet.data.seen import Seen, compromised
-from capsnet.data.splits import Split, Splits, border_colour
+from capsnet.data.splits import Seen, Split, Splits, border_colour, compromised
 from capsnet.data.transforms import Augmentation, Colour
 from capsnet.errors import InputError, require_counts
 

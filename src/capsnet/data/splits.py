@@ -1,7 +1,8 @@
 """A data set's images and labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ import torch
 from torch import Tensor
 
 from capsnet.core.labels import require_label_form, require_label_range
-from capsnet.data.manifest import digest_of
+from capsnet.data.manifest import SPLITS, digest_of
 from capsnet.data.splitter import deal, numbered, shuffled
 from capsnet.errors import InputError
+
+Seen = Mapping[str, Tensor]  # the int64 hashes of the images that a model has met, by split
 
 
 @dataclass(frozen=True)
@@ -107,8 +110,8 @@ class Splits:
     turns: dict[str, Turn] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in "train", "val", "test":
-            images, labels = getattr(self, name).images, getattr(self, name).labels
+        for name, split in zip(SPLITS, self, strict=True):
+            images, labels = split.images, split.labels
             if not (hasattr(images, "select") and isinstance(labels, Tensor)):  # lazy ones too
                 raise InputError(f"The {name} split must hold tensors. Use torch.as_tensor.")
             if images.dtype != torch.uint8 or images.ndim != 4:
@@ -121,6 +124,9 @@ class Splits:
             require_label_form(torch.column_stack([labels]), len(self.class_names))
             require_label_range(labels, len(self.class_names))
 
+    def __iter__(self) -> Iterator[Split]:
+        return iter([self.train, self.val, self.test])
+
     @property
     def image_shape(self) -> tuple[int, ...]:
         return tuple(self.train.images.shape[1:])
@@ -132,3 +138,22 @@ class Splits:
             f"test images of {'×'.join(map(str, self.image_shape))} "
             f"in {len(self.class_names)} classes ({shown})"
         )
+
+
+def bundled_digits() -> Splits:
+    """5,000 digits from MNIST's training set, split by class into 3,500, 500 and 1,000."""
+    with np.load(Path(__file__).with_name("mnist_sample.npz")) as file:
+        images, labels = torch.from_numpy(file["images"]), torch.from_numpy(file["labels"])
+    rest, test = Split(images[:, None], labels.long()).hold_out(1000)
+    return Splits(*rest.hold_out(500), test, list("0123456789"), {"method": "handwriting"})
+
+
+def among(hashes: Tensor, seen: Seen, *splits: str) -> Tensor:
+    """For the hashes [N,K] of N images, whether each was met in one of `splits`."""
+    known = [seen[name] for name in splits if name in seen]
+    return torch.isin(hashes, torch.cat([hashes.new_empty(0), *known])).any(dim=1)
+
+
+def compromised(hashes: Tensor, seen: Seen, split: str) -> Tensor:
+    """Validation needs images that it was not trained on. A test, also not chosen on."""
+    return among(hashes, seen, *SPLITS[: 1 if split == "val" else 2])

@@ -1,18 +1,18 @@
 """Augmentation, a batch at a time and on the batch's device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
-from torchvision.transforms.v2.functional import adjust_hue, rgb_to_grayscale
 
 from capsnet.errors import InputError, require_between, require_counts, require_flags
 
 Colour = float | Sequence[float]  # in 0..1: one value, or one for each channel
+CHUNK = 1000  # images that are held as floats at a time, while a whole split is changed
 
 
 def shift(images: Tensor, offsets: Tensor, limit: int, extend_edges: bool = False) -> Tensor:
@@ -52,6 +52,14 @@ def warp(
     return grid_sample(images, grid, align_corners=False)
 
 
+def filled(move: Callable[[Tensor], Tensor], images: Tensor, fill: Colour) -> Tensor:
+    """Apply a `move` that fills with zeros, so that it fills with this colour."""
+    if not np.any(fill):
+        return move(images)
+    colour = images.new_tensor(colour_of(fill, images.shape[1])).view(-1, 1, 1)
+    return (move(images - colour) + colour).clamp(0, 1)
+
+
 def relight(images: Tensor, brightness: Tensor, contrast: Tensor) -> Tensor:
     """Scale each image [B,C,H,W] about its mean by `contrast` [B], and add `brightness` [B]."""
     mean = images.mean(dim=(1, 2, 3), keepdim=True)
@@ -61,6 +69,9 @@ def relight(images: Tensor, brightness: Tensor, contrast: Tensor) -> Tensor:
 
 def recolour(images: Tensor, saturation: Tensor, hue: Tensor | None) -> Tensor:
     """Scale each RGB image's saturation by its own factor [B], and turn its hue by a fraction."""
+    # Here, since torchvision takes as long to load as torch.
+    from torchvision.transforms.v2.functional import adjust_hue, rgb_to_grayscale
+
     grey = rgb_to_grayscale(images)
     images = (grey + (images - grey) * saturation.view(-1, 1, 1, 1)).clamp(0, 1)
     return images if hue is None else torch.stack(list(map(adjust_hue, images, hue.tolist())))
@@ -126,7 +137,7 @@ class Augmentation:
     hue: float = 0.0  # as a fraction of the colour circle
 
     def __post_init__(self) -> None:
-        require_counts(0, shift=self.shift, squeeze=self.squeeze, erase=self.erase)
+        require_counts(0, shift=self.shift, squeeze=self.squeeze, erase=self.erase, trim=self.trim)
         require_between(0, 180, rotate=self.rotate)
         require_between(0, 0.9, stretch=self.stretch, shear=self.shear)
         require_between(0, 1, brightness=self.brightness, contrast=self.contrast)
@@ -159,11 +170,7 @@ class Augmentation:
         if self._flips_or_recolours:
             images = self._flip_and_recolour(images, amounts[:, -4:])
             amounts = amounts[:, :-4]
-        if np.any(self.fill):  # moving fills with zeros
-            colour = images.new_tensor(colour_of(self.fill or 0, images.shape[1])).view(-1, 1, 1)
-            images = (self._move(images - colour, amounts) + colour).clamp(0, 1)
-        else:
-            images = self._move(images, amounts)
+        images = filled(lambda each: self._move(each, amounts), images, self.fill or 0)
         if self.brightness or self.contrast:
             lighter, harder = (2 * amounts[:, -2:] - 1).unbind(dim=1)
             images = relight(images, self.brightness * lighter, 1 + self.contrast * harder)
@@ -195,3 +202,9 @@ class Augmentation:
             back, forth = (margin.clamp(max=self.shift) for margin in free_margins(images))
         offsets = (amounts[:, :2] * (back + forth + 1)).long() - back
         return shift(images, offsets, self.shift, self.extend_edges)
+
+
+def fixed_draws(count: int, width: int) -> Tensor:
+    """Uniform numbers [count,width] in [0, 1) that no seed and no version of NumPy changes."""
+    whole = np.random.RandomState(0).randint(2**24, size=(count, width))
+    return torch.from_numpy(whole / 2**24).float()

@@ -10,7 +10,7 @@ from torch import Tensor
 from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
 from capsnet.data.batches import EvaluationBatches, as_batch
 from capsnet.data.manifest import SPLITS
-from capsnet.data.seen import among, compromised
+from capsnet.data.splits import among, compromised
 from capsnet.data.transforms import to_bytes
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.data.user.division import Division

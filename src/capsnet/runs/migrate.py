@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.data.splits import bundled_digits
 from capsnet.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,12 +48,10 @@ def _digits(data: dict[str, Any]) -> dict[str, Tensor]:
     """Which of the bundled digits a model has met in a larger frame, where no fingerprint shows."""
     if str(data.get("_target_")).rpartition(".")[2].removesuffix("DataModule") not in FRAMED_DIGITS:
         return {}
-    from capsnet.data import SampleDataModule  # here, since it loads Lightning
-
-    digits = SampleDataModule().fingerprints
+    train, val, test = (split.fingerprints() for split in bundled_digits())
     if data.get("sample"):
-        return {"train": digits["train"], "val": digits["val"]}
-    return {"train": torch.cat(list(digits.values()))}
+        return {"train": train, "val": val}
+    return {"train": torch.cat([train, val, test])}
 
 
 def recover_split(found: "Manifest", prints: np.ndarray, known: dict[str, Tensor]) -> "Manifest":

@@ -11,7 +11,7 @@ from capsnet.data import FolderDataModule, ImageDataModule
 from capsnet.data.groups import merge
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
 from capsnet.data.readers.framing import Framing
-from capsnet.data.seen import Seen
+from capsnet.data.splits import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
 from capsnet.runs.checkpoint import Checkpoint

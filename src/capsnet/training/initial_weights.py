@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 from torch import Tensor
 
 from capsnet.data import ImageDataModule
-from capsnet.data.seen import Seen
+from capsnet.data.splits import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError, listed
 from capsnet.runs.checkpoint import Checkpoint

@@ -1,32 +1,26 @@
-"""MNIST: the official files, and the sample that ships with the package."""
+"""MNIST: the official files, the sample that ships with the package, and sets in its format."""
 
-import math
-import struct
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
+from torch.nn.functional import pad
 from torchvision import datasets
 
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.sets.raw import REPLACE, fetch, unzipped
-from capsnet.data.splits import Split, Splits
-from capsnet.errors import InputError, require_counts
+from capsnet.data.sets.files import fetch, read_array
+from capsnet.data.splits import Split, Splits, bundled_digits
+from capsnet.errors import InputError, require_counts, require_flags
 
 UNSIGNED_BYTES = b"\0\0\x08"  # in IDX. Then the number of axes, and each as a big-endian uint32
-DIGITS = list("0123456789")
-HANDWRITING = {"method": "handwriting"}
 
 
 class MNISTDataModule(ImageDataModule):
     """The four IDX files in `data_dir/MNIST/raw`, which are downloaded if they are missing."""
 
     source = datasets.MNIST  # gives the folder's name, the files, their checksums and the mirrors
-    class_names = DIGITS
-    preparation = HANDWRITING
+    class_names: Sequence[str] = "0123456789"
+    method = "handwriting"  # by which a picture is prepared
 
     def __init__(
         self,
@@ -54,39 +48,50 @@ class MNISTDataModule(ImageDataModule):
                 f"of {list(test.images.shape[2:])}. Use files from one data set."
             )
         val_size = self.val_size or max(len(train) // 12, 1)
-        return Splits(*train.hold_out(val_size), test, self.class_names, self.preparation)
+        return Splits(*train.hold_out(val_size), test, [*self.class_names], {"method": self.method})
+
+
+class FashionMNISTDataModule(MNISTDataModule):
+    """Zalando's clothes, from the four IDX files in `data_dir/FashionMNIST/raw`."""
+
+    source = datasets.FashionMNIST
+    class_names = source.classes
+    method = "resize"
+
+
+class KMNISTDataModule(MNISTDataModule):
+    """Cursive Japanese characters, from the four IDX files in `data_dir/KMNIST/raw`."""
+
+    source = datasets.KMNIST
+    class_names = source.classes
+    method = "resize"
 
 
 class SampleDataModule(ImageDataModule):
-    """5,000 digits from MNIST's training set, split by class into 3,500, 500 and 1,000."""
+    """The digits that ship with the package."""
 
     def read(self) -> Splits:
-        with np.load(Path(__file__).parents[1] / "mnist_sample.npz") as file:
-            images, labels = torch.from_numpy(file["images"]), torch.from_numpy(file["labels"])
-        rest, test = Split(images[:, None], labels.long()).hold_out(1000)
-        return Splits(*rest.hold_out(500), test, DIGITS, HANDWRITING)
+        return bundled_digits()
 
 
-def read_idx(path: Path, axes: int) -> Tensor:
-    """Read a uint8 array that should have this many axes."""
-    with unzipped(path) as file:
-        raw = file.read()
-    header = 4 + 4 * axes
-    if len(raw) < header or raw[:4] != UNSIGNED_BYTES + bytes([axes]):
-        raise InputError(
-            f"{path} is not an IDX file of {'labels' if axes == 1 else 'images'}. {REPLACE}"
-        )
-    shape = struct.unpack(f">{axes}I", raw[4:header])
-    if len(raw) - header != math.prod(shape):
-        raise InputError(
-            f"{path} is truncated or damaged: its header promises {math.prod(shape):,} values, "
-            f"and it holds {len(raw) - header:,}. {REPLACE}"
-        )
-    return torch.tensor(np.frombuffer(raw, np.uint8, offset=header).reshape(shape))
+class FramedDigitsDataModule(MNISTDataModule):
+    """A base for data sets that are made from MNIST's digits, or with `sample` the bundled ones."""
+
+    def __init__(self, *arguments: Any, sample: bool = False, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        require_flags(sample=sample)
+        self.sample = sample
+
+    def framed(self, margin: int) -> Splits:
+        """The digits, centred, with `margin` more pixels of black on each side."""
+        digits = bundled_digits() if self.sample else MNISTDataModule.read(self)
+        train, val, test = (part.changed(pad(part.images, [margin] * 4)) for part in digits)
+        return Splits(train, val, test, digits.class_names, digits.preparation | {"margin": margin})
 
 
 def read_idx_split(images_path: Path, labels_path: Path, classes: int) -> Split:
-    images, labels = read_idx(images_path, axes=3), read_idx(labels_path, axes=1).long()
+    images = read_array(images_path, "an IDX file of images", UNSIGNED_BYTES + b"\3", ">3I")
+    labels = read_array(labels_path, "an IDX file of labels", UNSIGNED_BYTES + b"\1", ">I").long()
     if len(images) != len(labels) or not len(labels):
         raise InputError(
             f"{images_path} holds {len(images):,} images and {labels_path.name} holds "

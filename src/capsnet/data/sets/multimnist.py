@@ -9,9 +9,9 @@ from torch import Tensor
 
 from capsnet.core.memory import require_memory
 from capsnet.data.batches import Batch, TrainingBatches
-from capsnet.data.sets.framed import CHUNK, FramedDigitsDataModule, fixed_draws
+from capsnet.data.sets.mnist import FramedDigitsDataModule
 from capsnet.data.splits import Split, Splits
-from capsnet.data.transforms import Augmentation, to_bytes
+from capsnet.data.transforms import CHUNK, Augmentation, fixed_draws, to_bytes
 from capsnet.errors import InputError, require_counts
 
 SHIFT = 4

@@ -1,7 +1,7 @@
 """smallNORB (LeCun, Huang and Bottou, 2004), prepared as by Hinton, Sabour and Frosst (2018)."""
 
+import struct
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.sets.norb import read_chunks, read_integers
-from capsnet.data.sets.raw import fetch
+from capsnet.data.sets.files import REPLACE, fetch, read_array
 from capsnet.data.splits import Split, Splits, Turn
 from capsnet.data.transforms import to_bytes, trim
-from capsnet.errors import InputError, require_counts, require_flags
+from capsnet.errors import InputError, require_flags, require_one_of
 
 HOME = "https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/"
 TRAINING = "smallnorb-5x46789x9x18x6x2x96x96-training"
@@ -36,13 +35,15 @@ FAMILIAR = {
     "novel_azimuth": ("azimuth", (30, 32, 34, 0, 2, 4)),
 }
 AUGMENTATION: dict[str, Any] = {"shift": 8, "brightness": 0.02, "contrast": 0.2}
+BYTES, INTEGERS = 0x1E3D4C55, 0x1E3D4C54  # the magic numbers of its files
 SIDE = 48
+CHUNK = 100  # pairs that are held as floats at a time
 # The standard deviations that 0..1 spans. Dark toys lie far below the mean: with 12, one pixel in a
 # thousand would clip, and with 16 fewer than one in ten thousand do.
 SPAN = 16
 
 
-class Photos(NamedTuple):
+class StereoPairs(NamedTuple):
     """The stereo pairs of one set of files, and how each was taken: int64 [N]."""
 
     pairs: Split
@@ -68,7 +69,7 @@ class SmallNORBDataModule(ImageDataModule):
         **options: Any,
     ) -> None:
         super().__init__(**AUGMENTATION | options)
-        require_counts(0, trim=trim)
+        self.augmentation = replace(self.augmentation, trim=trim, extend_edges=True)
         if 2 * trim >= SIDE:
             raise InputError(f"data.trim={trim} leaves nothing of an image. Lower it.")
         _require_toys(val_toys)
@@ -80,7 +81,6 @@ class SmallNORBDataModule(ImageDataModule):
                 "data.val_toys=[], data.viewpoints=novel_elevation or novel_azimuth, and "
                 "data.test_views=novel."
             )
-        self.augmentation = replace(self.augmentation, trim=trim, extend_edges=True)
         self.folder = Path(data_dir).expanduser() / "smallNORB" / "raw"
         self.val_toys, self.viewpoints, self.test_views = list(val_toys), viewpoints, test_views
         self.val_test_toys = val_test_toys
@@ -88,8 +88,7 @@ class SmallNORBDataModule(ImageDataModule):
 
     def read(self) -> Splits:
         files = fetch(self.folder, CHECKSUMS, self.mirrors, f"They are at {HOME}")
-        with ThreadPoolExecutor(2) as pool:  # most of the time is zlib's, which frees the GIL
-            training, testing = pool.map(_read, (files[:3], files[3:]), (TRAINING_TOYS, TEST_TOYS))
+        training, testing = _read(files[:3], TRAINING_TOYS), _read(files[3:], TEST_TOYS)
         held = _among(training.toy, self.val_toys)
         familiar, tested = self._familiar(training), self._familiar(testing)
         if self.viewpoints != "all" and self.test_views != "familiar":
@@ -114,7 +113,7 @@ class SmallNORBDataModule(ImageDataModule):
             turns=self._turns(training, held if self.val_toys else ~held),
         )
 
-    def _familiar(self, photos: Photos) -> Tensor:
+    def _familiar(self, photos: StereoPairs) -> Tensor:
         if self.viewpoints == "all":
             return torch.ones(len(photos.pairs), dtype=torch.bool)
         name, values = FAMILIAR[self.viewpoints]
@@ -123,7 +122,7 @@ class SmallNORBDataModule(ImageDataModule):
     def _centres(self, pairs: Split) -> Split:
         return pairs.changed(trim(pairs.images, self.augmentation.trim))
 
-    def _turns(self, photos: Photos, allowed: Tensor) -> dict[str, Turn]:
+    def _turns(self, photos: StereoPairs, allowed: Tensor) -> dict[str, Turn]:
         """One toy of each class from all round, at the lowest elevation and in the first light."""
         turns = {}
         for label in photos.pairs.labels[allowed].unique().tolist():
@@ -149,20 +148,40 @@ def standardize(pairs: Tensor) -> Tensor:
     return to_bytes((0.5 + (sums - mean.float()) / (SPAN * deviation).float()).clamp(0, 1))
 
 
-def _read(files: Sequence[Path], toys: tuple[int, ...]) -> Photos:
+def _read(files: Sequence[Path], toys: tuple[int, ...]) -> StereoPairs:
     dat, cat, info = files
-    labels = read_integers(cat, "cat", {"label": range(len(CLASSES))})[:, 0]
-    poses = read_integers(info, "info", {"toy": toys, **POSES})
-    pixels = bytearray()  # grows in place, where a list of chunks would fragment the heap
-    for chunk in read_chunks(dat, "dat"):
-        pixels += standardize(chunk).numpy().tobytes()
-    images = torch.frombuffer(pixels, dtype=torch.uint8).view(-1, 2, SIDE, SIDE)
-    if not len(images) == len(labels) == len(poses):
+    labels, poses = _read_mat(cat, "cat").long(), _read_mat(info, "info", 4).long()
+    pixels = _read_mat(dat, "dat", 2, 2 * SIDE, 2 * SIDE)
+    if not len(pixels) == len(labels) == len(poses):
         raise InputError(
-            f"{dat} holds {len(images):,} pairs, {cat.name} {len(labels):,} labels and {info.name} "
+            f"{dat} holds {len(pixels):,} pairs, {cat.name} {len(labels):,} labels and {info.name} "
             f"{len(poses):,} poses. Replace the odd one, or delete it to have it downloaded."
         )
-    return Photos(Split(images, labels), *poses.T)
+    columns = {"label": range(len(CLASSES)), "toy": toys, **POSES}
+    for (name, allowed), values in zip(columns.items(), [labels, *poses.T], strict=True):
+        if len(wrong := values[~_among(values, allowed)]):
+            raise InputError(
+                f"{cat if name == 'label' else info} holds the {name} {int(wrong[0])}, which is "
+                f"not one of {', '.join(map(str, allowed))}. {REPLACE}"
+            )
+    images = torch.empty(len(pixels), 2, SIDE, SIDE, dtype=torch.uint8)
+    for chunk, pairs in zip(images.split(CHUNK), pixels.split(CHUNK), strict=True):
+        chunk[:] = standardize(pairs)
+    return StereoPairs(Split(images, labels), *poses.T)
+
+
+def _read_mat(path: Path, kind: str, *row: int) -> Tensor:
+    """[N,*row] from one of NORB's `.mat` files, which are not MATLAB's.
+
+    A header of little-endian int32 holds a magic number, the number of axes, and at least three
+    sizes.
+    """
+    number, dtype = (BYTES, "u1") if kind == "dat" else (INTEGERS, "<i4")
+    magic, sizes = struct.pack("<2I", number, axes := 1 + len(row)), f"<{axes}I" + "4x" * (3 - axes)
+    array = read_array(path, f"a smallNORB {kind} file", magic, sizes, dtype)
+    if array.shape[1:] != row or not len(array):
+        raise InputError(f"{path} holds {list(array.shape)}, not rows of {list(row)}. {REPLACE}")
+    return array
 
 
 def _among(values: Tensor, wanted: Sequence[int]) -> Tensor:
@@ -180,13 +199,10 @@ def _require_toys(toys: object) -> None:
 
 
 def _require_views(viewpoints: str, test_views: str | None) -> None:
-    choices = " or ".join(FAMILIAR)
-    if viewpoints not in ("all", *FAMILIAR):
-        raise InputError(f"data.viewpoints must be all, {choices}, not {viewpoints!r}.")
-    if test_views not in (None, "novel", "familiar"):
-        raise InputError(f"data.test_views must be novel or familiar, not {test_views!r}.")
+    require_one_of(["all", *FAMILIAR], "data.viewpoints", viewpoints)
+    require_one_of([None, "novel", "familiar"], "data.test_views", test_views)
     if test_views and viewpoints == "all":
         raise InputError(
             f"data.test_views={test_views} needs the views that the model trains on. "
-            f"Add data.viewpoints={choices}."
+            f"Add data.viewpoints={' or '.join(FAMILIAR)}."
         )

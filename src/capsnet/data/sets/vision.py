@@ -1,4 +1,4 @@
-"""Other public data sets, with the addresses, checksums and readers of torchvision."""
+"""Public sets of colour images, with the addresses, checksums and readers of torchvision."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,29 +12,10 @@ from torchvision import datasets
 from torchvision.datasets.utils import check_integrity, extract_archive
 
 from capsnet.data.datamodule import ImageDataModule
-from capsnet.data.sets.mnist import DIGITS, MNISTDataModule
-from capsnet.data.sets.raw import REPLACE, fetch
+from capsnet.data.sets.files import REPLACE, fetch
 from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import trim
 from capsnet.errors import InputError, require_counts
-
-RESIZE: dict[str, Any] = {"method": "resize"}
-
-
-class FashionMNISTDataModule(MNISTDataModule):
-    """Zalando's clothes, from the four IDX files in `data_dir/FashionMNIST/raw`."""
-
-    source = datasets.FashionMNIST
-    class_names = source.classes
-    preparation = RESIZE
-
-
-class KMNISTDataModule(MNISTDataModule):
-    """Cursive Japanese characters, from the four IDX files in `data_dir/KMNIST/raw`."""
-
-    source = datasets.KMNIST
-    class_names = source.classes
-    preparation = RESIZE
 
 
 class TorchvisionDataModule(ImageDataModule):
@@ -51,7 +32,6 @@ class TorchvisionDataModule(ImageDataModule):
     ) -> None:
         super().__init__(**options)
         require_counts(val_size=val_size)
-        require_counts(0, trim=trim)
         self.augmentation = replace(self.augmentation, trim=trim)
         self.folder = Path(data_dir).expanduser()
         self.val_size, self.mirrors = val_size, mirrors
@@ -70,7 +50,8 @@ class TorchvisionDataModule(ImageDataModule):
             raise InputError(f"data.trim={pixels} leaves nothing of an image. Lower it.")
         whole, val = train.hold_out(self.val_size)
         train, val, test = (s.changed(trim(s.images, pixels)) for s in (whole, val, test))
-        return Splits(train, val, test, class_names, RESIZE | {"trim": pixels}, source=whole)
+        preparation = {"method": "resize", "trim": pixels}
+        return Splits(train, val, test, class_names, preparation, source=whole)
 
 
 class CIFAR10DataModule(TorchvisionDataModule):
@@ -101,7 +82,7 @@ class SVHNDataModule(TorchvisionDataModule):
     source = datasets.SVHN
 
     def read(self) -> Splits:
-        return self.divide(self._read("train"), self._read("test"), DIGITS)
+        return self.divide(self._read("train"), self._read("test"), list("0123456789"))
 
     def _read(self, split: str) -> Split:
         url, _, md5 = self.source.split_list[split]

@@ -9,7 +9,7 @@ import numpy as np
 from capsnet.core.messages import warn
 from capsnet.data.groups import Keys, by_augmented_name, by_subfolder, merge
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
-from capsnet.data.seen import Seen, among, compromised
+from capsnet.data.splits import Seen, among, compromised
 from capsnet.data.splitter import divide, groups_by_class, numbered
 from capsnet.data.user.examples import LazyExamples
 from capsnet.errors import InputError, listed, require_between, require_counts
