@@ -6,7 +6,7 @@ from capsnet.core.process import quick_imports
 
 LIBRARIES = ["lightning", "torchvision", "torch.utils.tensorboard", "hydra", "tests.forking"]
 LIBRARIES += ["scipy.io", "scipy.ndimage", "matplotlib.figure", "matplotlib.backends.backend_agg"]
-LIBRARIES += ["capsnet.training.run", "capsnet.analysis.figures", "capsnet.inference.labelled"]
+LIBRARIES += ["capsnet.training.run", "capsnet.analysis.figures", "capsnet.analysis.selection"]
 
 with quick_imports():
     for name in LIBRARIES:

@@ -7,8 +7,11 @@ import pytest
 from PIL import Image
 
 from capsnet.cli.evaluate import evaluate
+from capsnet.cli.export import export
+from capsnet.cli.predict import predict
 from capsnet.data import FolderDataModule, SampleDataModule, Split
 from capsnet.errors import InputError
+from capsnet.runs.checkpoint import Checkpoint, Description, write_checkpoint
 from tests import commands
 from tests.inference import pages
 from tests.inference.checkpoints import configured, untrained
@@ -184,3 +187,19 @@ def test_a_subclass_is_scored_on_what_it_reads(sample, capsys):
     keys += [f"data._target_={__name__}.Relabelled", "preparation=handwriting"]
     assert run(*keys)["test/accuracy"] == 0
     assert "preparation=handwriting was not applied" in capsys.readouterr().err
+
+
+def test_a_checkpoint_that_knows_no_data_asks_for_some_and_is_scored_on_it(sample):
+    contents = Checkpoint.read().contents
+    described = vars(Checkpoint.read().description)
+    described |= {"config": {"model": described["config"]["model"]}, "fingerprints": {}}
+    described |= {"digests": {}, "preparation": {"method": "resize"}}
+    write_checkpoint(contents | {"capsnet": Description(**described).stored()}, Path("m.ckpt"))
+    with pytest.raises(InputError, match=r"m\.ckpt names no data\. Add data="):
+        run("ckpt_path=m.ckpt")
+    assert run("ckpt_path=m.ckpt", "data=mnist_sample")["test/count"] == 1000
+    scans("scans", sample)
+    assert run("ckpt_path=m.ckpt", "data=folder", "data.path=scans")["test/count"] == 8
+    predict(configured("predict", "ckpt_path=m.ckpt", "input=scans", "output=a.json"))
+    assert len(json.loads(Path("a.json").read_bytes())) == 8
+    export(configured("export", "ckpt_path=m.ckpt"))

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import weakref
 from pathlib import Path
 
@@ -73,6 +74,16 @@ def test_help_names_every_key_without_loading_torch(command, tmp_path):
     for key in set(configured(command)) - {"paths", "seed"}:
         assert f"\n{key}=" in result.stdout
     assert " torch\n" not in result.stderr
+
+
+def test_one_picture_needs_no_slow_library(tmp_path):
+    seven("a.png")
+    listing = {"PYTHONPROFILEIMPORTTIME": "1"}
+    result = commands.run("predict", "input=a.png", cwd=tmp_path, env=listing, fresh=True)
+    imported = set(re.findall(r"\| +(\S+)$", result.stderr, re.MULTILINE))
+    assert {"torch", "scipy.ndimage._measurements"} <= imported
+    slow = "lightning", "torchvision", "torchmetrics", "scipy.stats", "matplotlib", "pandas"
+    assert not [name for name in imported if name.startswith((*slow, "torch._dynamo"))]
 
 
 def test_every_way_of_saving_a_picture_is_read():
@@ -213,7 +224,7 @@ def test_pictures_are_held_a_batch_at_a_time(monkeypatch):
 def test_the_sheet_shows_input_view_reconstruction_and_answer(decoder, panels):
     model = load(untrained(Path("m.ckpt"), ["$a$", "$b$"], (1, 20, 20), decoder=decoder))
     Image.new("RGB", (30, 30), "red").save("red.png")
-    preparation = Preparation("resize", (1, 20, 20))
+    preparation = Preparation((1, 20, 20), method="resize")
     (answer,) = prediction.classify(
         [("red.png", None)], model, ["$a$", "$b$"], preparation, 1, print
     )
@@ -229,7 +240,7 @@ def test_the_sheet_shows_input_view_reconstruction_and_answer(decoder, panels):
 def test_the_sheet_numbers_a_class_that_the_font_cannot_draw():
     model = load(untrained(Path("m.ckpt"), "猫犬", (1, 20, 20)))
     seven("a.png")
-    preparation = Preparation("resize", (1, 20, 20))
+    preparation = Preparation((1, 20, 20), method="resize")
     (answer,) = prediction.classify([("a.png", None)], model, "猫犬", preparation, 1, print)
     (axes,) = contact_sheet.draw_sheet([answer], model).axes
     assert axes.get_title("left").startswith(f"class {answer.indices[0]} (")

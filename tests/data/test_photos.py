@@ -11,6 +11,7 @@ from capsnet.data import PhotoDataModule
 from capsnet.data.readers import pictures
 from capsnet.data.readers.framing import Framing
 from capsnet.data.user import photos
+from capsnet.data.user.photos import Cropping
 from capsnet.errors import InputError
 from tests.data.photos import write_photos
 
@@ -52,17 +53,18 @@ def test_padding_takes_the_fill_colour():
 @pytest.mark.parametrize("fit", ["crop", "pad", "stretch"])
 @pytest.mark.parametrize("size", [(1, 1), (900, 1), (1, 900)])
 def test_a_picture_of_any_proportions_fills_the_frame(fit, size):
-    framing, picture = Framing((1, 24, 32), fit, 1), Image.new("RGB", size, "white")
-    for image in framing.view(picture), framing.crop(framing.source(picture, 0.3), 0.3, seed=0):
+    framing = Cropping((1, 24, 32), fit, 1, least_area=0.3)
+    picture = Image.new("RGB", size, "white")
+    for image in framing.view(picture), framing.crop(framing.source(picture), seed=0):
         assert image.equal(torch.full((1, 24, 32), 255, dtype=torch.uint8))
 
 
 def test_random_crops_reach_the_sides_that_validation_cuts_off():
     ramp = Image.fromarray(np.tile(np.arange(240, dtype=np.uint8), (80, 1)))
-    framing = Framing((1, 20, 20), "crop")
+    framing = Cropping((1, 20, 20), "crop", least_area=0.25)
     assert framing.view(ramp).min() >= 80
-    source = framing.source(ramp, 0.25)
-    crops = torch.stack([framing.crop(source, 0.25, seed) for seed in range(200)]).flatten(1)
+    source = framing.source(ramp)
+    crops = torch.stack([framing.crop(source, seed) for seed in range(200)]).flatten(1)
     assert crops.min() < 10
     assert crops.max() > 230
     # A quarter of 80² to all of it, at 3:4 to 4:3. The outer pixels' centres span 19/20 of that.

@@ -9,9 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
+from capsnet.analysis.selection import select
 from capsnet.data import FolderDataModule, SampleDataModule
-from capsnet.inference.labelled import select
-from capsnet.inference.preparation import Preparation
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.migrate import from_format_1
 from capsnet.training.experiment import Experiment
@@ -56,9 +55,7 @@ def test_a_rewritten_training_file_does_not_become_a_test_image(here):
     checkpoint = Checkpoint.read(STOPPED / "9fbfb10_folder")
 
     def chosen(split):
-        return select(
-            FolderDataModule("folder"), split, checkpoint, Preparation.of(checkpoint.description)
-        )
+        return select(FolderDataModule("folder"), split, checkpoint)
 
     test, source = chosen("test").sources, chosen("train").sources[2]
     Image.open(here / "folder" / source).point(lambda value: value + 1).save(
@@ -74,9 +71,7 @@ def test_a_file_that_is_newer_than_the_run_is_no_test_image(here):
     )
     Image.effect_noise((18, 18), 50).save(new := here / "folder/fox/new.png")
     os.utime(new, (checkpoint.path.stat().st_mtime + 60,) * 2)
-    chosen = select(
-        FolderDataModule("folder"), "test", checkpoint, Preparation.of(checkpoint.description)
-    )
+    chosen = select(FolderDataModule("folder"), "test", checkpoint)
     assert len(chosen.sources) == len(expected("feddf3d_folder")["test"])
     assert "Added, and left out: fox/new.png" in chosen.warnings[0]
 
@@ -86,7 +81,7 @@ def test_init_from_recognises_its_images_at_another_size(here, config):
     keys += "model.stem_kernel=3", "model.stem_channels=2", f"init_from={STOPPED}/9fbfb10_photos"
     rows = Experiment.build(config(*TINY, *keys)).data.manifest
     donor = Checkpoint.read(STOPPED / "9fbfb10_photos")
-    before = select(FolderDataModule("photos"), "test", donor, Preparation.of(donor.description))
+    before = select(FolderDataModule("photos"), "test", donor)
     unseen = {source for source, seen in zip(before.sources, before.seen, strict=True) if not seen}
     assert set(rows.of("test").source) == unseen
 

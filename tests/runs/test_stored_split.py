@@ -11,11 +11,10 @@ import torch
 from PIL import Image
 from torch.testing import assert_close
 
+from capsnet.analysis.selection import select
 from capsnet.cli.evaluate import evaluate
 from capsnet.data import FolderDataModule, MultiMNISTDataModule, PlacedMNISTDataModule
 from capsnet.errors import InputError
-from capsnet.inference.labelled import select
-from capsnet.inference.preparation import Preparation
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.training.experiment import Experiment
 from tests.commands import TINY, refusal, run
@@ -39,8 +38,7 @@ def sources(folder, split):
 
 def selected(split, ckpt_path="run", path="pets", **options):
     checkpoint = Checkpoint.read(ckpt_path)
-    preparation = Preparation.of(checkpoint.description)
-    return select(FolderDataModule(path, **options), split, checkpoint, preparation)
+    return select(FolderDataModule(path, **options), split, checkpoint)
 
 
 @pytest.fixture(scope="module")
@@ -189,4 +187,4 @@ def test_moved_and_overlaid_digits_are_recognised(tmp_path, kind, side):
         untrained(tmp_path / "m.ckpt", "0123456789", (1, side, side), every_digit)
     )
     with pytest.raises(InputError, match="trained or validated on all"):
-        select(kind(sample=True), "test", checkpoint, Preparation.of(checkpoint.description))
+        select(kind(sample=True), "test", checkpoint)

@@ -3,13 +3,14 @@
 import logging
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from capsnet.core.files import write_atomically
+from capsnet.core.process import quick_imports
 from capsnet.errors import InputError, require_flags
 
 if TYPE_CHECKING:
@@ -21,23 +22,9 @@ if TYPE_CHECKING:
 FORMATS = "png", "pdf", "svg"
 
 
-def read_checkpoint(
-    config: DictConfig, outputs: Sequence[Path] = ()
-) -> tuple["Checkpoint", "nn.Module"]:
-    """The checkpoint at `ckpt_path`, which none of `outputs` may replace, and its model.
-
-    That is on the `device`, if the command has such a key.
-    """
-    require_flags(trust_code=config.trust_code)
-
-    from capsnet.core.devices import choose_device, keep_to_cpu_quota
-    from capsnet.runs.checkpoint import Checkpoint  # here, so that --help need not load torch
-
-    keep_to_cpu_quota()
-    device = choose_device(config.get("device", "cpu"))
-    checkpoint = Checkpoint.read(config.ckpt_path)
-    require_distinct(outputs, [checkpoint.path])
-    return checkpoint, checkpoint.model(trust_code=config.trust_code).to(device)
+def read_checkpoint(config: DictConfig) -> tuple["Checkpoint", "nn.Module"]:
+    """The checkpoint at `ckpt_path` and its model, on the `device` if the command has that key."""
+    return _read(config.ckpt_path, config)
 
 
 def read_checkpoints(config: DictConfig) -> dict[str, tuple["Checkpoint", "nn.Module"]]:
@@ -47,10 +34,19 @@ def read_checkpoints(config: DictConfig) -> dict[str, tuple["Checkpoint", "nn.Mo
         raise InputError("ckpt_path is an empty list. Name a checkpoint or a run folder.")
     whole = [Path("shipped" if path is None else str(path)).absolute() for path in paths]
     folder = os.path.commonpath([path.parent for path in whole])
-    shared = {"trust_code": config.trust_code, "device": config.device}
-    each = (OmegaConf.create({"ckpt_path": path} | shared) for path in paths)
     names = [str(path.relative_to(folder)) for path in whole]
-    return dict(zip(names, map(read_checkpoint, each), strict=True))
+    return {name: _read(path, config) for name, path in zip(names, paths, strict=True)}
+
+
+def _read(path: str | None, config: DictConfig) -> tuple["Checkpoint", "nn.Module"]:
+    require_flags(trust_code=config.trust_code)
+    with quick_imports():  # here, so that --help need not load torch
+        from capsnet.core.devices import choose_device, keep_to_cpu_quota
+        from capsnet.runs.checkpoint import Checkpoint
+
+    keep_to_cpu_quota()
+    device, checkpoint = choose_device(config.get("device", "cpu")), Checkpoint.read(path)
+    return checkpoint, checkpoint.model(trust_code=config.trust_code).to(device)
 
 
 def output_path(key: str, value: object, suffixes: Sequence[str]) -> Path:
@@ -75,14 +71,6 @@ def write_figure(picture: "Picture", folder: Path, name: str, formats: Sequence[
     for each in formats:
         write_atomically(folder / f"{name}.{each}", picture.encode(each))
     return [f"{name}.{each}" for each in formats]
-
-
-def require_distinct(outputs: Iterable[Path], inputs: Sequence[str | Path]) -> None:
-    for output in filter(Path.exists, outputs):
-        if any(Path(each).exists() and output.samefile(each) for each in inputs):
-            raise InputError(
-                f"{output} is an input, and would be overwritten. Choose another name."
-            )
 
 
 def output_folder(value: object) -> Path:

@@ -1,40 +1,51 @@
-"""The data for a trained model: what `data=` names, or else what the model was trained on."""
+"""The data for a trained model: what `data=` names, or else what the model was trained on.
+
+This loads Lightning, so a command imports it only once its keys have been checked.
+"""
 
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 
+import capsnet.data
+from capsnet.analysis.observations import sample
+from capsnet.analysis.selection import prepares_pictures, select
 from capsnet.analysis.source import Source
+from capsnet.data import ImageDataModule, MNISTDataModule, SampleDataModule
+from capsnet.data.splits import Split, among
+from capsnet.data.transforms import to_bytes
+from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
-
-if TYPE_CHECKING:
-    from capsnet.data import ImageDataModule, Split
-    from capsnet.inference.labelled import Labelled
-    from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.checkpoint import SHIPPED, Checkpoint
 
 
-def choose_data(
-    config: DictConfig,
-    checkpoint: "Checkpoint",
-    for_shipped: Callable[[], "ImageDataModule"] | None = None,
-) -> "ImageDataModule":
-    from capsnet import data
-    from capsnet.runs.checkpoint import SHIPPED
+class ChosenImages(NamedTuple):
+    split: Split
+    source: Source
+    seen: int  # how many of them the model has met
+    files: list[str]  # or rows, within a user's data
+    skipped: int  # how many files could not be read
 
-    if config.get("data") is not None:
-        chosen = instantiate(config.data, _convert_="all")
-        _mention_unused_keys(config, chosen, checkpoint)
-        return chosen
-    if checkpoint.path.resolve() == SHIPPED.resolve():
-        return for_shipped() if for_shipped else _bundled_digits(checkpoint)
 
+def choose_data(config: DictConfig, checkpoint: Checkpoint, mnist: bool = False) -> ImageDataModule:
+    """The shipped model gets the bundled digits, or with `mnist` the data set."""
     stored = dict(checkpoint.description.config.get("data") or {})
+    if config.get("data") is not None:
+        data = instantiate(config.data, _convert_="all")
+        if prepares_pictures(data):
+            _mention_unused_keys(config.data, stored)
+        return data
+    if checkpoint.path.resolve() == SHIPPED.resolve():
+        return MNISTDataModule(config.paths.data_dir) if mnist else _bundled_digits(checkpoint)
+
+    if not stored:
+        raise InputError(f"{checkpoint.path} names no data. Add data=, as in data=mnist_sample.")
     if "data_dir" in stored and not Path(str(stored["data_dir"])).is_dir():
         stored["data_dir"] = str(config.paths.data_dir)  # it was trained on another machine
     if stored.get("path") and not Path(str(stored["path"])).exists():
@@ -44,86 +55,52 @@ def choose_data(
         )
     if config.trust_code:
         return instantiate(stored, _convert_="all")
-    target = str(stored.pop("_target_", None))
-    own = {f"capsnet.data.{name}": name for name in data.__all__ if name.endswith("DataModule")}
-    if target not in own:
+    package, _, name = (target := str(stored.pop("_target_", None))).rpartition(".")
+    if package != "capsnet.data" or name not in capsnet.data.DATAMODULES:
         raise InputError(
             f"The data in {checkpoint.path} names code from outside capsnet: {target}. "
             "Choose the images with data=, or if you trust that code, pass trust_code=true."
         )
     stored.pop("mirrors", None)  # nor does a checkpoint choose where to download from
     try:  # without Hydra, which would also run any target or interpolation among the values
-        return getattr(data, own[target])(**stored)
+        return getattr(capsnet.data, name)(**stored)
     except TypeError as error:
         raise InputError(
             f"The data settings in {checkpoint.path} do not fit ({error}). Give data= instead."
         ) from error
 
 
-def _bundled_digits(checkpoint: "Checkpoint") -> "ImageDataModule":
+def choose_images(
+    config: DictConfig, data: ImageDataModule, checkpoint: Checkpoint
+) -> ChosenImages:
+    """Up to `max_images` of the `split`, as the checkpoint's model takes them."""
+    if config.split == "val" and not isinstance(data, UserDataModule) and not len(data.splits.val):
+        print("The data has no validation images, so this uses split=train.", file=sys.stderr)
+        config.split = "train"
+    whole = select(data, config.split, checkpoint)
+    for message in whole.messages():
+        print(message, file=sys.stderr)
+    part = whole[sample(len(whole.seen), config.max_images)]
+    batches = [(to_bytes(batch.images), batch.labels.squeeze(1)) for batch in part.batches]
+    split = Split(*map(torch.cat, zip(*batches, strict=True)))
+    source = Source(whole.split, len(whole.seen))
+    return ChosenImages(split, source, int(part.seen.sum()), part.sources, len(whole.skipped))
+
+
+def _bundled_digits(checkpoint: Checkpoint) -> ImageDataModule:
     """All of them are from MNIST's training set. Here each is in the split that the model had."""
-    import torch
-
-    from capsnet.data import SampleDataModule, Split
-    from capsnet.data.splits import among
-
     data = SampleDataModule()
-    parts = data.splits.train, data.splits.val, data.splits.test
-    digits = Split(
-        torch.cat([each.images for each in parts]), torch.cat([each.labels for each in parts])
-    )
+    images, labels = zip(*((each.images, each.labels) for each in data.splits), strict=True)
+    digits = Split(torch.cat(images), torch.cat(labels))
     held = among(digits.hashes(), checkpoint.description.fingerprints, "val")
     data.splits = replace(data.splits, train=digits[~held], val=digits[held], test=digits[:0])
     return data
 
 
-def _mention_unused_keys(
-    config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
-) -> None:
-    from capsnet.inference.labelled import prepares_pictures
-
+def _mention_unused_keys(now: DictConfig, trained: dict) -> None:
     lines = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
     typed = {line.partition("=")[0].lstrip("+") for line in lines}
-    trained = checkpoint.description.config.get("data") or {}
     for key in "image_size", "channels", "fit", "fill":
-        if (
-            f"data.{key}" in typed
-            and prepares_pictures(data)
-            and config.data[key] != trained.get(key)
-        ):
-            print(
-                f"Warning: data.{key} is not applied. Pictures are prepared as in training.",
-                file=sys.stderr,
-            )
-
-
-def choose_split(
-    config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
-) -> "Labelled":
-    """The `split` of the data, as the checkpoint's model takes it."""
-    from capsnet.data.user.datamodule import UserDataModule
-    from capsnet.inference.labelled import select
-    from capsnet.inference.preparation import Preparation
-
-    if config.split == "val" and not isinstance(data, UserDataModule) and not len(data.splits.val):
-        print("The data has no validation images, so this uses split=train.", file=sys.stderr)
-        config.split = "train"
-    selected = select(data, config.split, checkpoint, Preparation.of(checkpoint.description))
-    for reason in selected.skipped:
-        print(f"Skipped: {reason}", file=sys.stderr)
-    for warning in selected.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
-    return selected
-
-
-def choose_images(
-    config: DictConfig, data: "ImageDataModule", checkpoint: "Checkpoint"
-) -> tuple["Split", Source, int, int]:
-    """Up to `max_images` of the `split`, their source, how many of them the model has met, and how
-    many files could not be read."""
-    from capsnet.analysis.observations import sample
-
-    selected = choose_split(config, data, checkpoint)
-    rows = sample(size := len(selected.seen), config.max_images)
-    seen = int(selected.seen[rows].sum())
-    return selected.take(rows), Source(selected.split, size), seen, len(selected.skipped)
+        if f"data.{key}" in typed and now[key] != trained.get(key):
+            warning = f"Warning: data.{key} is not applied. Pictures are prepared as in training."
+            print(warning, file=sys.stderr)

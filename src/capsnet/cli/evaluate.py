@@ -6,7 +6,6 @@ from omegaconf import DictConfig
 
 from capsnet.cli.arguments import read_checkpoint
 from capsnet.cli.command import run_command
-from capsnet.cli.data_choice import choose_data
 from capsnet.cli.outputs import writing
 from capsnet.core.files import write_atomically
 from capsnet.core.spreadsheet import write_csv
@@ -28,26 +27,17 @@ def evaluate(config: DictConfig) -> None:
     checkpoint, model = read_checkpoint(config)
 
     from capsnet.analysis.evaluation import score
-    from capsnet.data import MNISTDataModule
-    from capsnet.inference.labelled import prepares_pictures, select
-    from capsnet.inference.preparation import Preparation
+    from capsnet.analysis.selection import select
+    from capsnet.cli.data_choice import choose_data
 
-    description = checkpoint.description
-    preparation = Preparation.of(description, config.preparation)
-    module = choose_data(config, checkpoint, lambda: MNISTDataModule(config.paths.data_dir))
-    data = select(module, config.split, checkpoint, preparation)
-    evaluation = score(model, data.batches, description.class_names)
+    module = choose_data(config, checkpoint, mnist=True)
+    data = select(module, config.split, checkpoint, config.preparation)
+    evaluation = score(model, data.batches, checkpoint.description.class_names)
 
     part = "all" if data.split == "all" else f"the {data.split} split"
     source = getattr(module, "path", None) or type(module).__name__.removesuffix("DataModule")
     report = f"Model: {checkpoint.path}\nData:  {part} of {source}\n\n{evaluation}\n"
-    warnings = [f"Skipped: {reason}" for reason in data.skipped]
-    warnings += [f"Warning: {warning}" for warning in data.warnings]
-    if config.preparation is not None and not prepares_pictures(module):
-        warnings.append(
-            f"Warning: preparation={config.preparation} was not applied, since "
-            f"{type(module).__name__} makes its own images. It is for data=folder."
-        )
+    warnings = data.messages()
     if (seen := int(data.seen.sum())) and config.split in ("train", "all"):
         warnings.append(
             f"Warning: the data overlaps what the model was trained on. {seen:,} of these "

@@ -10,7 +10,6 @@ from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.arguments import read_checkpoints
 from capsnet.cli.command import explain, run_command
-from capsnet.cli.data_choice import choose_data, choose_split
 from capsnet.errors import InputError, require_between, require_counts
 
 if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
@@ -95,11 +94,12 @@ def read_subjects(config: DictConfig) -> list["Subject"]:
 
 def _examples(config: DictConfig, checkpoint: "Checkpoint", first: "Examples | None") -> "Examples":
     """A second model gets the first's data if it can take that, and otherwise its own."""
+    from capsnet.cli.data_choice import choose_data, choose_images
     from capsnet.explorer.examples import Examples
 
     def read(data: "ImageDataModule") -> Examples:
-        chosen = choose_split(config, data, checkpoint)
-        return Examples.of(chosen, checkpoint.description, config.max_images, data)
+        split, source, seen, files, _ = choose_images(config, data, checkpoint)
+        return Examples(split, checkpoint.description.class_names, source, data, files, seen)
 
     if first:
         try:

@@ -19,7 +19,7 @@ def main() -> None:
 
 def export(config: DictConfig) -> None:
     output = output_path("output", config.output, [".onnx"])
-    checkpoint, model = read_checkpoint(config, outputs=[output])
+    checkpoint, model = read_checkpoint(config)
 
     from capsnet.inference.export import CHECKED_BATCHES, check_onnx, to_onnx
 
@@ -28,7 +28,7 @@ def export(config: DictConfig) -> None:
     # The exporter narrates its passes, and warns of its own internals.
     for name in "torch.onnx", "torch.fx.experimental.symbolic_shapes", "onnx_ir", "onnxscript":
         logging.getLogger(name).setLevel(logging.ERROR)
-    with writing([output]):
+    with writing([output], inputs=[checkpoint.path]):
         with warnings.catch_warnings(action="ignore"):
             graph = to_onnx(model, description.image_shape, metadata)
         difference = check_onnx(graph, model, description.image_shape)

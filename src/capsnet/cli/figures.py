@@ -7,7 +7,6 @@ from omegaconf import DictConfig
 
 from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
 from capsnet.cli.command import run_command
-from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.cli.outputs import writing
 from capsnet.errors import InputError, require_counts
 from capsnet.runs.folder import RunFolder
@@ -29,10 +28,11 @@ def figures(config: DictConfig) -> None:
     from capsnet.analysis.figures import gallery
     from capsnet.analysis.observations import observe
     from capsnet.analysis.routing import routing_health
+    from capsnet.cli.data_choice import choose_data, choose_images
     from capsnet.data.user.datamodule import UserDataModule
 
     data = choose_data(config, checkpoint)
-    split, source, _, skipped = choose_images(config, data, checkpoint)
+    split, source, *_, skipped = choose_images(config, data, checkpoint)
     output = output_folder(config.output)
     # A user's files have no turns, and need not make whole splits.
     turns = None if isinstance(data, UserDataModule) else data.splits.turns

@@ -6,7 +6,7 @@ cache folder keeps a hash of every output.
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from capsnet.errors import InputError
 
 
 @contextmanager
-def writing(paths: Iterable[Path], key: str = "output") -> Iterator[None]:
+def writing(paths: Iterable[Path], key: str = "output", inputs: Sequence = ()) -> Iterator[None]:
     """Reserve `paths` for the block, or refuse. `key` is how a user chooses others."""
     paths = list(dict.fromkeys(path.resolve() for path in paths))
     with ExitStack() as locks:
@@ -31,6 +31,8 @@ def writing(paths: Iterable[Path], key: str = "output") -> Iterator[None]:
             except (OSError, NotImplementedError):  # each file is still replaced in one piece
                 pass
         for path in filter(Path.is_file, paths):
+            if any(Path(each).exists() and path.samefile(each) for each in inputs):
+                raise InputError(f"{path} is an input, and would be overwritten. Rename one.")
             if path.stat().st_size and not _receipt(path).exists():
                 raise InputError(
                     f"{path} would be overwritten, and is not known to be an unedited output of "

@@ -4,7 +4,6 @@ from omegaconf import DictConfig
 
 from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoints, write_figure
 from capsnet.cli.command import run_command
-from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.cli.outputs import writing
 from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import InputError, require_counts
@@ -21,6 +20,7 @@ def compare(config: DictConfig) -> None:
 
     from capsnet.analysis.figures import robustness_curves
     from capsnet.analysis.robustness import robustness
+    from capsnet.cli.data_choice import choose_data, choose_images
     from capsnet.data import PlacedMNISTDataModule
     from capsnet.data.splits import border_colour
 
@@ -32,7 +32,7 @@ def compare(config: DictConfig) -> None:
     chosen = [choose_images(config, data, checkpoint) for checkpoint, _ in models.values()]
     output = output_folder(config.output)
     curves = {}
-    for (name, (checkpoint, model)), (split, source, seen, _) in zip(
+    for (name, (checkpoint, model)), (split, source, seen, *_) in zip(
         models.items(), chosen, strict=True
     ):
         overlap = f", of which {seen:,} were in its training or validation set" if seen else ""

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
 from capsnet.data import ImageDataModule, SampleDataModule, Split
 from capsnet.explorer.pixels import Json, encode
-from capsnet.inference.labelled import Labelled
-from capsnet.runs.checkpoint import Description
 
 THUMBNAIL = 96  # pixels
 
@@ -24,16 +21,6 @@ class Examples:
     data: ImageDataModule  # that they are from
     files: Sequence[str] = ()  # or rows, within their data set
     seen: int = 0  # how many the model was trained on, or for a test also validated
-
-    @classmethod
-    def of(
-        cls, selected: Labelled, model: Description, limit: int, data: ImageDataModule
-    ) -> "Examples":
-        """Up to `limit` of a split."""
-        rows = sample(size := len(selected.seen), limit)
-        split, seen = selected.take(rows), int(selected.seen[rows].sum())
-        files = [selected.sources[row] for row in rows] if selected.sources else []
-        return cls(split, model.class_names, Source(selected.split, size), data, files, seen)
 
     @classmethod
     def bundled(cls) -> "Examples":

@@ -1,7 +1,9 @@
 """Predictions as printed lines, CSV or JSON, each written as it comes."""
 
 import json
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -9,14 +11,31 @@ from tqdm import tqdm
 
 from capsnet.core.files import open_atomically
 from capsnet.core.spreadsheet import write_csv
+from capsnet.errors import InputError
 from capsnet.inference.prediction import Prediction
 
 
-def columns(objects: int, class_names: Sequence[str]) -> list[str]:
-    further = [f"{name}_{n}" for n in range(2, objects + 1) for name in ("label", "score")]
-    # The prefix keeps a class's name from being another column's, or a spreadsheet's formula.
-    scores = [f"score:{name}" for name in class_names]
-    return ["path", "label", "score", *further, "runner_up", "runner_up_score", "unsure", *scores]
+@dataclass
+class Tally:
+    """What is left to say of predictions that have passed through one at a time."""
+
+    keep: int  # so many of the first, for a contact sheet
+    first: list[Prediction] = field(default_factory=list)
+    answered: int = 0
+    unsure: int = 0
+
+    def count(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        for each in predictions:
+            self.first += [each] * (self.answered < self.keep)
+            self.answered += 1
+            self.unsure += each.is_unsure
+            yield each
+        if not self.answered:  # raised while writing, which keeps an earlier output
+            raise InputError("No picture could be classified, so nothing was written.")
+
+
+def print_skipped(error: InputError) -> None:
+    tqdm.write(f"Skipped: {error}", file=sys.stderr)
 
 
 def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
@@ -29,7 +48,10 @@ def write_answers(
     predictions: Iterable[Prediction], path: Path, class_names: Sequence[str], objects: int = 1
 ) -> None:
     """Write JSON if `path` ends in .json, and otherwise CSV."""
-    header = columns(objects, class_names)
+    further = [f"{name}_{n}" for n in range(2, objects + 1) for name in ("label", "score")]
+    header = ["path", "label", "score", *further, "runner_up", "runner_up_score", "unsure"]
+    # The prefix keeps a class's name from being another column's, or a spreadsheet's formula.
+    header += [f"score:{name}" for name in class_names]
     rows = map(_row, predictions)
     if path.suffix.lower() != ".json":
         write_csv(path, chain([header], rows))

@@ -15,6 +15,7 @@ from capsnet.core.files import open_atomically
 from capsnet.core.lettering import legible
 from capsnet.data.transforms import to_bytes
 from capsnet.inference.prediction import Prediction
+from capsnet.models.running import can_decode
 
 COLUMNS = 4
 PANEL, GAP = 112, 4  # pixels
@@ -22,21 +23,15 @@ DPI = 100
 
 
 def draw_sheet(predictions: Sequence[Prediction], model: Any) -> Figure:
-    has_decoder = getattr(model, "decoder", None) is not None
-    objects = len(predictions[0].indices)
+    has_decoder, objects = can_decode(model), len(predictions[0].indices)
     panels = ["input", "what the model saw", *["reconstruction"] * has_decoder * objects]
     columns = min(COLUMNS, len(predictions))
     rows = math.ceil(len(predictions) / columns)
-    width, height = len(panels) * (PANEL + GAP) + 24, PANEL + 40  # of a cell
-    size = columns * width, rows * height + 36
-    figure = Figure((size[0] / DPI, size[1] / DPI), DPI)
-    figure.text(0.5, 1 - 12 / size[1], "  |  ".join(panels), ha="center", va="top", size=8)
-    for number, prediction in enumerate(predictions):
-        row, column = divmod(number, columns)
-        left, bottom = column * width + 12, size[1] - 24 - (row + 1) * height
-        axes = figure.add_axes(
-            (left / size[0], bottom / size[1], (width - 24) / size[0], PANEL / size[1])
-        )
+    cell = len(panels) * (PANEL + GAP) + 24, PANEL + 40
+    figure = Figure((columns * cell[0] / DPI, (rows * cell[1] + 36) / DPI), DPI, layout="tight")
+    figure.suptitle("  |  ".join(panels), size=8)
+    for number, prediction in enumerate(predictions, 1):
+        axes = figure.add_subplot(rows, columns, number)
         axes.set_axis_off()
         axes.imshow(_strip(prediction, model if has_decoder else None), interpolation="none")
         room = 12 * len(panels)  # letters

@@ -77,18 +77,9 @@ def _digamma(x: Any) -> Any:
     """
     from onnxscript import opset18
 
-    op: Any = opset18
-
-    def constant(value: float) -> Any:
-        return op.CastLike(op.Constant(value_float=float(value)), x)
-
-    far = op.Add(x, constant(6))
-    result = op.Log(far)
-    for power, factor in (1, 1 / 2), (2, 1 / 12), (4, -1 / 120):
-        result = op.Sub(result, op.Div(constant(factor), op.Pow(far, constant(power))))
-    for step in range(6):
-        result = op.Sub(result, op.Reciprocal(op.Add(x, constant(step))))
-    return result
+    far = x + 6.0
+    series = opset18.Log(far) - far**-1.0 / 2.0 - far**-2.0 / 12.0 + far**-4.0 / 120.0
+    return series - sum((x + float(step)) ** -1.0 for step in range(6))
 
 
 def _probes(count: int, image_shape: Sequence[int]) -> Tensor:

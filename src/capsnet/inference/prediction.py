@@ -88,11 +88,8 @@ def with_rows(paths: Iterable[str], model: Description) -> Iterator[Input]:
             except InputError as error:  # whose fix may be a key of training
                 fix = "The model's own data keys apply here: save the file as its data was."
                 raise InputError(f"{error} {fix}") from error
-            for source, pixels in zip(arrays.sources, images, strict=True):
-                yield (
-                    name + (source.removeprefix(path.name) if is_table(path) else f":{source}"),
-                    pixels,
-                )
+            prefix = name.removesuffix(path.name) if is_table(path) else f"{name}:"
+            yield from zip([prefix + each for each in arrays.sources], images, strict=True)
 
 
 def classify(
@@ -126,12 +123,11 @@ def _prepare(
             continue
         try:
             picture, image = preparation.read(path)
+            # Any other flat colour may be just what a class looks like.
+            if image.max() == 0 or image.min() == 255:
+                raise InputError(f"{path} is blank: all black or all white. Replace or remove it.")
         except InputError as error:
             skip(error)
-            continue
-        # Any other flat colour may be just what a class looks like.
-        if image.max() == 0 or image.min() == 255:
-            skip(InputError(f"{path} is blank: all black or all white. Replace or remove it."))
             continue
         picture.thumbnail(THUMBNAIL)  # a batch of whole photos would take gigabytes
         yield os.fsencode(path).decode(errors="backslashreplace"), picture, image

@@ -30,12 +30,16 @@ def restore_split(data: ImageDataModule, checkpoint: Checkpoint, as_trained: boo
     data.prepare_for(model.class_names, model.image_shape, model.preparation)
     seen = union(model.fingerprints, model.digests)
     if not isinstance(data, UserDataModule):
-        if "test" in model.fingerprints or not _has_the_same_images(data, checkpoint):
+        # Format 1 lists no test images. If the others are the same, they are those of `data`.
+        if set(model.fingerprints) not in ({"train"}, {"train", "val"}):
+            return seen
+        now = torch.cat([data.fingerprints["train"], data.fingerprints["val"]])
+        if not now.equal(model.trained_and_validated):
             return seen
         return {name: getattr(data.splits, name).hashes().flatten() for name in SPLITS}
     if as_trained:
         asked = {"pixel_range": data.pixel_range} if data.pixel_range else {}
-        data.model_framing = Framing.of(model.image_shape, model.preparation | asked)
+        data.model_framing = Framing.stored(model.image_shape, model.preparation | asked)
     if "val_fraction" not in (model.config.get("data") or {}):  # it was trained on no such files
         return seen
     stored = _from_file(checkpoint) or _from_digests(checkpoint) or _recovered(data, checkpoint)
@@ -77,10 +81,9 @@ def union(*parts: Seen) -> dict[str, Tensor]:
 
 
 def split_file(checkpoint: Checkpoint) -> Path | None:
-    path = RunFolder(checkpoint.path.absolute().parent.parent).split
-    return (
-        path if checkpoint.path.absolute().parent.name == "checkpoints" and path.exists() else None
-    )
+    folder = checkpoint.path.absolute().parent
+    path = RunFolder(folder.parent).split
+    return path if folder.name == "checkpoints" and path.exists() else None
 
 
 def _from_file(checkpoint: Checkpoint) -> Manifest | None:
@@ -137,11 +140,6 @@ def _is_its_data(data: UserDataModule, stored: Manifest, checkpoint: Checkpoint)
     old, new = (set(zip(stems(each), each.label, strict=True)) for each in (stored, data.found))
     in_place = path.resolve() == data.path.resolve()
     return len(old & new) > (len(old) / 2 if in_place else 0.9 * len(old | new))
-
-
-def _has_the_same_images(data: ImageDataModule, checkpoint: Checkpoint) -> bool:
-    now = torch.cat([data.fingerprints["train"], data.fingerprints["val"]])
-    return now.equal(checkpoint.description.trained_and_validated)
 
 
 def _mostly(flags: np.ndarray) -> bool:

@@ -2,21 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
-import torch
 from PIL import Image, ImageOps
 from torch import Tensor
-from torchvision.transforms import RandomResizedCrop
 
+from capsnet.data.readers.depth import require_pixel_range
 from capsnet.data.readers.pictures import PictureFile, fit_picture, opaque, open_picture
 from capsnet.data.transforms import Colour, colour_of
-from capsnet.errors import InputError
+from capsnet.errors import require_one_of
 
 FITS = ("crop", "pad", "stretch")
 BICUBIC = Image.Resampling.BICUBIC
-RATIOS = 3 / 4, 4 / 3  # by which a random crop may distort, as in torchvision
 
 
 @dataclass(frozen=True)
@@ -34,13 +32,15 @@ class Framing:
     deep_colour: bool = True
 
     def __post_init__(self) -> None:
+        require_pixel_range(self.pixel_range)
         if self.fit is not None:
-            require_fit(self.fit)
+            require_one_of(FITS, "data.fit", self.fit)
             colour_of(self.fill, self.image_shape[0])
 
     @classmethod
-    def of(cls, image_shape: Sequence[int], preparation: Mapping[str, Any]) -> "Framing":
-        names = preparation.keys() & {"fit", "fill", "pixel_range", "deep_colour"}
+    def stored(cls, image_shape: Sequence[int], preparation: Mapping[str, Any]) -> Self:
+        """The one that a checkpoint's or a data set's `preparation` describes."""
+        names = preparation.keys() & {each.name for each in fields(cls)}
         return cls(tuple(image_shape), **{name: preparation[name] for name in names})
 
     @property
@@ -65,27 +65,9 @@ class Framing:
             picture = ImageOps.fit(picture, self.size, BICUBIC)
         return fit_picture(self._covering(picture, self.size), self.image_shape)
 
-    def source(self, picture: Image.Image, least_area: float) -> Image.Image:
-        """The picture to cut crops from, with no more detail than the smallest of them shows."""
-        picture, zoom = self._in_colours(picture), min(least_area**-0.5, 2)
-        size = round(zoom * self.size[0]), round(zoom * self.size[1])
-        if self.fit != "crop":
-            return self._covering(picture, size)
-        scale = min(max(size[0] / picture.width, size[1] / picture.height), 1)
-        return picture.resize([math.ceil(scale * side) for side in picture.size], BICUBIC)
-
-    def crop(self, source: Image.Image, least_area: float, seed: int) -> Tensor:
-        """torchvision's random resized crop of a `source`, as `seed` decides: uint8 [C,H,W]."""
-        aspect = self.size[0] / self.size[1]
-        # Areas count from the largest crop of the frame's proportions, whatever the picture's are.
-        largest = min(aspect * source.height / source.width, source.width / source.height / aspect)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            top, left, height, width = RandomResizedCrop.get_params(
-                source, [least_area * largest, largest], [aspect * each for each in RATIOS]
-            )
-        box = left, top, left + width, top + height
-        return fit_picture(source.resize(self.size, BICUBIC, box), self.image_shape)
+    def source(self, picture: Image.Image) -> Image.Image | None:
+        """What training cuts its images from, where that is not the `view`."""
+        return None
 
     def _in_colours(self, picture: Image.Image) -> Image.Image:
         return opaque(picture).convert("L" if self.image_shape[0] == 1 else "RGB")
@@ -100,8 +82,3 @@ class Framing:
         if picture.width < least[0] or picture.height < least[1]:
             picture = picture.resize(list(map(max, picture.size, least)))
         return ImageOps.pad(picture, size, BICUBIC, colour)
-
-
-def require_fit(fit: object) -> None:
-    if fit not in FITS:
-        raise InputError(f"data.fit must be crop, pad or stretch, not {fit!r}.")

@@ -19,7 +19,7 @@ from capsnet.data.readers.pictures import PictureFile
 from capsnet.data.splits import Split, Splits
 from capsnet.data.user.division import Division, class_names
 from capsnet.data.user.examples import LazyExamples
-from capsnet.errors import InputError, require_counts
+from capsnet.errors import InputError, require_counts, require_one_of
 
 DEFAULT_SIZE = (32, 32)
 KEPT_SIDES = range(17, 49)  # what two 9×9 convolutions can read, and routing can afford
@@ -54,8 +54,7 @@ class UserDataModule(ImageDataModule):
         self.path = Path(str(path)).expanduser()
         if not self.path.exists():
             raise InputError(f"There is nothing at {self.path}. Check data.path.")
-        if channels not in (None, 1, 3):
-            raise InputError(f"data.channels must be 1 or 3, not {channels!r}.")
+        require_one_of([None, 1, 3], "data.channels", channels)
         require_pixel_range(pixel_range)
         self.division = Division(val_fraction, test_fraction, groups, folds, fold)
         self.image_size = None if image_size is None else _height_and_width(image_size)
@@ -64,7 +63,7 @@ class UserDataModule(ImageDataModule):
         self.keep_classes = as_texts(keep_classes)
         self.preparation: dict[str, Any] = {"method": "resize"}  # reading adds what it infers
         self.model_shape: Sequence[int] | None = None
-        self.model_framing: Any = None  # to score a model: it reads, and what fails is skipped
+        self.model_framing: Framing | None = None  # to score a model. What it refuses is skipped
         self._examples: LazyExamples | None = None
 
     def find(self) -> Manifest:
@@ -116,7 +115,7 @@ class UserDataModule(ImageDataModule):
 
     def framing(self, shape: Sequence[int]) -> Framing:
         self.preparation |= {"pixel_range": list(self.pixel_range)} if self.pixel_range else {}
-        return Framing.of(shape, self.preparation)
+        return Framing.stored(shape, self.preparation)
 
     def load(self, examples: LazyExamples) -> LazyExamples:
         job = f"Holding {len(examples):,} images of {'×'.join(map(str, examples.shape[1:]))}"

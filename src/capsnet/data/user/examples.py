@@ -41,8 +41,7 @@ class LazyExamples:
     dtype, ndim = torch.uint8, 4
     rows: Manifest
     fetch: Callable[[str, int], PictureFile]  # from a source and its digest
-    framing: Any  # a `Framing`, or what a trained model reads pictures with
-    least_area: float = 1  # of a training crop
+    framing: Framing
     workers: int = 0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     readings: list[Reading] = field(default_factory=list)
@@ -100,19 +99,10 @@ class LazyExamples:
         full = Framing((1, FULL_DETAIL, FULL_DETAIL), "stretch", 0, scale, self.framing.deep_colour)
         thumbnails = np.array([each.thumbnail for each in distinct.readings])
         sides = np.array([min(each.size) for each in distinct.readings])
-        found = find_copies(thumbnails, sides, lambda row: opaque(full.open(distinct._file(row))))
+        found = find_copies(thumbnails, sides, lambda row: opaque(full.open(distinct.file(row))))
         return found[same].tolist()
 
-    def crops(self, task: list[list[int]]) -> Tensor:
-        """A random crop of each row, as its seed decides."""
-        framing, area, crops = self.framing, self.least_area, []
-        for row, seed in task:
-            held = self.readings[row].source
-            source = held or framing.source(framing.open(self._file(row)), area)
-            crops.append(framing.crop(source, area, seed))
-        return torch.stack(crops)
-
-    def _file(self, row: int) -> PictureFile:
+    def file(self, row: int) -> PictureFile:
         return self.fetch(self.rows.source[row], self.rows.digest[row])
 
     def _images(self, rows: Tensor | slice) -> Tensor:
@@ -120,20 +110,19 @@ class LazyExamples:
         images = np.empty((chosen.numel(), *self.shape[1:]), np.uint8)
         for image, row in zip(images, chosen.flatten().tolist(), strict=True):
             held = self.readings[row].pixels
-            image[:] = self.framing.read(self._file(row))[1].numpy() if held is None else held
+            image[:] = self.framing.read(self.file(row))[1].numpy() if held is None else held
         return torch.from_numpy(images).view(*chosen.shape, *self.shape[1:])
 
     def _try(self, hold: bool, rows: Sequence[int]) -> list[Any]:
         results: list[Reading | str] = []
         for row in rows:
             try:
-                picture, image = self.framing.read(self._file(row))
+                picture, image = self.framing.read(self.file(row))
             except InputError as error:
                 results.append(str(error))
                 continue
-            pixels, area = image.numpy().copy(), self.least_area
+            pixels = image.numpy().copy()
             facts = thumbnail(opaque(picture)), picture.size[::-1], picture.info.get(WHITE)
-            source = self.framing.source(picture, area) if hold and area < 1 else None
-            held = (pixels if hold else None), source
+            held = (pixels, self.framing.source(picture)) if hold else (None, None)
             results.append(Reading(digest_of(pixels), *facts, int(pixels.max()), *held))
         return results

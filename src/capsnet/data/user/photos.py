@@ -1,25 +1,38 @@
 """Photos at their size: in proportion, cropped at random, and read from disk if they are many."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.transforms import RandomResizedCrop
 
 from capsnet.core.memory import host_memory, require_memory
 from capsnet.core.workers import in_workers
 from capsnet.data.batches import Batch, TrainingBatches
-from capsnet.data.readers.framing import Framing, require_fit
+from capsnet.data.readers.framing import BICUBIC, FITS, Framing
+from capsnet.data.readers.pictures import fit_picture
 from capsnet.data.splits import border_colour
 from capsnet.data.user.examples import LazyExamples
 from capsnet.data.user.pictures import FolderDataModule
-from capsnet.errors import InputError, require_between, require_counts, require_flags
+from capsnet.errors import (
+    InputError,
+    require_between,
+    require_counts,
+    require_flags,
+    require_one_of,
+)
 
 FEW = 200  # files, which are read sooner than workers start
 MOST_HELD = 2e9  # bytes of decoded pictures, above which they stream unless told otherwise
 MOST_WORKERS = 8
+RATIOS = 3 / 4, 4 / 3  # by which a random crop may distort, as in torchvision
 
 
 class PhotoDataModule(FolderDataModule):
@@ -45,7 +58,7 @@ class PhotoDataModule(FolderDataModule):
         super().__init__(path, image_size=image_size, channels=channels, **options)
         if self.image_size is None or self.channels is None:
             raise InputError("Photos need a data.image_size such as 160, and data.channels=3 or 1.")
-        require_fit(fit)
+        require_one_of(FITS, "data.fit", fit)
         require_between(0.01, 1, crop=crop)
         require_counts(0, num_workers=num_workers or 0)
         require_flags(stream=False if stream is None else stream)
@@ -61,10 +74,11 @@ class PhotoDataModule(FolderDataModule):
             colour = border_colour(some[:]) if len(some) else 0
             self.augmentation = replace(self.augmentation, fill=colour)
         self.preparation |= {"fit": self.fit, "fill": np.array(self.augmentation.fill).tolist()}
-        return super().framing(shape)
+        framing = super().framing(shape)
+        return Cropping(**vars(framing), least_area=self.crop) if self.crop < 1 else framing
 
     def load(self, examples: LazyExamples) -> LazyExamples:
-        examples.least_area = area = 1 if self.model_framing else self.crop
+        area = 1 if self.model_framing else self.crop
         # A source takes about twice the bytes of a frame of its height: it is wider, and RGBX.
         needed = examples.shape.numel() * (1 + (area < 1) * 2 * min(1 / area, 4))
         stream = needed > min(MOST_HELD, host_memory() / 8) if self.stream is None else self.stream
@@ -76,6 +90,35 @@ class PhotoDataModule(FolderDataModule):
         return examples.read_all(not stream, at_first)
 
 
+@dataclass(frozen=True)
+class Cropping(Framing):
+    """A framing whose training images are torchvision's random resized crops."""
+
+    least_area: float = 1
+
+    def source(self, picture: Image.Image) -> Image.Image:
+        """The picture to cut crops from, with no more detail than the smallest of them shows."""
+        picture, zoom = self._in_colours(picture), min(self.least_area**-0.5, 2)
+        size = round(zoom * self.size[0]), round(zoom * self.size[1])
+        if self.fit != "crop":
+            return self._covering(picture, size)
+        scale = min(max(size[0] / picture.width, size[1] / picture.height), 1)
+        return picture.resize([math.ceil(scale * side) for side in picture.size], BICUBIC)
+
+    def crop(self, source: Image.Image, seed: int) -> Tensor:
+        """A crop of a `source`, as `seed` decides: uint8 [C,H,W]."""
+        aspect = self.size[0] / self.size[1]
+        # Areas count from the largest crop of the frame's proportions, whatever the picture's are.
+        largest = min(aspect * source.height / source.width, source.width / source.height / aspect)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            top, left, height, width = RandomResizedCrop.get_params(
+                source, [self.least_area * largest, largest], [aspect * each for each in RATIOS]
+            )
+        box = left, top, left + width, top + height
+        return fit_picture(source.resize(self.size, BICUBIC, box), self.image_shape)
+
+
 class CroppedBatches(TrainingBatches):
     """Each image is a random crop of its photo. One more draw seeds it, whoever cuts it."""
 
@@ -84,9 +127,17 @@ class CroppedBatches(TrainingBatches):
         return self.augmentation.draws + 1
 
     def __iter__(self) -> Iterator[Batch]:
-        files, plan = self.split.images, list(self.plan())
+        photos, plan = self.split.images, list(self.plan())
         tasks = [torch.stack([r, (2**24 * d[:, -1]).long()], dim=1).tolist() for r, d in plan]
-        crops = in_workers(files.crops, tasks, files.workers)
+        crops = in_workers(partial(_crops, photos), tasks, photos.workers)
         for images, (rows, draws) in zip(crops, plan, strict=True):
-            images = self.augmentation(images.to(files.device) / 255, draws[:, :-1])
+            images = self.augmentation(images.to(photos.device) / 255, draws[:, :-1])
             yield Batch.of(images, self.split.labels[rows])
+
+
+def _crops(photos: LazyExamples, task: list[list[int]]) -> Tensor:
+    framing, crops = cast(Cropping, photos.framing), []
+    for row, seed in task:
+        source = photos.readings[row].source or framing.source(framing.open(photos.file(row)))
+        crops.append(framing.crop(source, seed))
+    return torch.stack(crops)

@@ -3,18 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet.data import Batch, FolderDataModule, ImageDataModule, Split
-from capsnet.data.batches import EvaluationBatches, as_batch
+from capsnet.data.batches import Batch, EvaluationBatches, as_batch
+from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.manifest import SPLITS
-from capsnet.data.splits import among, compromised
-from capsnet.data.transforms import to_bytes
+from capsnet.data.splits import Split, among, compromised
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.data.user.division import Division
-from capsnet.errors import InputError, listed
+from capsnet.data.user.pictures import FolderDataModule
+from capsnet.errors import InputError, listed, require_one_of
 from capsnet.inference.preparation import Preparation
 from capsnet.runs.checkpoint import Checkpoint, Description
 from capsnet.runs.stored_split import leak_warning, restore_split, union
@@ -23,55 +22,60 @@ SERVING = ["read", "val_dataloader", "test_dataloader"]
 SERVING += ["on_before_batch_transfer", "on_after_batch_transfer"]
 
 
-@dataclass(frozen=True)
-class Labelled:
+@dataclass
+class Selection:
     split: str  # one of SPLITS, or all
     batches: Iterable[Batch]  # whose labels count in the model's classes
+    hashes: Tensor  # [N,K]
     seen: Tensor  # [N]: whether the model was trained on each, or for a test also validated
     sources: list[str] = field(default_factory=list)  # of each image, in a user's data
     skipped: list[str] = field(default_factory=list)  # what is wrong with each file left out
     warnings: list[str] = field(default_factory=list)  # which belong beside a score
 
-    def take(self, rows: Tensor) -> Split:
-        """The images at these rising rows. The whole split may not fit in memory."""
-        parts = [(to_bytes(b.images), b.labels.squeeze(1)) for b in _only(self.batches, rows)]
-        return Split(*map(torch.cat, zip(*parts, strict=True)))
-
-    def without(self, dropped: Tensor) -> "Labelled":
-        rows = (~dropped).nonzero()[:, 0]
+    def __getitem__(self, rows: Tensor) -> "Selection":
+        """The images at these rising rows. None is read yet, since a split may be large."""
         sources = [self.sources[row] for row in rows] if self.sources else []
-        return replace(
-            self, batches=_only(self.batches, rows), seen=self.seen[rows], sources=sources
-        )
+        kept = _only(self.batches, rows), self.hashes[rows], self.seen[rows], sources
+        return Selection(self.split, *kept, self.skipped, self.warnings)
+
+    def messages(self) -> list[str]:
+        skipped = [f"Skipped: {reason}" for reason in self.skipped]
+        return skipped + [f"Warning: {warning}" for warning in self.warnings]
 
 
 def select(
-    data: ImageDataModule, split: str, checkpoint: Checkpoint, preparation: Preparation
-) -> Labelled:
+    data: ImageDataModule, split: str, checkpoint: Checkpoint, method: str | None = None
+) -> Selection:
     """One split of `data`, or `all` of it. `auto` is the test split, or all of a new data set.
 
     What the model has met is left out of a held-out split, unless its own run had it there.
+    `method` prepares pictures otherwise than the checkpoint says.
     """
-    if split not in (choices := ("auto", *SPLITS, "all")):
-        raise InputError(f"split must be one of {', '.join(choices)}, not {split!r}.")
+    require_one_of(["auto", *SPLITS, "all"], "split", split)
     model, from_files = checkpoint.description, _is_plain(data)
-    own = restore_split(data, checkpoint, as_trained=from_files)
+    preparation = Preparation.of(model, method)
+    in_run = restore_split(data, checkpoint, as_trained=from_files)
     if isinstance(data, UserDataModule) and from_files:
-        chosen, hashes = _from_files(data, split, model, preparation)
+        chosen = _from_files(data, split, model, preparation)
     else:
-        chosen, hashes = _as_served(data, "test" if split == "auto" else split, model)
+        chosen = _as_served(data, "test" if split == "auto" else split, model)
 
-    seen, role = union(own, model.inherited), "val" if split == "val" else "test"
-    met = compromised(hashes, seen, role)
-    chosen = replace(chosen, seen=chosen.seen | met, warnings=list(data.warnings))
+    role = "val" if split == "val" else "test"
+    met = compromised(chosen.hashes, union(in_run, model.inherited), role)
+    chosen.seen |= met
+    chosen.warnings += data.warnings
+    if method and not prepares_pictures(data):
+        chosen.warnings.append(
+            f"preparation={method} was not applied, since {type(data).__name__} makes its own "
+            "images. It is for data=folder."
+        )
     if isinstance(data, UserDataModule) and data.stored is not None:
-        trained = model.config["data"]
         for key, value in vars(data.division).items():
-            if value not in (trained.get(key), getattr(Division, key)):
+            if value not in (model.config["data"].get(key), getattr(Division, key)):
                 chosen.warnings.append(f"data.{key} is not applied, since the run's split is used.")
     if split in ("train", "all"):
         return chosen
-    if (dropped := met & ~among(hashes, own, role)).all():
+    if (dropped := met & ~among(chosen.hashes, in_run, role)).all():
         raise InputError(
             f"The model was trained or validated on all {len(met):,} of these images, so they "
             "cannot score it. Choose other data=, or see how it does on them with split=all."
@@ -81,7 +85,7 @@ def select(
             f"Left out {int(dropped.sum()):,} of the {len(met):,} images, since the model was "
             f"trained{' or validated' * (role == 'test')} on them."
         )
-        chosen = chosen.without(dropped)
+        chosen = chosen[(~dropped).nonzero()[:, 0]]
     if leaks := int(chosen.seen.sum()):
         chosen.warnings.append(leak_warning(leaks, len(chosen.seen), role))
     return chosen
@@ -105,63 +109,56 @@ def _only(batches: Iterable[Batch], rows: Tensor) -> Iterator[Batch]:
             yield Batch(*(each[chosen] for each in batch))
 
 
-def _batches(data: ImageDataModule, split: str) -> Iterator[Batch]:
-    """A split as validation would get it."""
+def _served(data: ImageDataModule, splits: Sequence[str], indices: Tensor) -> Iterator[Batch]:
+    """Some splits as validation would get them."""
     loaders = {"val": data.val_dataloader, "test": data.test_dataloader}
-    plain = EvaluationBatches(data.splits.train, data.batch_size)
-    for batch in loaders[split]() if split in loaders else plain:
-        yield as_batch(data.on_after_batch_transfer(data.on_before_batch_transfer(batch, 0), 0))
+    loaders["train"] = lambda: EvaluationBatches(data.splits.train, data.batch_size)
+    for each in (batch for split in splits for batch in loaders[split]()):
+        batch = as_batch(data.on_after_batch_transfer(data.on_before_batch_transfer(each, 0), 0))
+        yield batch._replace(labels=indices[batch.labels])
 
 
-def _as_served(data: ImageDataModule, split: str, model: Description) -> tuple[Labelled, Tensor]:
-    _require_shape(data.splits.image_shape, model, "Choose other data=, or another model.")
-    indices = _class_indices(data.splits.class_names, model)
+def _as_served(data: ImageDataModule, split: str, model: Description) -> Selection:
+    if list(shape := data.splits.image_shape) != model.image_shape:
+        given, taken = ("×".join(map(str, each)) for each in (shape, model.image_shape))
+        raise InputError(
+            f"The data's images are {given}, and the model takes {taken}. "
+            "Choose other data=, or another model."
+        )
     names = SPLITS if split == "all" else [split]
-    if split != "all" and not len(getattr(data.splits, split)):
-        raise InputError(f"The data's {split} split is empty. Choose another split=.")
-    batches = (
-        batch._replace(labels=indices[batch.labels])
-        for name in names
-        for batch in _batches(data, name)
-    )
+    batches = _served(data, names, _class_indices(data.splits.class_names, model))
     parts = [getattr(data.splits, name).hashes() for name in names]
     width = max(each.shape[1] for each in parts)
-    hashes = torch.cat([each.repeat(1, width)[:, :width] for each in parts])
-    return Labelled(split, batches, torch.zeros(len(hashes), dtype=torch.bool)), hashes
+    if not len(hashes := torch.cat([each.repeat(1, width)[:, :width] for each in parts])):
+        raise InputError(f"The data's {split} split is empty. Choose another split=.")
+    return Selection(split, batches, hashes, torch.zeros(len(hashes), dtype=torch.bool))
 
 
 def _from_files(
     data: UserDataModule, split: str, model: Description, preparation: Preparation
-) -> tuple[Labelled, Tensor]:
+) -> Selection:
     if isinstance(data, FolderDataModule):
         preparation.require_pictures()
         scale = data.pixel_range or preparation.pixel_range
-        data.model_framing = replace(preparation, pixel_range=scale).reader
-    found, is_own = data.found, data.stored is not None
+        data.model_framing = replace(preparation, pixel_range=scale)
+    found, is_stored = data.found, data.stored is not None
     if split == "auto":
-        split = "test" if is_own or "test" in found.split or data.division.folds else "all"
-    as_found = split == "all" or (not is_own and split != "train" and split in found.split)
+        split = "test" if is_stored or "test" in found.split or data.division.folds else "all"
+    as_found = split == "all" or (not is_stored and split != "train" and split in found.split)
     whole = found if as_found else data.manifest
     rows = whole.of(*(SPLITS if split == "all" else [split]))
     if not len(rows):
         raise InputError(f"None of the run's {split} images is in {data.path}. Try split=all.")
-    _class_indices(rows.label.tolist(), model)
+    labels = _class_indices(rows.label.tolist(), model)
     examples = data.examples(rows)
-    if not len(examples.rows):
-        raise InputError(
-            f"No picture in {data.path} can be scored. {min(examples.failures.values())}"
-        )
-    usable = Split(examples, _class_indices(examples.rows.label.tolist(), model))
-    leaks = np.zeros(len(usable), dtype=bool)
-    if is_own and split in ("val", "test"):
-        leaks = whole.leaks(split)[
-            np.array([each not in examples.failures for each in rows.source])
-        ]
-    batches, sources = EvaluationBatches(usable, data.batch_size), examples.rows.source.tolist()
-    chosen = Labelled(
-        split, batches, torch.from_numpy(leaks), sources, [*examples.failures.values()]
-    )
-    return chosen, examples.hashes()
+    skipped, sources = [*examples.failures.values()], examples.rows.source.tolist()
+    if not sources:
+        raise InputError(f"No picture in {data.path} can be scored. {min(skipped)}")
+    usable = torch.tensor([source not in examples.failures for source in rows.source])
+    leaks = whole.leaks(split) if is_stored and split in ("val", "test") else [False] * len(rows)
+    batches = EvaluationBatches(Split(examples, labels[usable]), data.batch_size)
+    seen = torch.tensor(leaks)[usable]
+    return Selection(split, batches, examples.hashes(), seen, sources, skipped)
 
 
 def _class_indices(names: Sequence[str], description: Description) -> Tensor:
@@ -173,9 +170,3 @@ def _class_indices(names: Sequence[str], description: Description) -> Tensor:
             f"{listed(known, 12)}. Name the classes alike, or choose other data= or ckpt_path=."
         )
     return torch.tensor([known[name] for name in names])
-
-
-def _require_shape(shape: Sequence[int], description: Description, fix: str) -> None:
-    if list(shape) != description.image_shape:
-        given, taken = ("×".join(map(str, each)) for each in (shape, description.image_shape))
-        raise InputError(f"The data's images are {given}, and the model takes {taken}. {fix}")
