@@ -113,7 +113,19 @@ def by_augmented_name(manifest: Manifest) -> Keys:
     return keys
 
 
-def by_pattern(pattern: str, sources: Sequence[str]) -> list[str]:
+def groups_by_key(key: str, sources: list[str], column: Mapping[str, str], why: str) -> list[str]:
+    """Those of the `column` named `key`. If there is none, as `why` explains, it is a pattern."""
+    if column and (lacking := [source for source in sources if source not in column]):
+        raise InputError(f"No row gives the {key} of {listed(lacking)}. Add those rows.")
+    if not column and re.fullmatch(r"[\w -]*", key):  # as a pattern it would give one group
+        raise InputError(
+            f"data.groups={key} is no column of a CSV file that names the pictures. {why}"
+            f"Give a column's name, or a pattern. {EXAMPLE}"
+        )
+    return [column[source] for source in sources] if column else _by_pattern(key, sources)
+
+
+def _by_pattern(pattern: str, sources: Sequence[str]) -> list[str]:
     """What the pattern's brackets match in each file's name, or in its path if it has a slash."""
     try:
         compiled = re.compile(pattern, re.IGNORECASE)

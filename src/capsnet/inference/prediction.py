@@ -82,14 +82,14 @@ def with_rows(paths: Iterable[str], model: Description) -> Iterator[Input]:
         if not _has_rows(path := Path(name)):
             yield name, None
             continue
-        for arrays in read_arrays(path, *settings, named_axes=named_axes, labelled=False).values():
+        for arrays in read_arrays(path, *settings, named_axes=named_axes, labelled=False):
             try:
                 images = arrays.images(data.get("shape"), data.get("pixel_range"))
             except InputError as error:  # whose fix may be a key of training
                 fix = "The model's own data keys apply here: save the file as its data was."
                 raise InputError(f"{error} {fix}") from error
             prefix = name.removesuffix(path.name) if is_table(path) else f"{name}:"
-            yield from zip([prefix + each for each in arrays.sources], images, strict=True)
+            yield from zip([prefix + each for each in arrays.rows.source], images, strict=True)
 
 
 def classify(

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from capsnet.data.manifest import Manifest
 from capsnet.errors import InputError
 
 
@@ -17,15 +18,12 @@ def as_picture(pixels: np.ndarray) -> Image.Image:
 
 
 @dataclass(frozen=True)
-class Arrays:
+class PixelRows:
     """Rows of numbers, as a file has them."""
 
     path: Path
     pixels: np.ndarray  # [N,…]
-    labels: list[str]  # none, if they were not asked for
-    groups: list[str]  # likewise
-    splits: list[str]  # none, if no column says
-    sources: list[str]
+    rows: Manifest  # with the labels as they are written, or none if they were not asked for
     place: Callable[[int], str]  # where a row is, for messages
 
     def images(self, shape: Sequence[int] | None, scale: Sequence[float] | None) -> np.ndarray:
@@ -81,7 +79,7 @@ class Arrays:
             )
         if scale is None and white == 255:
             # Dark images, sixteenths or percentages. A few rows to predict may well be dark.
-            if highs.max() <= 100 and self.labels:
+            if highs.max() <= 100 and any(self.rows.label):
                 raise InputError(f"The pixel range of {self.path} is ambiguous: {span}. {fix}")
             if dim := [int(row) for row in np.flatnonzero(highs <= 1) if np.any(rows[row] % 1)]:
                 raise InputError(

@@ -73,7 +73,7 @@ def classes_in(
     names = [plain(label) for label in labels]
     if "" in names:
         raise InputError(f"{place(names.index(''))} has the label ''. Fill it in, or remove it.")
-    if doubts := doubtful(Counter(names), keep):
+    if doubts := suspect_labels(Counter(names), keep):
         name, why = next(iter(doubts.items()))
         raise InputError(
             f"{place(names.index(name))} has the label {name!r}, which looks like {why}. Fix or "
@@ -87,7 +87,7 @@ def keep_key(names: Sequence[str]) -> str:
     return f"'data.keep_classes={json.dumps(names, ensure_ascii=False, separators=(',', ':'))}'"
 
 
-def doubtful(counts: Counter[str], keep: Collection[str]) -> dict[str, str]:
+def suspect_labels(counts: Counter[str], keep: Collection[str]) -> dict[str, str]:
     """The labels that may be no class, in order of appearance, and what else each looks like."""
     numbers = {name for name in counts if re.fullmatch("-?[0-9]+", name)}
     numbered = sum(counts[name] for name in numbers) > counts.total() / 2

@@ -4,11 +4,17 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from capsnet.core.folders import is_clutter, visible_in
 from capsnet.core.messages import warn
 from capsnet.data.manifest import Manifest
-from capsnet.data.readers.cells import SPELLING, doubtful, keep_key
-from capsnet.data.readers.names import by_split, is_split, split_named, words
+from capsnet.data.readers.cells import SPELLING, keep_key, suspect_labels
+from capsnet.data.readers.names import (
+    by_split,
+    is_clutter,
+    is_split,
+    split_named,
+    visible_in,
+    words,
+)
 from capsnet.data.readers.pictures import is_picture, pictures_in
 from capsnet.errors import InputError, listed
 
@@ -97,7 +103,7 @@ def _classes(folder: Path, keep: Collection[str], split: str) -> dict[str, list[
             raise InputError(f"Classes in {folder} hold no pictures: {listed(empty)}. Remove them.")
     if loose := [path.name for path in visible_in(folder) if is_picture(path)]:
         warn(f"Left out, since they are in no class folder of {folder}: {listed(loose)}.")
-    doubts = doubtful(Counter({name: len(paths) for name, paths in classes.items()}), keep)
+    doubts = suspect_labels(Counter({name: len(paths) for name, paths in classes.items()}), keep)
     doubt = (
         f"Of the class folders in {folder}, "
         + listed(f"{name!r} looks like {why}" for name, why in doubts.items())

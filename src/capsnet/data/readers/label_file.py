@@ -37,7 +37,7 @@ class LabelFile:
             return None
         rows = {line: [cell.strip() for cell in row] for line, row in table}
         # For each column, the first line on which it names each picture.
-        named: dict[int, dict[Path, int]] = {}
+        named: dict[int, dict[str, int]] = {}
         for line, row in rows.items():
             for column, cell in enumerate(row):
                 for picture in index.find(cell, split)[:1]:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 from capsnet.core.memory import require_memory
-from capsnet.data.readers.arrays import Arrays
+from capsnet.data.manifest import Manifest
+from capsnet.data.readers.arrays import PixelRows
 from capsnet.data.readers.cells import group_in
 from capsnet.data.readers.names import SPLIT_WORDS, split_named, words
 from capsnet.errors import InputError, listed
@@ -17,7 +18,7 @@ LABELS = dict.fromkeys(["y", "labels", "label", "targets", "target"], "labels")
 LAYOUT = "Name them x_train and y_train, or train_images and train_labels, and so for val and test."
 
 
-def read_npz(path: Path, groups: str | None = None, labelled: bool = True) -> dict[str, Arrays]:
+def read_npz(path: Path, groups: str | None = None, labelled: bool = True) -> list[PixelRows]:
     """Each split that the archive holds. `groups` names a third array beside `x` and `y`."""
     try:
         with zipfile.ZipFile(path) as listing:
@@ -27,7 +28,7 @@ def read_npz(path: Path, groups: str | None = None, labelled: bool = True) -> di
     require_memory(2 * size, f"Reading {path}", "Save fewer or smaller images, as uint8.")
     with path.open("rb") as file, NpzFile(file, allow_pickle=False) as archive:
         keys = _keys(path, archive.files, groups, labelled)
-        return {split: _arrays(path, archive, **keys[split]) for split in sorted(keys)}
+        return [_split(path, archive, split, **keys[split]) for split in sorted(keys)]
 
 
 def _keys(path: Path, names: list[str], groups: str | None, labelled: bool) -> dict[str, dict]:
@@ -46,9 +47,9 @@ def _keys(path: Path, names: list[str], groups: str | None, labelled: bool) -> d
     return keys
 
 
-def _arrays(
-    path: Path, archive: NpzFile, images: str, labels: str | None = None, groups: str | None = None
-) -> Arrays:
+def _split(
+    path: Path, archive: NpzFile, split: str, images: str, labels: str = "", groups: str = ""
+) -> PixelRows:
     pixels = _array(path, archive, images)
     if pixels.dtype.kind not in "buif" or pixels.ndim < 2:
         raise InputError(
@@ -56,9 +57,7 @@ def _arrays(
             "Save images as numbers, of shape [N,H,W] or [N,H,W,3]."
         )
 
-    def column(name: str | None) -> list[str]:
-        if name is None:
-            return []
+    def column(name: str) -> list[str]:
         values = _array(path, archive, name)
         if values.shape[:1] != pixels.shape[:1]:
             raise InputError(
@@ -73,12 +72,14 @@ def _arrays(
         values = np.char.decode(values, errors="replace") if values.dtype.kind == "S" else values
         return [str(each) for each in values.ravel().tolist()]
 
-    sources = [f"{images}[{row}]" for row in range(len(pixels))]
-    named = zip(column(groups), sources, strict=False)
-    cells = [group_in(cell, f"{source} in {path}", str(groups)) for cell, source in named]
-    pixels = pixels.view(np.uint8) if pixels.dtype == bool else pixels
-    told = column(labels), cells, list[str]()
-    return Arrays(path, pixels, *told, sources, lambda row: f"{sources[row]} in {path}")
+    def place(row: int) -> str:
+        return f"{images}[{row}] in {path}"
+
+    rows = Manifest.of_columns([f"{images}[{row}]" for row in range(len(pixels))], split=split)
+    if groups:
+        rows.group[:] = [group_in(cell, place(n), groups) for n, cell in enumerate(column(groups))]
+    rows.label[:] = column(labels) if labels else ""
+    return PixelRows(path, pixels.view(np.uint8) if pixels.dtype == bool else pixels, rows, place)
 
 
 def _array(path: Path, archive: NpzFile, name: str) -> np.ndarray:

@@ -16,27 +16,25 @@ class PictureIndex:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        # Each picture, and the split that its folder stands for.
-        self.splits: dict[Path, str | None] = {}
-        self._named: dict[str, list[Path]] = defaultdict(list)
+        # Each picture's source, and the split that its folder stands for.
+        self.splits: dict[str, str | None] = {}
+        self._named: dict[str, list[str]] = defaultdict(list)
         whole = Path(os.path.abspath(root))  # noqa: PTH100, as resolve would rename a link
         self._above = _key(whole.parent.as_posix()).rstrip("/") + "/"
         for path in pictures_in(root):
             folders = path.parts[len(root.parts) : -1]
-            self.splits[path] = next(filter(None, map(split_named, folders)), None)
+            source = "/".join([*folders, path.name])
+            self.splits[source] = next(filter(None, map(split_named, folders)), None)
             for depth in range(len(folders) + 2):
                 for name in path.name, path.stem:
                     tail = [whole.name, *folders, name][depth:]
-                    self._named[_key("/".join(tail))].append(path)
+                    self._named[_key("/".join(tail))].append(source)
         self._split_folders = set(self.splits.values())
         self._names_recur = any(
             len({self.splits[path] for path in paths}) > 1 for paths in self._named.values()
         )
 
-    def source(self, picture: Path) -> str:
-        return picture.relative_to(self.root).as_posix()
-
-    def find(self, cell: str, split: str | None) -> list[Path]:
+    def find(self, cell: str, split: str | None) -> list[str]:
         """The pictures that fit best, for a row of `split`."""
         cell = posixpath.normpath(cell.replace("\\", "/"))
         found = self._named.get(_key(cell).removeprefix(self._above), [])
@@ -45,8 +43,9 @@ class PictureIndex:
             home = next(homes, None)
             found = [path for path in found if self.splits[path] == home]
         if len(found) > 1:
-            found = [p for p in found if self.root / cell in (p, p.with_suffix(""))] or found
-            found = [p for p in found if posixpath.basename(cell) in (p.name, p.stem)] or found
+            paths, wanted = {each: self.root / each for each in found}, self.root / cell
+            found = [s for s in found if wanted in (paths[s], paths[s].with_suffix(""))] or found
+            found = [s for s in found if wanted.name in (paths[s].name, paths[s].stem)] or found
         return found
 
 

@@ -13,8 +13,8 @@ import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
-from capsnet.core.folders import visible_in
 from capsnet.data.readers.depth import colour_to_eight_bits, is_deep_colour, to_eight_bits
+from capsnet.data.readers.names import visible_in
 from capsnet.errors import InputError
 
 MAX_PIXELS = 80_000_000  # admits a 64-megapixel phone camera

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from capsnet.core.folders import visible_in
 from capsnet.core.memory import require_memory
 from capsnet.core.messages import warn
 from capsnet.core.table import Rows, Table, column_named, filled_width, is_table
-from capsnet.data.readers.arrays import Arrays
+from capsnet.data.manifest import Manifest
+from capsnet.data.readers.arrays import PixelRows
 from capsnet.data.readers.cells import group_in, label_column, number
-from capsnet.data.readers.names import by_split, split_column, split_in
+from capsnet.data.readers.names import by_split, split_column, split_in, visible_in
 from capsnet.data.readers.npz import read_npz
 from capsnet.errors import InputError, listed
 
@@ -30,7 +30,7 @@ def read_arrays(
     groups: str | None = None,
     named_axes: bool = True,
     labelled: bool = True,
-) -> dict[str, Arrays]:
+) -> list[PixelRows]:
     """Each split of a table, of a folder of tables, or of an .npz. `wanted` is the label."""
     files = {"train": path}
     if path.is_dir():
@@ -45,12 +45,12 @@ def read_arrays(
     elif path.suffix and not is_table(path):
         raise InputError(f"{path} is not a .csv, .xlsx or .npz file. Unpack it, or save it as one.")
     settings = wanted, groups, named_axes, labelled
-    return {split: _read(Table(file, encoding), *settings) for split, file in files.items()}
+    return [_read(Table(file, encoding), split, *settings) for split, file in files.items()]
 
 
 def _read(
-    table: Table, wanted: str | None, groups: str | None, named_axes: bool, labelled: bool
-) -> Arrays:
+    table: Table, part: str, wanted: str | None, groups: str | None, named: bool, labelled: bool
+) -> PixelRows:
     path = table.path
     require_memory(5 * path.stat().st_size, f"Reading {path}", "Use fewer rows, or an .npz file.")
     first = next(_rows(table))[1]
@@ -62,42 +62,39 @@ def _read(
     def body() -> Rows:
         return islice(_rows(table), has_header, None)
 
-    if not any(body()):
+    if not (lines := [line for line, _ in body()]):
         raise InputError(f"{path} has a header and no rows. Export it again.")
     if (group := column_named(header, groups)) is None and groups:
         raise InputError(f"data.groups={groups} is no column of {path}. Give a column's name.")
-    split, splits = split_column(header, (row for _, row in body())), []
+    split = split_column(header, (row for _, row in body()))
     names = ["" if c in (group, split) else name.lower() for c, name in enumerate(header)]
     family = _pixel_columns(path, names)
     # A table to predict may lack its label. One that has no name still has to be found.
     is_needed = labelled or (len(family) == len(names) and ((len(names) - 1) ** 0.5).is_integer())
     label = _label_column(path, names, family, body(), wanted) if is_needed else None
-    columns, grid = _grid(path, {c: names[c] for c in family if c != label}, named_axes)
-    pixels = np.empty((sum(1 for _ in table), len(columns)), np.float32)
-    labels, cells, lines, pick = list[str](), list[str](), list[int](), itemgetter(*columns)
-    for line, row in body():
+    columns, grid = _grid(path, {c: names[c] for c in family if c != label}, named)
+    pixels, pick = np.empty((len(lines), len(columns)), np.float32), itemgetter(*columns)
+    rows = Manifest.of_columns([f"{path.name}[{n}]" for n in range(len(lines))], split=part)
+    for n, (line, row) in enumerate(body()):
         try:
-            pixels[len(lines)] = pick(row)
+            pixels[n] = pick(row)
         except ValueError:  # decimal commas, or a cell to complain of
-            values = [number(cell) for cell in pick(row)]
-            if None in values:
+            if None in (values := [number(cell) for cell in pick(row)]):
                 column = columns[values.index(None)]
                 raise InputError(
                     f"Line {line} of {path} has {row[column][:40]!r} in column {header[column]}, "
                     "which is not a number. Fix or remove the row."
                 ) from None
-            pixels[len(lines)] = values
+            pixels[n] = values
         if labelled and label is not None:
-            labels.append(row[label])
+            rows.label[n] = row[label]
         if group is not None:
-            cells.append(group_in(row[group], f"Line {line} of {path}", header[group]))
+            rows.group[n] = group_in(row[group], f"Line {line} of {path}", header[group])
         if split is not None and labelled:
-            splits.append(split_in(row[split], line, path))
-        lines.append(line)
-    pixels = pixels[: len(lines)].reshape(len(lines), *grid)
-    sources = [f"{path.name}[{row}]" for row in range(len(lines))]
-    told = labels, cells, splits
-    return Arrays(path, pixels, *told, sources, lambda row: f"Line {lines[row]} of {path}")
+            rows.split[n] = split_in(row[split], line, path)
+    if len(set(rows.split)) == 1:  # all that there is, whatever its column calls it
+        rows.split[:] = part
+    return PixelRows(path, pixels.reshape(-1, *grid), rows, lambda n: f"Line {lines[n]} of {path}")
 
 
 def _rows(table: Table) -> Rows:

@@ -1,18 +1,15 @@
 """Pictures in a folder for each class, or with a table of labels beside them."""
 
-import re
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from capsnet.core.messages import warn
-from capsnet.core.table import Table
-from capsnet.data.groups import EXAMPLE, by_pattern
+from capsnet.data.groups import groups_by_key
 from capsnet.data.manifest import UNUSED, Manifest, digest_of
 from capsnet.data.readers.class_folders import has_class_folders, read_class_folders
-from capsnet.data.readers.listed_pictures import label_files_in, read_beside, read_listed
+from capsnet.data.readers.listed_pictures import LabelFiles, label_files_in
 from capsnet.data.readers.masks import find_masks
 from capsnet.data.readers.pictures import InMemory, open_picture, pictures_in
 from capsnet.data.user.datamodule import UserDataModule, as_texts
@@ -37,36 +34,36 @@ class FolderDataModule(UserDataModule):
         self.fetch = partial(_unchanged_file, self.path)
 
     def find(self) -> Manifest:
-        tables = [Table(each, self.encoding) for each in label_files_in(self.path)]
-        if self.label_files or (tables and not has_class_folders(self.path, self.keep_classes)):
-            found, unlabelled = self._listed(self.label_files or tables)
-            if unlabelled:
+        tables, beside = LabelFiles(self.path, self.encoding), [*label_files_in(self.path)]
+        if self.label_files or (beside and not has_class_folders(self.path, self.keep_classes)):
+            found = self._listed(tables, self.label_files or beside)
+            if unlabelled := sorted(tables.index.splits.keys() - set(found.source)):
                 warn(f"Left out, since no row gives them a label: {listed(unlabelled)}.")
         else:
-            found = self._in_class_folders(tables)
+            found = self._in_class_folders(tables, beside)
         for row, source in enumerate(found.source):
             with suppress(OSError):  # which decoding reports, with all other failures
                 found.digest[row] = digest_of((self.path / source).read_bytes())
         if key := self.division.key:
             used = found.split != UNUSED
-            found.group[used] = self._groups(key, found.source[used], self.label_files + tables)
+            column = tables.column(self.label_files + beside, key)
+            found.group[used] = groups_by_key(key, found.source[used].tolist(), *column)
         return found
 
-    def _locate(self, name: str) -> Table:
+    def _locate(self, name: str) -> Path:
         for path in filter(Path.is_file, [self.path / name, Path(name).expanduser()]):
-            return Table(path, self.encoding)
+            return path
         raise InputError(f"There is no file {name} in {self.path}. Check data.label_file.")
 
-    def _listed(self, tables: list[Table]) -> tuple[Manifest, list[str]]:
-        columns = self.label_column, self.division.key
-        return read_listed(self.path, tables, *columns, self.keep_classes)
+    def _listed(self, tables: LabelFiles, paths: list[Path]) -> Manifest:
+        return tables.labelled(paths, self.label_column, self.division.key, self.keep_classes)
 
-    def _in_class_folders(self, tables: list[Table]) -> Manifest:
+    def _in_class_folders(self, tables: LabelFiles, beside: list[Path]) -> Manifest:
         if self.label_column is not None:
             raise InputError("data.label_column is for a table. Name it with data.label_file=NAME.")
         found = read_class_folders(self.path, self.keep_classes)
-        if tables and set(found.split) == {"train"}:
-            given = read_beside(self.path, tables, None)[0]
+        if set(found.split) == {"train"}:
+            given = tables.column(beside, None)[0]
             if len(set(splits := [given.get(each, "train") for each in found.source])) > 1:
                 found.split[:] = splits
         if (masks := find_masks(self.path, found.source.tolist())).any():
@@ -74,28 +71,16 @@ class FolderDataModule(UserDataModule):
             found.split[masks] = UNUSED
         # Folders such as part_1 look like classes, until a table cuts across them.
         folders = dict(zip(found.source, found.label, strict=True))
-        for table in (each for each in tables if each.path.parent == self.path):
+        for path in (each for each in beside if each.parent == self.path):
             with suppress(InputError):  # it was not asked for, and may be about anything
-                rows = self._listed([table])[0]
+                rows = self._listed(tables, [path])
                 pairs = set(zip(map(folders.get, rows.source), rows.label, strict=True))
                 if len(pairs) > len(dict(pairs)):
                     warn(
                         f"The classes are the folders {listed(sorted(set(found.label)))}. "
-                        f"To take them from the table, add data.label_file={table.path.name}."
+                        f"To take them from the table, add data.label_file={path.name}."
                     )
         return found
-
-    def _groups(self, key: str, sources: Any, tables: Sequence[Table]) -> list[str]:
-        """`key` is a column of a table, or else a regular expression."""
-        groups, others = read_beside(self.path, tables, key) if tables else ({}, "")
-        if not groups and re.fullmatch(r"[\w -]*", key):  # as a pattern it would give one group
-            raise InputError(
-                f"data.groups={key} is no column of a CSV file that names the pictures. {others}"
-                f"Give a column's name, or a pattern. {EXAMPLE}"
-            )
-        if groups and (lacking := [source for source in sources if source not in groups]):
-            raise InputError(f"No row gives the {key} of {listed(lacking)}. Add those rows.")
-        return [groups[source] for source in sources] if groups else by_pattern(key, sources)
 
 
 def _unchanged_file(root: Path, source: str, digest: int) -> InMemory:

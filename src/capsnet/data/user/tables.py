@@ -40,13 +40,12 @@ class TableDataModule(UserDataModule):
         named_axes, parts, pixels = self.preparation.get("named_axes", True), [], dict[str, Any]()
         settings = self.encoding, self.label_column, self.division.key, named_axes
         scale = self.pixel_range or self.preparation.get("pixel_range")  # a trained model's
-        for split, arrays in read_arrays(self.path, *settings).items():
-            images = np.ascontiguousarray(arrays.images(self.shape, scale))
-            pixels.update(zip(arrays.sources, images, strict=True))
-            labels = classes_in(arrays.labels, arrays.place, self.keep_classes)
-            groups, digests = arrays.groups or None, [*map(digest_of, images)]
-            splits = arrays.splits if len(set(arrays.splits)) > 1 else split
-            parts.append(Manifest.of_columns(arrays.sources, labels, groups, splits, digests))
+        for each in read_arrays(self.path, *settings):
+            images = np.ascontiguousarray(each.images(self.shape, scale))
+            pixels.update(zip(each.rows.source, images, strict=True))
+            labels = classes_in(each.rows.label.tolist(), each.place, self.keep_classes)
+            each.rows.label[:], each.rows.digest[:] = labels, [*map(digest_of, images)]
+            parts.append(each.rows)
         self.fetch = partial(_row, pixels)
         return Manifest.join(parts)
 
