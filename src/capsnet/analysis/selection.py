@@ -11,7 +11,7 @@ from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.manifest import SPLITS
 from capsnet.data.splits import Split, among, compromised
 from capsnet.data.user.datamodule import UserDataModule
-from capsnet.data.user.division import Division
+from capsnet.data.user.division import SplitSettings
 from capsnet.data.user.pictures import FolderDataModule
 from capsnet.errors import InputError, listed, require_one_of
 from capsnet.inference.preparation import Preparation
@@ -71,7 +71,7 @@ def select(
         )
     if isinstance(data, UserDataModule) and data.stored is not None:
         for key, value in vars(data.division).items():
-            if value not in (model.config["data"].get(key), getattr(Division, key)):
+            if value not in (model.config["data"].get(key), getattr(SplitSettings, key)):
                 chosen.warnings.append(f"data.{key} is not applied, since the run's split is used.")
     if split in ("train", "all"):
         return chosen

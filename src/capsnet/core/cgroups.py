@@ -32,6 +32,6 @@ def _cgroups(root: Path, controller: str) -> Iterator[Path]:
         return
     for _, controllers, group in (line.split(":", 2) for line in lines):
         if not controllers or controller in controllers.split(","):
-            own = Path(group.lstrip("/"))
-            for folder in own, *own.parents:
+            inner = Path(group.lstrip("/"))
+            for folder in inner, *inner.parents:
                 yield root / "sys/fs/cgroup" / controllers / folder

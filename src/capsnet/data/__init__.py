@@ -1,10 +1,13 @@
 """Data sets, and the LightningDataModule that serves them."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from capsnet.data.batches import Batch
 from capsnet.data.splits import Split, Splits
+
+if TYPE_CHECKING:
+    from capsnet.data.datamodule import ImageDataModule as ImageDataModule
 
 # Each is imported at first use, since it loads Lightning, which prediction does without.
 DATAMODULES = {

@@ -102,7 +102,7 @@ def by_augmented_name(manifest: Manifest) -> Keys:
             if not stem:
                 nameless[label] = manifest.source[row]
     copied = set(keys)
-    keys = [key or (own if own in copied else None) for key, own in zip(keys, names, strict=True)]
+    keys = [key or (n if n in copied else None) for key, n in zip(keys, names, strict=True)]
     for found, label, source in zip(keys, manifest.label, manifest.source, strict=True):
         if found is None and label in nameless and "test" not in manifest.split:
             raise InputError(

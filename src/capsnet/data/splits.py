@@ -19,7 +19,7 @@ Seen = Mapping[str, Tensor]  # the int64 hashes of the images that a model has m
 
 @dataclass(frozen=True)
 class Split:
-    images: Any  # a uint8 tensor [N,C,H,W], or `LazyExamples`
+    images: Any  # a uint8 tensor [N,C,H,W], or `LazyImages`
     labels: Tensor  # int64 [N], or [N,K] if an image shows K objects
     parts: Tensor | None = None  # those objects apart, uint8 [N,K,C,H,W]
     digests: Tensor | None = None  # int64 [N] or [N,K]: hashes of what each image was made from
@@ -72,8 +72,8 @@ class Split:
 
     def hashes(self) -> Tensor:
         """[N,K]: of what each image was made from, if that is known, and then its fingerprint."""
-        own = self.fingerprints()
-        return own[:, None] if self.digests is None else torch.column_stack([self.digests, own])
+        made_from = [] if self.digests is None else [self.digests]
+        return torch.column_stack([*made_from, self.fingerprints()])
 
     def changed(self, images: Tensor) -> "Split":
         """These examples with other pixels, by which a model still cannot meet them anew."""

@@ -27,7 +27,7 @@ def common_range(whites: Mapping[str, float | None]) -> list[float] | None:
     if not (depths := {name: white for name, white in whites.items() if white and white > 1}):
         return None
     white = max(depths.values())
-    if dim := [name for name, own in depths.items() if 255 * own / white <= DIM]:
+    if dim := [name for name, depth in depths.items() if 255 * depth / white <= DIM]:
         warn(
             f"These are nearly black on the others' scale of 0 to {white}: {listed(dim)}. "
             "If they have fewer bits, save all pictures with one bit depth."
@@ -76,8 +76,8 @@ def to_eight_bits(picture: Image.Image, pixel_range: Sequence[float] | None) -> 
 def _scaled(values: np.ndarray, pixel_range: Sequence[float] | None) -> tuple[np.ndarray, float]:
     low, high = values.min(), values.max()
     if values.dtype.kind != "f":
-        own = next((white for white in WHITES if high <= white), WHITES[-1])
-        black, white = pixel_range or (0, own)
+        depth = next((white for white in WHITES if high <= white), WHITES[-1])
+        black, white = pixel_range or (0, depth)
     elif pixel_range and not (0 <= low <= high <= 1 and pixel_range[1] >= WHITES[0]):
         black, white = pixel_range
     else:  # fractions are fractions, also among pictures of whole numbers

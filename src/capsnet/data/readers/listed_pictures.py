@@ -18,7 +18,7 @@ from capsnet.errors import InputError, listed
 LEADS_OUT = re.compile(r"^([A-Za-z]+:|~)?[/\\]|\.\.[/\\]")
 
 
-class Entry(NamedTuple):
+class LabelRow(NamedTuple):
     source: str
     split: str
     label: str
@@ -61,7 +61,7 @@ class LabelFiles:
         for file in others:
             entries += self._entries(file, file.columns_like(names))
         labels = classes_in([each.label for each in entries], lambda row: entries[row].place, keep)
-        once: dict[str, Entry] = {}
+        once: dict[str, LabelRow] = {}
         for entry in (e._replace(label=label) for e, label in zip(entries, labels, strict=True)):
             if (first := once.setdefault(entry.source, entry))[:3] != entry[:3]:
                 raise InputError(
@@ -115,14 +115,14 @@ class LabelFiles:
             )
         return [files[split] for split in sorted(files, key=lambda split: split != "train")]
 
-    def _entries(self, file: LabelFile, columns: list[int]) -> Iterator[Entry]:
+    def _entries(self, file: LabelFile, columns: list[int]) -> Iterator[LabelRow]:
         missing = []
         for line, split in file.splits() if columns else ():
             place, cell = f"Line {line} of {file.path}", file.rows[line][file.picture]
             match self.index.find(cell, split):
                 case [source]:
                     split = split or self.index.splits[source] or "train"
-                    yield Entry(source, split, file.label(line, columns), place)
+                    yield LabelRow(source, split, file.label(line, columns), place)
                 case [] if LEADS_OUT.search(cell):
                     raise InputError(f"{place} leads out of {self.root}. Give paths within it.")
                 case []:

@@ -1,9 +1,9 @@
 """A public data set's files: finding them, downloading them, and reading their arrays."""
 
 import gzip
+import hashlib
 import math
 import shutil
-import socket
 import struct
 import time
 import zlib
@@ -13,14 +13,15 @@ from io import BytesIO
 from pathlib import Path
 from ssl import SSLError
 from urllib.error import HTTPError, URLError
+from urllib.request import urlopen
 
 import numpy as np
 import torch
 from filelock import FileLock
 from torch import Tensor
-from torch.hub import download_url_to_file
-from torchvision.datasets.utils import check_integrity
+from tqdm import tqdm
 
+from capsnet.core.files import write_atomically
 from capsnet.core.messages import warn
 from capsnet.errors import InputError
 
@@ -56,9 +57,12 @@ def download(mirrors: Sequence[str], path: Path, md5: str) -> None:
     for pause in *PAUSES_SECONDS, None:
         for mirror in mirrors:
             try:
-                return _transfer(mirror, path, md5, timeout)
+                url = f"{mirror.rstrip('/')}/{path.name}"
+                return write_atomically(path, _transfer(url, md5, timeout))
             except (OSError, HTTPException, ValueError) as error:
                 failures[mirror] = error
+                if isinstance(error, HTTPError):
+                    error.close()  # it holds the connection
         reasons = "; ".join(f"{mirror}: {error}" for mirror, error in failures.items())
         mirrors, timeout = [each for each in mirrors if _may_pass(failures[each])], TIMEOUT_SECONDS
         if pause is None or not mirrors:
@@ -93,21 +97,14 @@ def _plain(name: str) -> str:
     return name.lower().removesuffix(".gz").replace(".", "-")
 
 
-def _transfer(mirror: str, path: Path, md5: str, timeout: float) -> None:
-    partial = path.with_name(f"{path.name}.part")
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(timeout)  # torch's downloader takes no timeout
-    try:
-        download_url_to_file(f"{mirror.rstrip('/')}/{path.name}", str(partial))
-        if not check_integrity(partial, md5):
-            raise HTTPException("wrong checksum")  # which is how a transfer that was cut off shows
-        partial.replace(path)
-    except HTTPError as error:
-        error.close()  # it holds the connection
-        raise
-    finally:
-        socket.setdefaulttimeout(before)
-        partial.unlink(missing_ok=True)
+def _transfer(url: str, md5: str, timeout: float) -> bytes:
+    with urlopen(url, timeout=timeout) as response:
+        size = int(response.headers.get("Content-Length", 0))
+        with tqdm.wrapattr(content := BytesIO(), "write", size, desc=url, disable=None) as counted:
+            shutil.copyfileobj(response, counted)
+    if hashlib.md5(content.getbuffer(), usedforsecurity=False).hexdigest() != md5:
+        raise HTTPException("wrong checksum")  # which is how a transfer that was cut off shows
+    return content.getvalue()
 
 
 def _may_pass(error: Exception) -> bool:

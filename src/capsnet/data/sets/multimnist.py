@@ -28,10 +28,10 @@ class Partners:
 
     def __call__(self, rows: Tensor, draws: Tensor) -> Tensor:
         """The partner of each of rows [B], as decided by draws [B] in [0, 1)."""
-        own = self.labels[rows]
-        others = len(self.labels) - self.sizes[own]
+        label = self.labels[rows]
+        others = len(self.labels) - self.sizes[label]
         place = (draws * others).long().minimum(others - 1)
-        return self.by_class[place + self.sizes[own] * (place >= self.starts[own])]
+        return self.by_class[place + self.sizes[label] * (place >= self.starts[label])]
 
 
 @dataclass

@@ -17,8 +17,8 @@ from capsnet.data.readers.depth import DIM, common_range, require_pixel_range
 from capsnet.data.readers.framing import Framing
 from capsnet.data.readers.pictures import PictureFile
 from capsnet.data.splits import Split, Splits
-from capsnet.data.user.division import Division, class_names
-from capsnet.data.user.examples import LazyExamples
+from capsnet.data.user.division import SplitSettings, class_names
+from capsnet.data.user.examples import LazyImages
 from capsnet.errors import InputError, require_counts, require_one_of
 
 DEFAULT_SIZE = (32, 32)
@@ -37,8 +37,8 @@ class UserDataModule(ImageDataModule):
         *,
         image_size: int | Sequence[int] | None = None,
         channels: int | None = None,
-        val_fraction: float = Division.val_fraction,
-        test_fraction: float = Division.test_fraction,
+        val_fraction: float = SplitSettings.val_fraction,
+        test_fraction: float = SplitSettings.test_fraction,
         groups: str | bool | None = None,
         folds: int | None = None,
         fold: int = 0,
@@ -56,7 +56,7 @@ class UserDataModule(ImageDataModule):
             raise InputError(f"There is nothing at {self.path}. Check data.path.")
         require_one_of([None, 1, 3], "data.channels", channels)
         require_pixel_range(pixel_range)
-        self.division = Division(val_fraction, test_fraction, groups, folds, fold)
+        self.division = SplitSettings(val_fraction, test_fraction, groups, folds, fold)
         self.image_size = None if image_size is None else _height_and_width(image_size)
         self.channels, self.pixel_range, self.encoding = channels, pixel_range, encoding
         self.label_column = None if label_column is None else str(label_column)
@@ -64,7 +64,7 @@ class UserDataModule(ImageDataModule):
         self.preparation: dict[str, Any] = {"method": "resize"}  # reading adds what it infers
         self.model_shape: Sequence[int] | None = None
         self.model_framing: Framing | None = None  # to score a model. What it refuses is skipped
-        self._examples: LazyExamples | None = None
+        self._examples: LazyImages | None = None
 
     def find(self) -> Manifest:
         """Every example, with its label, its digest, and any split or group that it comes with."""
@@ -102,7 +102,7 @@ class UserDataModule(ImageDataModule):
         self._examples = None
         return Splits(parts[0], parts[1], parts[2], names, self.preparation)
 
-    def examples(self, rows: Manifest) -> LazyExamples:
+    def examples(self, rows: Manifest) -> LazyImages:
         """The images of some rows. They are decoded again only if some have not been."""
         had = self._examples
         is_current = had is not None and self.model_framing in (None, had.framing)
@@ -117,7 +117,7 @@ class UserDataModule(ImageDataModule):
         self.preparation |= {"pixel_range": list(self.pixel_range)} if self.pixel_range else {}
         return Framing.stored(shape, self.preparation)
 
-    def load(self, examples: LazyExamples) -> LazyExamples:
+    def load(self, examples: LazyImages) -> LazyImages:
         job = f"Holding {len(examples):,} images of {'×'.join(map(str, examples.shape[1:]))}"
         fix = "Lower data.image_size, or use data=photos, which reads picture files from disk."
         require_memory(2 * examples.shape.numel(), job, fix)  # each, and then its split's tensor
@@ -129,29 +129,29 @@ class UserDataModule(ImageDataModule):
             warn(f"There are {available} training images, so a batch holds {self.batch_size}.")
         super().check_training(devices)
 
-    def _decode(self, rows: Manifest) -> LazyExamples:
+    def _decode(self, rows: Manifest) -> LazyImages:
         if self.model_framing:
-            return self.load(LazyExamples(rows, self.fetch, self.model_framing))
+            return self.load(LazyImages(rows, self.fetch, self.model_framing))
         # The first few suggest a shape, and the others may prove it wrong.
-        few = LazyExamples(rows[:8], self.fetch, self.framing((self.channels or 3, 1, 1)))
+        few = LazyImages(rows[:8], self.fetch, self.framing((self.channels or 3, 1, 1)))
         framing = self.framing(self._shape_of(few.read_all(hold=False)))
-        examples = self.load(LazyExamples(rows, self.fetch, framing))
-        whites = dict(zip(examples.rows.source, (r.white for r in examples.readings), strict=True))
+        examples = self.load(LazyImages(rows, self.fetch, framing))
+        whites = dict(zip(examples.rows.source, (r.white for r in examples.decoded), strict=True))
         if not framing.pixel_range and (scale := common_range(whites)):
             self.preparation["pixel_range"] = scale
         if (suited := self.framing(self._shape_of(examples))) != framing:
-            examples = self.load(LazyExamples(rows, self.fetch, suited))
-        if (brightest := max((each.brightest for each in examples.readings), default=255)) <= DIM:
+            examples = self.load(LazyImages(rows, self.fetch, suited))
+        if (brightest := max((each.brightest for each in examples.decoded), default=255)) <= DIM:
             warn(
                 f"The brightest pixel is {brightest} of 255. If these pictures use a part of their "
                 "range, stretch them to all of it."
             )
         return examples
 
-    def _shape_of(self, examples: LazyExamples) -> tuple[int, ...]:
-        sizes = {each.size for each in examples.readings}
+    def _shape_of(self, examples: LazyImages) -> tuple[int, ...]:
+        sizes = {each.size for each in examples.decoded}
         is_kept = len(sizes) == 1 and all(side in KEPT_SIDES for side in min(sizes))
-        is_grey = not any(np.ptp(each.thumbnail, axis=2).any() for each in examples.readings)
+        is_grey = not any(np.ptp(each.thumbnail, axis=2).any() for each in examples.decoded)
         inferred = (1 if is_grey else 3, *(min(sizes) if is_kept else DEFAULT_SIZE))
         channels, *size = self.model_shape or inferred
         return self.channels or channels, *(self.image_size or size)

@@ -11,14 +11,14 @@ from capsnet.data.groups import Keys, by_augmented_name, by_subfolder, merge
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
 from capsnet.data.splits import Seen, among, compromised
 from capsnet.data.splitter import divide, groups_by_class, numbered
-from capsnet.data.user.examples import LazyExamples
+from capsnet.data.user.examples import LazyImages
 from capsnet.errors import InputError, listed, require_between, require_counts
 
 SWITCH = {"true": None, "false": False, "none": False, "off": False}  # values of data.groups
 
 
 @dataclass
-class Division:
+class SplitSettings:
     val_fraction: float = 0.1
     test_fraction: float = 0.15
     groups: str | bool | None = None
@@ -45,7 +45,7 @@ class Division:
         """The column or the pattern that names the groups, if one does."""
         return self.groups if isinstance(self.groups, str) and self.groups != "copies" else None
 
-    def reasons(self, examples: LazyExamples) -> tuple[dict[str, Keys], dict[str, Keys]]:
+    def reasons(self, examples: LazyImages) -> tuple[dict[str, Keys], dict[str, Keys]]:
         """Those for which rows are copies, and all for which they belong together."""
         if self.groups is False:
             return {}, {}
@@ -56,7 +56,7 @@ class Division:
             return copies, copies | {"subfolders": by_subfolder(rows)}
         return copies, copies | ({f"groups by {self.key}": rows.group.tolist()} if self.key else {})
 
-    def apply(self, examples: LazyExamples, inherited: Seen, notes: list[str]) -> Manifest:
+    def apply(self, examples: LazyImages, inherited: Seen, notes: list[str]) -> Manifest:
         """The rows with their groups and splits. What was done is added to `notes`."""
         found = rows = examples.rows
         self._require_usable(found)
@@ -82,7 +82,7 @@ class Division:
         return divided
 
     def _require_usable(self, found: Manifest) -> None:
-        is_set = self.test_fraction != Division.test_fraction
+        is_set = self.test_fraction != SplitSettings.test_fraction
         if is_set and self.folds and "test" not in found.split:
             raise InputError("The fold is the test split, so data.test_fraction has no use here.")
         for one, other in combinations(dict.fromkeys(found.split), 2):

@@ -22,7 +22,7 @@ from capsnet.errors import InputError
 CHUNK = 32  # examples that a worker reads at a time
 
 
-class Reading(NamedTuple):
+class Decoded(NamedTuple):
     """What one example turned out to hold."""
 
     fingerprint: int
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
 
 
 @dataclass
-class LazyExamples:
+class LazyImages:
     """As much of a uint8 tensor [N,C,H,W] as a `Split` needs. Indexing it gives a real one."""
 
     dtype, ndim = torch.uint8, 4
@@ -44,7 +44,7 @@ class LazyExamples:
     framing: Framing
     workers: int = 0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-    readings: list[Reading] = field(default_factory=list)
+    decoded: list[Decoded] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)  # what is wrong with sources left out
 
     @property
@@ -57,37 +57,37 @@ class LazyExamples:
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         return next(self.take([rows]))
 
-    def read_all(self, hold: bool, workers: int = 0) -> "LazyExamples":
-        """The rows that can be read, with their readings."""
+    def read_all(self, hold: bool, workers: int = 0) -> "LazyImages":
+        """The rows that can be read, with what each holds."""
         chunks = [range(len(self))[start : start + CHUNK] for start in range(0, len(self), CHUNK)]
         each = (r for chunk in in_workers(partial(self._try, hold), chunks, workers) for r in chunk)
         results = list(tqdm(each, "Reading images", len(self), leave=False, delay=2, disable=None))
-        good = np.array([isinstance(each, Reading) for each in results], dtype=bool)
+        good = np.array([isinstance(each, Decoded) for each in results], dtype=bool)
         failures = {self.rows.source[row]: results[row] for row in np.flatnonzero(~good)}
-        return replace(self, readings=results, failures=failures).select(good)
+        return replace(self, decoded=results, failures=failures).select(good)
 
-    def of(self, rows: Manifest) -> "LazyExamples":
+    def of(self, rows: Manifest) -> "LazyImages":
         """Those of `rows` that could be read."""
         place = {source: row for row, source in enumerate(self.rows.source)}
         failures = {each: self.failures[each] for each in rows.source if each not in place}
         rows = rows[np.array([each in place for each in rows.source], dtype=bool)]
-        readings = [self.readings[place[each]] for each in rows.source]
-        return replace(self, rows=rows, readings=readings, failures=failures)
+        decoded = [self.decoded[place[each]] for each in rows.source]
+        return replace(self, rows=rows, decoded=decoded, failures=failures)
 
-    def select(self, rows: Any) -> "LazyExamples":
+    def select(self, rows: Any) -> "LazyImages":
         rows = np.arange(len(self))[np.asarray(rows)]
-        return replace(self, rows=self.rows[rows], readings=[self.readings[row] for row in rows])
+        return replace(self, rows=self.rows[rows], decoded=[self.decoded[row] for row in rows])
 
     def take(self, selections: Sequence[Tensor | slice]) -> Iterator[Tensor]:
         tasks = [each.cpu() if isinstance(each, Tensor) else each for each in selections]
-        workers = self.workers if len(self) and self.readings[0].pixels is None else 0
+        workers = self.workers if len(self) and self.decoded[0].pixels is None else 0
         return (each.to(self.device) for each in in_workers(self._images, tasks, workers))
 
-    def to(self, device: torch.device) -> "LazyExamples":
+    def to(self, device: torch.device) -> "LazyImages":
         return replace(self, device=device)
 
     def fingerprints(self) -> Tensor:
-        return torch.tensor([each.fingerprint for each in self.readings], dtype=torch.int64)
+        return torch.tensor([each.fingerprint for each in self.decoded], dtype=torch.int64)
 
     def hashes(self) -> Tensor:
         return torch.column_stack([torch.from_numpy(self.rows.digest), self.fingerprints()])
@@ -97,8 +97,8 @@ class LazyExamples:
         first, same = np.unique(self.fingerprints(), return_index=True, return_inverse=True)[1:]
         distinct, scale = self.select(first), self.framing.pixel_range
         full = Framing((1, FULL_DETAIL, FULL_DETAIL), "stretch", 0, scale, self.framing.deep_colour)
-        thumbnails = np.array([each.thumbnail for each in distinct.readings])
-        sides = np.array([min(each.size) for each in distinct.readings])
+        thumbnails = np.array([each.thumbnail for each in distinct.decoded])
+        sides = np.array([min(each.size) for each in distinct.decoded])
         found = find_copies(thumbnails, sides, lambda row: opaque(full.open(distinct.file(row))))
         return found[same].tolist()
 
@@ -109,12 +109,12 @@ class LazyExamples:
         chosen = torch.arange(len(self))[rows]
         images = np.empty((chosen.numel(), *self.shape[1:]), np.uint8)
         for image, row in zip(images, chosen.flatten().tolist(), strict=True):
-            held = self.readings[row].pixels
+            held = self.decoded[row].pixels
             image[:] = self.framing.read(self.file(row))[1].numpy() if held is None else held
         return torch.from_numpy(images).view(*chosen.shape, *self.shape[1:])
 
     def _try(self, hold: bool, rows: Sequence[int]) -> list[Any]:
-        results: list[Reading | str] = []
+        results: list[Decoded | str] = []
         for row in rows:
             try:
                 picture, image = self.framing.read(self.file(row))
@@ -124,5 +124,5 @@ class LazyExamples:
             pixels = image.numpy().copy()
             facts = thumbnail(opaque(picture)), picture.size[::-1], picture.info.get(WHITE)
             held = (pixels, self.framing.source(picture)) if hold else (None, None)
-            results.append(Reading(digest_of(pixels), *facts, int(pixels.max()), *held))
+            results.append(Decoded(digest_of(pixels), *facts, int(pixels.max()), *held))
         return results

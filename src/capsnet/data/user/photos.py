@@ -19,7 +19,7 @@ from capsnet.data.batches import Batch, TrainingBatches
 from capsnet.data.readers.framing import BICUBIC, FITS, Framing
 from capsnet.data.readers.pictures import fit_picture
 from capsnet.data.splits import border_colour
-from capsnet.data.user.examples import LazyExamples
+from capsnet.data.user.examples import LazyImages
 from capsnet.data.user.pictures import FolderDataModule
 from capsnet.errors import (
     InputError,
@@ -70,14 +70,14 @@ class PhotoDataModule(FolderDataModule):
         if self.augmentation.fill is None:  # padding needs it before there is a split
             small = Framing((self.channels or 3, 32, 32), "stretch", 0, self.pixel_range)
             rows = self.found.of("train")
-            some = LazyExamples(rows[:: len(rows) // 64 + 1], self.fetch, small).read_all(hold=True)
+            some = LazyImages(rows[:: len(rows) // 64 + 1], self.fetch, small).read_all(hold=True)
             colour = border_colour(some[:]) if len(some) else 0
             self.augmentation = replace(self.augmentation, fill=colour)
         self.preparation |= {"fit": self.fit, "fill": np.array(self.augmentation.fill).tolist()}
         framing = super().framing(shape)
         return Cropping(**vars(framing), least_area=self.crop) if self.crop < 1 else framing
 
-    def load(self, examples: LazyExamples) -> LazyExamples:
+    def load(self, examples: LazyImages) -> LazyImages:
         area = 1 if self.model_framing else self.crop
         # A source takes about twice the bytes of a frame of its height: it is wider, and RGBX.
         needed = examples.shape.numel() * (1 + (area < 1) * 2 * min(1 / area, 4))
@@ -135,9 +135,9 @@ class CroppedBatches(TrainingBatches):
             yield Batch.of(images, self.split.labels[rows])
 
 
-def _crops(photos: LazyExamples, task: list[list[int]]) -> Tensor:
+def _crops(photos: LazyImages, task: list[list[int]]) -> Tensor:
     framing, crops = cast(Cropping, photos.framing), []
     for row, seed in task:
-        source = photos.readings[row].source or framing.source(framing.open(photos.file(row)))
+        source = photos.decoded[row].source or framing.source(framing.open(photos.file(row)))
         crops.append(framing.crop(source, seed))
     return torch.stack(crops)

@@ -54,8 +54,8 @@ def cifar(mirror, monkeypatch):
 
 
 def test_cifar_is_downloaded_once_by_jobs_that_start_together(tmp_path, mirror, cifar, monkeypatch):
-    fetched, fetch = [], sets_files.download_url_to_file
-    monkeypatch.setattr(sets_files, "download_url_to_file", lambda *a: fetched.append(fetch(*a)))
+    fetched, fetch = [], sets_files.download
+    monkeypatch.setattr(sets_files, "download", lambda *a: fetched.append(fetch(*a)))
     options = {"val_size": 10, "mirrors": [mirror.as_uri()]}
     jobs = [CIFAR10DataModule(tmp_path / "data", **options) for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:

@@ -172,11 +172,11 @@ def test_only_a_fault_that_may_pass_is_tried_again(tmp_path, server, kind, reque
 
 @pytest.mark.parametrize("reason", [socket.gaierror(), ConnectionRefusedError(), TimeoutError()])
 def test_with_no_network_the_download_fails_within_seconds(tmp_path, monkeypatch, pauses, reason):
-    def unreachable(*_):
-        pauses.append(socket.getdefaulttimeout() if isinstance(reason, TimeoutError) else 0)
+    def unreachable(url, timeout):
+        pauses.append(timeout if isinstance(reason, TimeoutError) else 0)
         raise URLError(reason)
 
-    monkeypatch.setattr(sets_files, "download_url_to_file", unreachable)
+    monkeypatch.setattr(sets_files, "urlopen", unreachable)
     with pytest.raises(InputError, match="data=mnist_sample needs no files"):
         read(tmp_path, ["http://127.0.0.1"])
     assert sum(pauses) <= 5
