@@ -27,9 +27,9 @@ def draw_sheet(predictions: Sequence[Prediction], model: Any) -> Figure:
     panels = ["input", "what the model saw", *["reconstruction"] * has_decoder * objects]
     columns = min(COLUMNS, len(predictions))
     rows = math.ceil(len(predictions) / columns)
-    cell = len(panels) * (PANEL + GAP) + 24, PANEL + 40
-    figure = Figure((columns * cell[0] / DPI, (rows * cell[1] + 36) / DPI), DPI, layout="tight")
-    figure.suptitle("  |  ".join(panels), size=8)
+    width, height = columns * (len(panels) * (PANEL + GAP) + 24), rows * (PANEL + 40) + 36
+    figure = Figure((width / DPI, height / DPI), DPI, layout="tight")
+    figure.suptitle("  |  ".join(panels), y=1 - 12 / height, size=8)
     for number, prediction in enumerate(predictions, 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.set_axis_off()

@@ -102,10 +102,8 @@ def _from_file(checkpoint: Checkpoint) -> Manifest | None:
 
 def _from_digests(checkpoint: Checkpoint) -> Manifest | None:
     """For a checkpoint that has left its run folder."""
-    known = checkpoint.description.digests
-    parts = [
-        Manifest.of_columns([""] * len(v), split=k, digest=v.numpy()) for k, v in known.items()
-    ]
+    known = checkpoint.description.digests.items()
+    parts = [Manifest.of_columns([""] * len(v), split=k, digest=v.numpy()) for k, v in known]
     return Manifest.join(parts) if parts else None
 
 
