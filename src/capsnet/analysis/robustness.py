@@ -7,7 +7,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from capsnet.data import Split
-from capsnet.data.transforms import Colour, warp
+from capsnet.data.transforms import Colour, filled, warp
 from capsnet.models.running import infer
 from capsnet.tasks.metrics import Totals
 
@@ -31,8 +31,7 @@ def change(
     """Change all images [B,C,H,W] alike, about their centre."""
     amounts = images.new_tensor([math.radians(rotation), scale, scale, shear])
     angle, scale_x, scale_y, slant = amounts[:, None].expand(-1, len(images))
-    colour = images.new_tensor(fill).view(-1, 1, 1)  # since warping fills with zeros
-    return warp(images - colour, angle, scale_x, scale_y, slant, extend_edges) + colour
+    return filled(lambda x: warp(x, angle, scale_x, scale_y, slant, extend_edges), images, fill)
 
 
 def robustness(

@@ -92,12 +92,12 @@ def _digits(data: dict[str, Any]) -> dict[str, "Tensor"]:
         return {}
     import torch
 
-    from capsnet.data import SampleDataModule
+    from capsnet.data.splits import bundled_digits
 
-    digits = SampleDataModule().fingerprints
+    train, val, test = (split.fingerprints() for split in bundled_digits())
     if data.get("sample"):
-        return {"train": digits["train"], "val": digits["val"]}
-    return {"train": torch.cat(list(digits.values()))}
+        return {"train": train, "val": val}
+    return {"train": torch.cat([train, val, test])}
 
 
 def recover_split(found: "Manifest", prints: np.ndarray, known: dict[str, "Tensor"]) -> "Manifest":

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from capsnet.core.memory import require_memory
 from capsnet.data.batches import Batch, TrainingBatches
-from capsnet.data.sets.framed import CHUNK, FramedDigitsDataModule, fixed_draws
+from capsnet.data.sets.mnist import FramedDigitsDataModule
 from capsnet.data.splits import Split, Splits
-from capsnet.data.transforms import Augmentation, to_bytes
+from capsnet.data.transforms import CHUNK, Augmentation, fixed_draws, to_bytes
 from capsnet.errors import InputError, require_counts
 
 SHIFT = 4
@@ -28,10 +28,10 @@ class Partners:
 
     def __call__(self, rows: Tensor, draws: Tensor) -> Tensor:
         """The partner of each of rows [B], as decided by draws [B] in [0, 1)."""
-        own = self.labels[rows]
-        others = len(self.labels) - self.sizes[own]
+        label = self.labels[rows]
+        others = len(self.labels) - self.sizes[label]
         place = (draws * others).long().minimum(others - 1)
-        return self.by_class[place + self.sizes[own] * (place >= self.starts[own])]
+        return self.by_class[place + self.sizes[label] * (place >= self.starts[label])]
 
 
 @dataclass
