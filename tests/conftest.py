@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import shutil
 import signal
 from copy import deepcopy
@@ -30,6 +31,12 @@ gc.disable()  # until the tests are imported
 # TensorBoard reads event files in the order of their names, which end in this count. Only tests
 # resume a run within one process and one second, where file 10 would come before file 9.
 event_file_writer._global_uid = event_file_writer.AtomicCounter(10**6)
+
+
+def pytest_configure(config):
+    """Only `-m gpu` sees a GPU. The other tests fork, and expect the CPU's results bit for bit."""
+    if not re.search(r"(?<!not )\bgpu\b", config.option.markexpr):
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 
 def pytest_collection_finish():
