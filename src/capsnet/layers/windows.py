@@ -26,15 +26,10 @@ class Windows(NamedTuple):
 
 def children(windows: Windows, device: torch.device) -> Tensor:
     """Each input's place in the flattened grid, [P,I]. Inputs go by row, column and type."""
-
-    def places(rows: int, columns: int, step: int) -> Tensor:
-        ys, xs = (step * torch.arange(count, device=device) for count in (rows, columns))
-        return (ys[:, None] * windows.columns + xs).flatten()
-
-    corners = places(*windows.positions, windows.stride)
-    pixels = corners[:, None] + places(windows.size, windows.size, 1)
-    types = torch.arange(windows.types, device=device)
-    return (pixels[..., None] * windows.types + types).flatten(1)
+    rows, columns, types, size, stride = windows
+    places = torch.arange(rows * columns * types, device=device).view(rows, columns, types)
+    cut = places.unfold(0, size, stride).unfold(1, size, stride)  # [y,x,types,size,size]
+    return cut.permute(0, 1, 3, 4, 2).reshape(-1, size * size * types)
 
 
 def unfold(windows: Windows, grid: Tensor) -> Tensor:
