@@ -96,7 +96,7 @@ def test_normal_amounts_follow_the_normal_distribution():
     assert moved[0, 0].nonzero().tolist() == [[30 + 10, 30 - 20]]
 
 
-@pytest.mark.parametrize(("precision", "fused"), [("32-true", True), ("16-mixed", False)])
+@pytest.mark.parametrize(("precision", "fused"), [("32-true", True), ("16-mixed", None)])
 def test_adam_is_not_fused_beside_a_gradient_scaler_on_mps(config, precision, fused):
     settings = config(*TINY, f"trainer.precision={precision}")
     module = build_module(settings, build_data(settings), on_mps=True)

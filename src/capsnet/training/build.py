@@ -59,7 +59,7 @@ def build_module(config: DictConfig, data: ImageDataModule, on_mps: bool = False
     # Lightning cannot clip a fused optimiser, and on MPS that ignores fp16's gradient scaler.
     scaled = on_mps and str(config.trainer.precision) in ("16", "16-mixed")
     if config.optimizer.get("fused") and (config.trainer.gradient_clip_val or scaled):
-        optimizer = partial(optimizer, fused=False)
+        optimizer = partial(optimizer, fused=None)  # False would turn off foreach too
     schedule = instantiate(config.schedule)
     endless = config.trainer.max_epochs == config.trainer.max_steps == -1
     try:  # once now, so that a bad value is refused before the run starts

@@ -38,6 +38,8 @@ class ExactResume(Callback):
         groups = param_groups(trainer)
         for group, settings in zip(groups, self.settings, strict=False):  # a callback may add some
             group.update(settings)
+        for optimizer in trainer.optimizers:  # if it is now fused, this moves its counts to the GPU
+            optimizer.load_state_dict(optimizer.state_dict())
         if is_finetuned(trainer):  # the callback has frozen again what it had thawed
             for parameter in (each for group in groups for each in group["params"]):
                 parameter.requires_grad_()
