@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 
 from capsnet.training.callbacks.stopwatch import Stopwatch
@@ -144,7 +145,7 @@ class Record(Callback):
             self.history.setdefault(name, []).append((trainer.global_step, value))
             trainer.lightning_module.log(
                 name,
-                float(value),
+                torch.tensor(float(value)),  # on a GPU, the bar would wait for it at every step
                 prog_bar=name in IN_THE_BAR,
                 logger=False if by_step else None,
                 add_dataloader_idx=False,
