@@ -14,6 +14,7 @@ from lightning.pytorch import callbacks as lightning
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.seed import isolate_rng
 from omegaconf import DictConfig, OmegaConf, open_dict
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from capsnet.checkpoint import Checkpoint, Description
 from capsnet.data import ImageDataModule
@@ -48,6 +49,10 @@ def build_module(config: DictConfig, data: ImageDataModule, on_mps: bool = False
     require_loss(loss := _build_loss(config, class_weights(config.loss, data)))
     description = _describe(config, data, decoder=bool(loss.reconstruction_weight))
     model = description.build()
+    for kind in map(type, model.modules()) if config.trainer.get("sync_batchnorm") else ():
+        # Lightning would put torch's layer in its place, and so lose the activation in timm's.
+        if issubclass(kind, _BatchNorm) and not kind.__module__.startswith("torch."):
+            raise InputError(f"trainer.sync_batchnorm would break {kind.__name__}. Set it false.")
     if config.compile not in (True, False, *COMPILE_MODES):
         raise InputError(
             f"compile={config.compile} is none of true, false, {', '.join(COMPILE_MODES)}."
