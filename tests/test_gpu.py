@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 
 from capsnet.doctor import checks
 from capsnet.layers import (
@@ -20,6 +21,7 @@ from capsnet.layers.fast import forms
 from capsnet.layers.fast.kernels import gpu
 from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet, MatrixCapsNet
+from capsnet.training.experiment import Experiment
 from tests import commands
 from tests.layers import compare
 from tests.layers.compare import error
@@ -31,6 +33,7 @@ pytestmark = [
 
 DEVICE = "cuda"
 SMALL = {"stem_channels": 64, "primary_types": 8, "decoder": (128, 256)}
+TINY = [*commands.TINY, f"trainer.accelerator={DEVICE}"]
 
 
 @contextmanager
@@ -98,8 +101,7 @@ def test_the_doctors_checks_of_triton_and_cuda_graphs_pass(check):
 
 
 @pytest.mark.parametrize("autocast", [None, torch.bfloat16], ids=str)
-def test_the_triton_kernel_agrees_and_repeats_bit_for_bit(autocast, monkeypatch):
-    monkeypatch.setenv(gpu.SWITCH, "1")
+def test_the_triton_kernel_agrees_and_repeats_bit_for_bit(autocast):
     layer, u = DenseCapsules(1152, 8, 10, 16), squash(torch.randn(37, 1152, 8))
     exact = compare.results(copy.deepcopy(layer).double(), u.double())
     layer, u = layer.to(DEVICE), u.to(DEVICE)
@@ -112,23 +114,28 @@ def test_the_triton_kernel_agrees_and_repeats_bit_for_bit(autocast, monkeypatch)
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("kernels", "01")
-def test_a_step_never_waits_for_the_gpu(batch, kernels, monkeypatch):
+def test_the_trainer_waits_for_the_gpu_only_when_it_logs(config, kernels, monkeypatch):
     monkeypatch.setenv(gpu.SWITCH, kernels)
-    model = CapsNet(**SMALL).to(DEVICE)
-    optimizer = torch.optim.Adam(model.parameters(), fused=True)
-    images, labels = (x.to(DEVICE) for x in batch)
+    settings = config(*TINY, "trainer.limit_train_batches=30", "trainer.log_every_n_steps=20")
+    experiment = Experiment.build(settings)
 
-    def step():
-        optimizer.zero_grad()
-        forward(model, images, labels)[1].backward()
-        optimizer.step()
+    def watch(trainer, *_):
+        torch.cuda.set_sync_debug_mode("error" if 22 <= trainer.global_step < 28 else "default")
 
-    step()  # the first one sets up the optimiser and cuDNN
-    torch.cuda.set_sync_debug_mode("error")
+    experiment.trainer.callbacks.append(LambdaCallback(on_train_batch_start=watch))
     try:
-        step()
+        experiment.fit()
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize(("before", "after"), [("1", "null"), ("null", "1")])
+def test_a_resume_may_change_the_gradient_clipping(before, after, tmp_path):
+    first = [*TINY, f"trainer.gradient_clip_val={before}", "hydra.run.dir=run"]
+    second = ["resume=run", f"trainer.gradient_clip_val={after}", "trainer.max_epochs=2"]
+    for settings in first, second:
+        commands.run("train", *settings, cwd=tmp_path, fresh=True)
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["train/steps"] == 16
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])

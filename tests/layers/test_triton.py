@@ -66,11 +66,14 @@ def test_every_launch_of_the_papers_step_compiles(architecture, tmp_path, monkey
 def switch(monkeypatch):
     recheck_fast_forms()
     monkeypatch.setattr(gpu, "DEVICE", "cpu")
+    monkeypatch.setattr(gpu, "_failure", lambda device: None)
     return lambda value: monkeypatch.setenv(gpu.SWITCH, value)
 
 
-def test_the_kernels_are_off_until_asked_for(switch):
+def test_the_kernels_are_on_until_turned_off(switch):
     x = torch.zeros(1)
+    assert gpu.is_on(x)
+    switch("0")
     assert not gpu.is_on(x)
     switch("1")
     assert gpu.is_on(x)
@@ -87,3 +90,17 @@ def test_a_layer_that_the_kernel_cannot_serve_says_why(classes, shared, reason, 
     layer = DenseCapsules(6, 8, classes, 16, DynamicRouting(shared=shared))
     assert forms.for_dense(layer, torch.rand(8, 6, 8), DenseCapsules) is None
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_without_a_working_triton_a_layer_runs_plain_and_says_why(installed, monkeypatch, caplog):
+    recheck_fast_forms()
+    monkeypatch.setattr(gpu, "DEVICE", "cpu")  # where Triton cannot launch
+    monkeypatch.setattr(gpu, "_failure", gpu._failure.__wrapped__)
+    if not installed:
+        monkeypatch.setitem(sys.modules, "capsnet.layers.fast.kernels.gpu_routing", None)
+    layer, u = DenseCapsules(6, 8, 3, 16), torch.rand(8, 6, 8)
+    for _ in range(2):
+        assert torch.equal(layer(u), layer.routing(layer.votes(u)))
+    (line,) = caplog.text.splitlines()
+    assert "Triton cannot run its GPU kernel" in line

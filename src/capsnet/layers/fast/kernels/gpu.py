@@ -1,9 +1,9 @@
-"""The switch for the GPU kernels, which are off until a GPU has shown them to be faster."""
+"""Whether the GPU kernels are on, and can run."""
 
 import os
 from functools import cache
-from importlib.util import find_spec
 
+import torch
 from torch import Tensor
 
 from capsnet.errors import InputError
@@ -14,18 +14,18 @@ DEVICE = "cuda"  # Triton's interpreter runs the same kernels on the CPU
 
 
 def is_on(x: Tensor) -> bool:
-    """Whether the kernels are asked for, and `x` is on their device."""
+    """Whether the kernels are not turned off, and `x` is on their device."""
     if x.device.type != DEVICE:
         return False
-    if (value := os.environ.get(SWITCH) or "0") not in ("0", "1"):
+    if (value := os.environ.get(SWITCH) or "1") not in ("0", "1"):
         raise InputError(f"{SWITCH} must be 0 or 1, not {value!r}.")
     return value == "1"
 
 
 def obstacle(weight: Tensor) -> str | None:
     """Why routing has no kernel for these weights."""
-    if not _has_triton():
-        return "its GPU kernel needs Triton, which is not installed"
+    if reason := _failure(weight.device):
+        return f"Triton cannot run its GPU kernel ({reason}). {SWITCH}=0 stops trying"
     from capsnet.layers.fast.kernels.gpu_routing import fits
 
     return None if fits(weight) else "it has too many classes or dimensions for its GPU kernel"
@@ -38,5 +38,11 @@ def routing() -> Kernel:
 
 
 @cache
-def _has_triton() -> bool:
-    return find_spec("triton") is not None
+def _failure(device: torch.device) -> str | None:
+    """Triton may be missing, as on Windows, or lack a C compiler, or not know the GPU."""
+    try:
+        one = torch.ones(1, 1, 1, 1, device=device)
+        routing()(one[0], one).add_up()
+    except Exception as error:  # of a different class for each reason
+        return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:200]
+    return None

@@ -64,7 +64,7 @@ class Votes:
 
 
 # Triton reads the annotations, and takes none for pointers and whole numbers.
-@triton.jit
+@triton.jit(do_not_specialize=["batch", "inputs"])
 def _weigh(  # type: ignore[no-untyped-def]
     u,
     weight,
@@ -127,7 +127,7 @@ def _softmax(logits, SLOT: tl.constexpr):  # type: ignore[no-untyped-def]
     return powers / total
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["batch", "inputs"])
 def _gather(  # type: ignore[no-untyped-def]
     u,
     weight,
