@@ -23,8 +23,9 @@ def test_under_the_interpreter():
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_every_launch_of_the_papers_step_compiles(architecture, tmp_path, monkeypatch):
+# The comparison with the plain form launches them in float64.
+@pytest.mark.parametrize(("architecture", "bits"), [(80, 32), (90, 32), (90, 64)])
+def test_every_launch_of_the_papers_step_compiles(architecture, bits, tmp_path, monkeypatch):
     from triton.backends.compiler import GPUTarget
 
     from capsnet.layers.fast import rounds
@@ -48,7 +49,7 @@ def test_every_launch_of_the_papers_step_compiles(architecture, tmp_path, monkey
                 if parameter.is_constexpr or value is None:
                     signature[parameter.name], constants[parameter.name] = "constexpr", value
                 else:
-                    signature[parameter.name] = "*fp32" if torch.is_tensor(value) else "i32"
+                    signature[parameter.name] = f"*fp{bits}" if torch.is_tensor(value) else "i32"
             source = triton.compiler.ASTSource(self.kernel, signature, constants)
             built = triton.compile(source, GPUTarget("cuda", architecture, 32), options)
             assert f".target sm_{architecture}" in built.asm["ptx"]
