@@ -3,7 +3,7 @@
 import pytest
 
 from capsnet.cli.figures import figures
-from capsnet.cli.robustness import compare
+from capsnet.cli.robustness import robustness
 from capsnet.runs.checkpoint import Checkpoint, write_checkpoint
 from tests.analysis.examples import EVERY_FIGURE
 from tests.explorer.serving import served, subjects_of
@@ -24,7 +24,7 @@ def bare(tmp_path, monkeypatch):
 
 def test_it_is_drawn_on_the_data_that_is_named(bare, tmp_path):
     figures(configured("figures", *DATA, ckpt_path=bare))
-    compare(configured("robustness", *DATA, ckpt_path=bare))
+    robustness(configured("robustness", *DATA, ckpt_path=bare))
     drawn = {path.stem for path in tmp_path.glob("figures/*.png")}
     assert drawn == EVERY_FIGURE - {"learning_curves"} | {"robustness"}
 

@@ -9,7 +9,7 @@ from capsnet.analysis import figures as drawing
 from capsnet.cli.evaluate import evaluate
 from capsnet.cli.figures import figures
 from capsnet.cli.predict import predict
-from capsnet.cli.robustness import compare
+from capsnet.cli.robustness import robustness
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 from tests import commands
@@ -50,7 +50,7 @@ def test_the_last_weights_are_tested_resumed_scored_and_drawn(config, caplog, ca
     figures(configured("figures", "ckpt_path=run"))
     assert "Drew 16 images (split=train)" in capsys.readouterr().out
     assert [(len(seen), set(seen.turns)) for seen in drawn] == [(16, {"human", "car"})] * 2
-    compare(configured("robustness", "ckpt_path=run", "output=turned", "max_images=2"))
+    robustness(configured("robustness", "ckpt_path=run", "output=turned", "max_images=2"))
     assert Path("turned/robustness.csv").exists()
     with pytest.raises(InputError, match="stereo pairs"):
         predict(configured("predict", "ckpt_path=run", "input=toy.png"))

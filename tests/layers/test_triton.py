@@ -23,8 +23,9 @@ def test_under_the_interpreter():
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_every_launch_of_the_papers_step_compiles(architecture, tmp_path, monkeypatch):
+# The comparison with the plain form launches them in float64.
+@pytest.mark.parametrize(("architecture", "bits"), [(80, 32), (90, 32), (90, 64)])
+def test_every_launch_of_the_papers_step_compiles(architecture, bits, tmp_path, monkeypatch):
     from triton.backends.compiler import GPUTarget
 
     from capsnet.layers.fast import rounds
@@ -48,7 +49,7 @@ def test_every_launch_of_the_papers_step_compiles(architecture, tmp_path, monkey
                 if parameter.is_constexpr or value is None:
                     signature[parameter.name], constants[parameter.name] = "constexpr", value
                 else:
-                    signature[parameter.name] = "*fp32" if torch.is_tensor(value) else "i32"
+                    signature[parameter.name] = f"*fp{bits}" if torch.is_tensor(value) else "i32"
             source = triton.compiler.ASTSource(self.kernel, signature, constants)
             built = triton.compile(source, GPUTarget("cuda", architecture, 32), options)
             assert f".target sm_{architecture}" in built.asm["ptx"]
@@ -68,11 +69,14 @@ def test_every_launch_of_the_papers_step_compiles(architecture, tmp_path, monkey
 def switch(monkeypatch):
     recheck_fast_forms()
     monkeypatch.setattr(gpu, "DEVICE", "cpu")
+    monkeypatch.setattr(gpu, "_failure", lambda device: None)
     return lambda value: monkeypatch.setenv(gpu.SWITCH, value)
 
 
-def test_the_kernels_are_off_until_asked_for(switch):
+def test_the_kernels_are_on_until_turned_off(switch):
     x = torch.zeros(1)
+    assert gpu.is_on(x)
+    switch("0")
     assert not gpu.is_on(x)
     switch("1")
     assert gpu.is_on(x)
@@ -89,3 +93,17 @@ def test_a_layer_that_the_kernel_cannot_serve_says_why(classes, shared, reason, 
     layer = DenseCapsules(6, 8, classes, 16, DynamicRouting(shared=shared))
     assert forms.for_dense(layer, torch.rand(8, 6, 8), DenseCapsules) is None
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize("installed", [True, False])
+def test_without_a_working_triton_a_layer_runs_plain_and_says_why(installed, monkeypatch, caplog):
+    recheck_fast_forms()
+    monkeypatch.setattr(gpu, "DEVICE", "cpu")  # where Triton cannot launch
+    monkeypatch.setattr(gpu, "_failure", gpu._failure.__wrapped__)
+    if not installed:
+        monkeypatch.setitem(sys.modules, "capsnet.layers.fast.kernels.gpu_routing", None)
+    layer, u = DenseCapsules(6, 8, 3, 16), torch.rand(8, 6, 8)
+    for _ in range(2):
+        assert torch.equal(layer(u), layer.routing(layer.votes(u)))
+    (line,) = caplog.text.splitlines()
+    assert "Triton cannot run its GPU kernel" in line

@@ -4,28 +4,20 @@ import json
 import sys
 from typing import Any, cast
 
+import torch
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
-from capsnet.cli.arguments import output_path
-from capsnet.cli.command import run_command
-from capsnet.cli.outputs import writing
+from capsnet.cli.outputs import output_path, writing
+from capsnet.core.devices import keep_to_cpu_quota, require_usable
 from capsnet.core.files import open_atomically
 from capsnet.errors import InputError, require_counts, require_flags
-
-
-def main() -> None:
-    run_command(bench, "bench")
+from capsnet.tools.bench.comparison import measure, tables
+from capsnet.tools.bench.workload import Setting
 
 
 def bench(config: DictConfig) -> None:
     _check(config)
     output = output_path("output", config.output, [".json"])
-
-    import torch  # here, so that --help need not load it
-
-    from capsnet.core.devices import keep_to_cpu_quota, require_usable
-    from capsnet.tools.bench.comparison import measure, tables
-    from capsnet.tools.bench.workload import Setting
 
     if config.device == "cuda" and not torch.cuda.is_available():
         raise InputError("device=cuda, but torch finds no GPU. Use device=cpu.")

@@ -18,7 +18,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from capsnet.cli.keys import CONF as CONF
-from capsnet.cli.keys import check_added_keys, require_choice
+from capsnet.cli.keys import require_choice
 from capsnet.core.internals import command_line_overrides
 from capsnet.core.quoting import command_line, override
 from capsnet.errors import InputError
@@ -29,17 +29,6 @@ PATH_KEYS |= {"init_from", "hydra.run.dir", "hydra.sweep.dir"}
 UNKNOWN_SETTING = re.compile(r"(\w+)\.__init__\(\) got an unexpected keyword argument ('\w+')")
 
 Task = Callable[[DictConfig], Any]
-
-
-def run_command(task: Task, config_name: str) -> None:
-    """Call `task` with `conf/<config_name>.yaml` and the command line's overrides."""
-
-    @functools.wraps(task)
-    def checked(config: DictConfig) -> Any:
-        check_added_keys(config, config_name)
-        return task(config)
-
-    start_hydra(checked, config_name, *short_errors(read_command_line)())
 
 
 def start_hydra(task: Task, config_name: str, flags: list[str], overrides: list[Override]) -> None:

@@ -4,20 +4,13 @@ import textwrap
 
 from omegaconf import DictConfig
 
-from capsnet.cli.command import run_command
 from capsnet.errors import InputError, require_between
-
-
-def main() -> None:
-    run_command(doctor, "doctor")
+from capsnet.tools.doctor.checks import CheckError, SkipError, checks
+from capsnet.tools.doctor.system import describe, kinds_of_device
 
 
 def doctor(config: DictConfig) -> None:
     require_between(1, timeout=config.timeout)
-
-    # Here, so that --help need not load torch.
-    from capsnet.tools.doctor.checks import CheckError, SkipError, checks
-    from capsnet.tools.doctor.system import describe, kinds_of_device
 
     kinds = kinds_of_device()
     if config.device not in (None, *kinds):
@@ -41,7 +34,3 @@ def doctor(config: DictConfig) -> None:
     if failed:
         raise InputError(f"{failed} checks failed. Put all of this output in a bug report.")
     print("\nNo check failed.")
-
-
-if __name__ == "__main__":
-    main()

@@ -4,17 +4,15 @@ import sys
 
 from omegaconf import DictConfig
 
-from capsnet.cli.arguments import read_checkpoint
-from capsnet.cli.command import run_command
+from capsnet.analysis.evaluation import score
+from capsnet.analysis.selection import select
+from capsnet.cli.data_choice import choose_data
+from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import writing
 from capsnet.core.files import write_atomically
 from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
-
-
-def main() -> None:
-    run_command(evaluate, "evaluate")
 
 
 def evaluate(config: DictConfig) -> None:
@@ -25,10 +23,6 @@ def evaluate(config: DictConfig) -> None:
             "Choose another hydra.run.dir."
         )
     checkpoint, model = read_checkpoint(config)
-
-    from capsnet.analysis.evaluation import score
-    from capsnet.analysis.selection import select
-    from capsnet.cli.data_choice import choose_data
 
     module = choose_data(config, checkpoint, mnist=True)
     data = select(module, config.split, checkpoint, config.preparation)
@@ -59,7 +53,3 @@ def evaluate(config: DictConfig) -> None:
         print(warning, file=sys.stderr)
     if data.skipped:
         raise InputError(f"The accuracy leaves out the {len(data.skipped):,} skipped above.")
-
-
-if __name__ == "__main__":
-    main()

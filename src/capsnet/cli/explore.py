@@ -3,28 +3,22 @@
 import sys
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hydra.errors import InstantiationException
 from omegaconf import DictConfig, OmegaConf
 
-from capsnet.cli.arguments import read_checkpoints
-from capsnet.cli.command import explain, run_command
+from capsnet.cli.command import explain
+from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.model_choice import read_checkpoints
+from capsnet.data import ImageDataModule
 from capsnet.errors import InputError, require_between, require_counts
-
-if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
-    from capsnet.data import ImageDataModule
-    from capsnet.explorer.examples import Examples
-    from capsnet.explorer.subject import Subject
-    from capsnet.runs.checkpoint import Checkpoint
+from capsnet.explorer.examples import Examples
+from capsnet.explorer.subject import Subject
+from capsnet.runs.checkpoint import Checkpoint
 
 MOST_MODELS = 2
 SPLITS = "train", "val", "test", "all", None
 DATA_ERRORS = InputError, OSError, InstantiationException
-
-
-def main() -> None:
-    run_command(explore, "explore")
 
 
 def explore(config: DictConfig) -> None:
@@ -69,9 +63,8 @@ def _check(config: DictConfig) -> None:
         )
 
 
-def read_subjects(config: DictConfig) -> list["Subject"]:
+def read_subjects(config: DictConfig) -> list[Subject]:
     """The models and their images."""
-    from capsnet.explorer.subject import Subject
 
     models = read_checkpoints(config)
     short = [Path(name).name for name in models]
@@ -92,12 +85,10 @@ def read_subjects(config: DictConfig) -> list["Subject"]:
     return subjects
 
 
-def _examples(config: DictConfig, checkpoint: "Checkpoint", first: "Examples | None") -> "Examples":
+def _examples(config: DictConfig, checkpoint: Checkpoint, first: Examples | None) -> Examples:
     """A second model gets the first's data if it can take that, and otherwise its own."""
-    from capsnet.cli.data_choice import choose_data, choose_images
-    from capsnet.explorer.examples import Examples
 
-    def read(data: "ImageDataModule") -> Examples:
+    def read(data: ImageDataModule) -> Examples:
         split, source, seen, files, _ = choose_images(config, data, checkpoint)
         return Examples(split, checkpoint.description.class_names, source, data, files, seen)
 
@@ -108,7 +99,3 @@ def _examples(config: DictConfig, checkpoint: "Checkpoint", first: "Examples | N
             if config.get("data") is not None:  # then it has no other
                 raise
     return read(choose_data(config, checkpoint))
-
-
-if __name__ == "__main__":
-    main()

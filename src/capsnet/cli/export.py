@@ -6,22 +6,16 @@ import warnings
 
 from omegaconf import DictConfig
 
-from capsnet.cli.arguments import output_path, read_checkpoint
-from capsnet.cli.command import run_command
-from capsnet.cli.outputs import writing
+from capsnet.cli.model_choice import read_checkpoint
+from capsnet.cli.outputs import output_path, writing
 from capsnet.core.files import write_atomically
-
-
-def main() -> None:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its makers
-    run_command(export, "export")
+from capsnet.inference.export import CHECKED_BATCHES, check_onnx, to_onnx
 
 
 def export(config: DictConfig) -> None:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its makers
     output = output_path("output", config.output, [".onnx"])
     checkpoint, model = read_checkpoint(config)
-
-    from capsnet.inference.export import CHECKED_BATCHES, check_onnx, to_onnx
 
     description = checkpoint.description
     metadata = {"class_names": description.class_names, "preparation": description.preparation}
@@ -37,7 +31,3 @@ def export(config: DictConfig) -> None:
         f"Wrote {output} ({len(graph) / 1e6:.1f} MB). ONNX Runtime matches PyTorch to "
         f"{difference:.1e} at batch sizes {' and '.join(map(str, CHECKED_BATCHES))}."
     )
-
-
-if __name__ == "__main__":
-    main()

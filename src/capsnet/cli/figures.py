@@ -1,35 +1,26 @@
 """`capsnet-figures`: draw the figures of any checkpoint."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from omegaconf import DictConfig
 
-from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoint, write_figure
-from capsnet.cli.command import run_command
-from capsnet.cli.outputs import writing
+from capsnet.analysis.figures import gallery
+from capsnet.analysis.observations import Observations, observe
+from capsnet.analysis.routing import routing_health
+from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.model_choice import read_checkpoint
+from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
+from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError, require_counts
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder
-
-if TYPE_CHECKING:  # the functions import what needs torch, so that --help need not load it
-    from capsnet.analysis.observations import Observations
-    from capsnet.runs.checkpoint import Checkpoint
-
-
-def main() -> None:
-    run_command(figures, "figures")
 
 
 def figures(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
     formats = figure_formats(config.format)
     checkpoint, model = read_checkpoint(config)
-
-    from capsnet.analysis.figures import gallery
-    from capsnet.analysis.observations import observe
-    from capsnet.analysis.routing import routing_health
-    from capsnet.cli.data_choice import choose_data, choose_images
-    from capsnet.data.user.datamodule import UserDataModule
 
     data = choose_data(config, checkpoint)
     split, source, *_, skipped = choose_images(config, data, checkpoint)
@@ -49,7 +40,7 @@ def figures(config: DictConfig) -> None:
         raise InputError(f"The figures leave out the {skipped:,} skipped above.")
 
 
-def _label(name: object, seen: "Observations") -> int | None:
+def _label(name: object, seen: Observations) -> int | None:
     if name is None:
         return None
     present = {seen.class_names[label]: label for label in seen.labels.unique().tolist()}
@@ -60,15 +51,10 @@ def _label(name: object, seen: "Observations") -> int | None:
     return present[str(name)]
 
 
-def _history(config: DictConfig, checkpoint: "Checkpoint") -> Any:
+def _history(config: DictConfig, checkpoint: Checkpoint) -> Any:
     """A run's curves go on after its best checkpoint, so take them from its last."""
-    from capsnet.runs.checkpoint import Checkpoint
 
     if config.ckpt_path is not None:
         with suppress(InputError):  # not a run folder, or one that was pruned
             checkpoint = Checkpoint.read(RunFolder(str(config.ckpt_path)).last)
     return checkpoint.contents.get("history")
-
-
-if __name__ == "__main__":
-    main()

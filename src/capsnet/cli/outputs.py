@@ -1,19 +1,61 @@
-"""Keeping a command from replacing a file that is not capsnet's, or that another is writing.
+"""Where a command writes: never over a file that is not capsnet's, or that another is writing.
 
 No format that we write has room for a signature, and an edited output is the user's too. So the
 cache folder keeps a hash of every output.
 """
 
 import hashlib
+import logging
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
+from omegaconf import ListConfig
 
-from capsnet.core.files import cache_folder
+from capsnet.core.files import cache_folder, write_atomically
 from capsnet.errors import InputError
+
+FORMATS = "png", "pdf", "svg"
+
+
+def output_path(key: str, value: object, suffixes: Sequence[str]) -> Path:
+    path = Path(str(value)).expanduser()
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"{key} must name a {' or '.join(suffixes)} file, and {path} is not one.")
+    return path
+
+
+def figure_formats(value: object) -> list[str]:
+    """What `format=` names: one format, or a list."""
+    named = list(value) if isinstance(value, ListConfig) else [value]
+    formats = list(dict.fromkeys(str(each).lower() for each in named))
+    if not formats or not set(formats) <= set(FORMATS):
+        raise InputError(f"format must be png, pdf, svg or a list like [png,pdf], not {value!r}.")
+    return formats
+
+
+def write_figure(picture: Any, folder: Path, name: str, formats: Sequence[str]) -> list[str]:
+    """Write a file in each format, and return their names."""
+    logging.getLogger("fontTools").setLevel(logging.WARNING)  # it narrates a PDF's fonts
+    for each in formats:
+        write_atomically(folder / f"{name}.{each}", picture.encode(each))
+    return [f"{name}.{each}" for each in formats]
+
+
+def output_folder(value: object) -> Path:
+    folder = Path(str(value)).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write into the folder {folder}: {error.strerror}. Choose another output=."
+        ) from error
+    return folder
 
 
 @contextmanager

@@ -5,14 +5,12 @@ import sys
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
-from capsnet.cli.arguments import output_path, read_checkpoint
-from capsnet.cli.command import run_command
-from capsnet.cli.outputs import writing
+from capsnet.cli.model_choice import read_checkpoint
+from capsnet.cli.outputs import output_path, writing
 from capsnet.errors import InputError, require_between, require_counts
-
-
-def main() -> None:
-    run_command(predict, "predict")
+from capsnet.inference.answers import Tally, print_answers, print_skipped, write_answers
+from capsnet.inference.prediction import SURE, classify, find_pictures, with_rows
+from capsnet.inference.preparation import Preparation
 
 
 def predict(config: DictConfig) -> None:
@@ -26,10 +24,6 @@ def predict(config: DictConfig) -> None:
         for key, suffixes in [("output", [".csv", ".json"]), ("sheet", [".png", ".jpg", ".pdf"])]
     )
     checkpoint, model = read_checkpoint(config)
-
-    from capsnet.inference.answers import Tally, print_answers, print_skipped, write_answers
-    from capsnet.inference.prediction import SURE, classify, find_pictures, with_rows
-    from capsnet.inference.preparation import Preparation
 
     names = checkpoint.description.class_names
     preparation = Preparation.of(checkpoint.description, config.preparation)
@@ -57,7 +51,3 @@ def predict(config: DictConfig) -> None:
             print(f"Drew {len(tally.first):,} of {total:,} in {sheet}.", file=sys.stderr)
     if skipped := total - tally.answered:
         raise InputError(f"Skipped {skipped:,} of {total:,} pictures, as named above.")
-
-
-if __name__ == "__main__":
-    main()

@@ -5,17 +5,12 @@ from pathlib import Path
 from omegaconf import DictConfig, ListConfig
 
 from capsnet.analysis.report import Report
-from capsnet.cli.arguments import figure_formats, write_figure
-from capsnet.cli.command import run_command
-from capsnet.cli.outputs import writing
+from capsnet.analysis.sweep import sweep_plot
+from capsnet.cli.outputs import figure_formats, write_figure, writing
 from capsnet.core.files import write_atomically
 from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
-
-
-def main() -> None:
-    run_command(report, "report")
 
 
 def report(config: DictConfig) -> None:
@@ -53,11 +48,5 @@ def report(config: DictConfig) -> None:
         write_csv(output / "runs.csv", table.runs_table())
         write_atomically(output / "report.tex", table.latex().encode())
         if plotted:
-            from capsnet.analysis.sweep import sweep_plot  # here, since matplotlib is slow to load
-
             write_figure(sweep_plot(table, metric), output, "sweep", formats)
     print(f"Wrote {', '.join(files)} to {output}")
-
-
-if __name__ == "__main__":
-    main()

@@ -2,27 +2,21 @@
 
 from omegaconf import DictConfig
 
-from capsnet.cli.arguments import figure_formats, output_folder, read_checkpoints, write_figure
-from capsnet.cli.command import run_command
-from capsnet.cli.outputs import writing
+from capsnet.analysis.figures import robustness_curves
+from capsnet.analysis.robustness import robustness as accuracy_curves
+from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.model_choice import read_checkpoints
+from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
 from capsnet.core.spreadsheet import write_csv
+from capsnet.data import PlacedMNISTDataModule
+from capsnet.data.splits import border_colour
 from capsnet.errors import InputError, require_counts
 
 
-def main() -> None:
-    run_command(compare, "robustness")
-
-
-def compare(config: DictConfig) -> None:
+def robustness(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
     formats = figure_formats(config.format)
     models = read_checkpoints(config)
-
-    from capsnet.analysis.figures import robustness_curves
-    from capsnet.analysis.robustness import robustness
-    from capsnet.cli.data_choice import choose_data, choose_images
-    from capsnet.data import PlacedMNISTDataModule
-    from capsnet.data.splits import border_colour
 
     data = choose_data(config, next(iter(models.values()))[0])
     if isinstance(data, PlacedMNISTDataModule):
@@ -37,7 +31,7 @@ def compare(config: DictConfig) -> None:
         print(f"Scoring {name} on {len(split):,} images (split={source.split}){overlap}.")
         extend_edges = data.augmentation.extend_edges
         fill = 0 if extend_edges else border_colour(split.images)
-        curves[name] = robustness(model, split, data.batch_size, extend_edges, fill)
+        curves[name] = accuracy_curves(model, split, data.batch_size, extend_edges, fill)
 
     rows = [
         [name, change, *point]
@@ -52,7 +46,3 @@ def compare(config: DictConfig) -> None:
     print(f"Wrote {', '.join(files)} and robustness.csv to {output}")
     if skipped := max(count for *_, count in chosen):
         raise InputError(f"The curves leave out the {skipped:,} skipped above.")
-
-
-if __name__ == "__main__":
-    main()

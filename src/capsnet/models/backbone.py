@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from capsnet.errors import require_between, require_counts
-from capsnet.layers import ClassCapsules, Decoder, PrimaryCapsules
-from capsnet.layers.precision import full_precision
+from capsnet.errors import require_between
+from capsnet.layers import ClassCapsules, PrimaryCapsules
 from capsnet.layers.squash import Squash
+from capsnet.models import parts
 from capsnet.models.output import Output
-from capsnet.models.parts import class_output, declare_input, require_decoder, take_in
 from capsnet.models.saveable import saveable
 from capsnet.models.timm_features import TimmFeatures
 
@@ -46,8 +45,7 @@ class BackboneCapsNet(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes)
-        declare_input(self, image_shape, background=None)
+        parts.declare_input(self, image_shape, num_classes, background=None)
         self.backbone = TimmFeatures(backbone, image_shape)
         self.neck = _neck(channels := self.backbone.channels, dropout)
         self.grid = self.backbone.grid
@@ -65,19 +63,15 @@ class BackboneCapsNet(nn.Module):
             squash=squash,
             fast=fast,
         )
-        self.decoder = (
-            None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
-        )
+        self.decoder = parts.optional_decoder(num_classes, class_dim, image_shape, decoder)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        features = self.neck(self.backbone(take_in(self, images)))  # [B,512,5,5] by default
+        features = self.neck(self.backbone(parts.take_in(self, images)))  # [B,512,5,5] by default
         primary = self.primary(features).unflatten(1, (*self.grid, -1))  # [B,5,5,types,D]
-        return class_output(self.classes(primary))
+        return parts.class_output(self.classes(primary))
 
-    def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
-        """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
-        return require_decoder(self.decoder)(capsules, labels)
+    decode = parts.decode
 
 
 @saveable
@@ -96,17 +90,15 @@ class BackboneLinear(nn.Module):
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes)
-        declare_input(self, image_shape, background=None)
+        parts.declare_input(self, image_shape, num_classes, background=None)
         self.backbone = TimmFeatures(backbone, image_shape)
         self.neck = _neck(self.backbone.channels, dropout)
         self.head = nn.Linear(self.backbone.channels, num_classes)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        features = self.neck(self.backbone(take_in(self, images)))
-        scores = full_precision(self.head(features.mean(dim=(2, 3)))).softmax(dim=1)
-        return Output(scores=scores, capsules=scores[..., None])
+        features = self.neck(self.backbone(parts.take_in(self, images)))
+        return parts.softmax_output(self.head(features.mean(dim=(2, 3))))
 
 
 def _neck(channels: int, dropout: float) -> nn.Module:

@@ -9,17 +9,11 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_between, require_counts, require_flags
-from capsnet.layers import Decoder, DenseCapsules, PrimaryCapsules, Stem
+from capsnet.layers import DenseCapsules, PrimaryCapsules, Stem
 from capsnet.layers.primary import smallest_side
 from capsnet.layers.squash import Squash
+from capsnet.models import parts
 from capsnet.models.output import Output
-from capsnet.models.parts import (
-    Background,
-    class_output,
-    declare_input,
-    require_decoder,
-    take_in,
-)
 from capsnet.models.saveable import saveable
 
 
@@ -47,7 +41,7 @@ class CapsNet(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: Background = None,
+        background: parts.Background = None,
         stem_channels: int = 256,
         stem_kernel: int = 9,
         primary_types: int = 32,
@@ -70,12 +64,12 @@ class CapsNet(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes, stem_kernel=stem_kernel)
+        require_counts(stem_kernel=stem_kernel)
         require_counts(
             primary_kernel=primary_kernel, primary_pool=primary_pool, class_dim=class_dim
         )
         require_flags(primary_norm=primary_norm, truncate=truncate)
-        declare_input(self, image_shape, background)
+        parts.declare_input(self, image_shape, num_classes, background)
         channels, height, width = image_shape
         smallest = stem_kernel + smallest_side(primary_kernel, primary_pool) - 1
         if min(height, width) < smallest:
@@ -104,9 +98,7 @@ class CapsNet(nn.Module):
         self.classes = DenseCapsules(
             inputs, primary_dim, num_classes, class_dim, routing, squash=squash, fast=fast
         )
-        self.decoder = (
-            None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
-        )
+        self.decoder = parts.optional_decoder(num_classes, class_dim, image_shape, decoder)
 
         for conv, std, gain in (self.stem.conv, stem_std, 2), (self.primary.conv, primary_std, 1):
             he_std = (gain / conv.weight[0].numel()) ** 0.5  # keeps the signal's variance
@@ -118,14 +110,12 @@ class CapsNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        images = take_in(self, images)
+        images = parts.take_in(self, images)
         features = self.stem(images)  # [B,256,20,20] for MNIST
         primary = self.primary(features)  # [B,I,D]
-        return class_output(self.classes(primary))  # scores [B,J] and capsules [B,J,E]
+        return parts.class_output(self.classes(primary))  # scores [B,J] and capsules [B,J,E]
 
-    def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
-        """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
-        return require_decoder(self.decoder)(capsules, labels)
+    decode = parts.decode
 
 
 def _draw(weight: Tensor, std: float, truncate: bool) -> None:

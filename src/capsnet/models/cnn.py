@@ -15,9 +15,8 @@ from capsnet.errors import (
     require_flags,
     require_widths,
 )
-from capsnet.layers.precision import full_precision
+from capsnet.models import parts
 from capsnet.models.output import Output
-from capsnet.models.parts import Background, channels_last, declare_input, dense_head, take_in
 from capsnet.models.saveable import saveable
 
 
@@ -39,7 +38,7 @@ class CNN(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: Background = None,
+        background: parts.Background = None,
         channels: Sequence[int] = (256, 256, 128),
         kernel: int = 5,
         pad: bool = True,
@@ -48,11 +47,11 @@ class CNN(nn.Module):
         dropout: float = 0.5,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes, kernel=kernel)
+        require_counts(kernel=kernel)
         require_widths(channels=channels, hidden=hidden)
         require_flags(pad=pad, pool=pool)
         require_between(0, 1, dropout=dropout)
-        declare_input(self, image_shape, background)
+        parts.declare_input(self, image_shape, num_classes, background)
 
         depths, sides = [image_shape[0], *channels], list(image_shape[1:])
         self.features = nn.Sequential()
@@ -68,10 +67,11 @@ class CNN(nn.Module):
                     f"{list(channels)} with kernel={kernel}. Use larger images or fewer layers."
                 )
 
-        self.head = dense_head([depths[-1] * sides[0] * sides[1], *hidden], dropout, num_classes)
+        self.head = parts.dense_head(
+            [depths[-1] * sides[0] * sides[1], *hidden], dropout, num_classes
+        )
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        images = channels_last(take_in(self, images))
-        scores = full_precision(self.head(self.features(images))).softmax(dim=1)
-        return Output(scores=scores, capsules=scores[..., None])
+        images = parts.channels_last(parts.take_in(self, images))
+        return parts.softmax_output(self.head(self.features(images)))

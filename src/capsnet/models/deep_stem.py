@@ -4,20 +4,11 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from capsnet.errors import InputError, require_between, require_counts, require_widths
-from capsnet.layers import Decoder, DenseCapsules, PrimaryCapsules
-from capsnet.layers.precision import full_precision
+from capsnet.errors import InputError, require_between, require_widths
+from capsnet.layers import DenseCapsules, PrimaryCapsules
 from capsnet.layers.squash import Squash
+from capsnet.models import parts
 from capsnet.models.output import Output
-from capsnet.models.parts import (
-    Background,
-    channels_last,
-    class_output,
-    declare_input,
-    dense_head,
-    require_decoder,
-    take_in,
-)
 from capsnet.models.saveable import saveable
 
 CLASS_STD = 0.05  # of the initial class weights
@@ -41,7 +32,7 @@ class DeepStemCapsNet(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: Background = None,
+        background: parts.Background = None,
         channels: Sequence[int] = (32, 64, 64),
         kernels: Sequence[int] = (5, 3, 4),
         strides: Sequence[int] = (2, 1, 1),
@@ -56,8 +47,7 @@ class DeepStemCapsNet(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes)
-        declare_input(self, image_shape, background)
+        parts.declare_input(self, image_shape, num_classes, background)
         self.stem, (depth, *sides) = _stem(image_shape, channels, kernels, strides)
         self.primary = PrimaryCapsules(
             depth,
@@ -82,18 +72,16 @@ class DeepStemCapsNet(nn.Module):
             squash=squash,
             fast=fast,
         )
-        self.decoder = (
-            None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
-        )
+        self.decoder = parts.optional_decoder(num_classes, class_dim, image_shape, decoder)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        features = self.stem(channels_last(take_in(self, images)))  # [B,64,7,7] for MNIST
-        return class_output(self.classes(self.primary(features)))
+        features = self.stem(
+            parts.channels_last(parts.take_in(self, images))
+        )  # [B,64,7,7] for MNIST
+        return parts.class_output(self.classes(self.primary(features)))
 
-    def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
-        """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
-        return require_decoder(self.decoder)(capsules, labels)
+    decode = parts.decode
 
 
 @saveable
@@ -109,7 +97,7 @@ class DeepStemCNN(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: Background = None,
+        background: parts.Background = None,
         channels: Sequence[int] = (32, 64, 64, 128),
         kernels: Sequence[int] = (5, 3, 4, 3),
         strides: Sequence[int] = (2, 1, 1, 2),
@@ -117,18 +105,16 @@ class DeepStemCNN(nn.Module):
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes)
         require_widths(hidden=hidden)
         require_between(0, 1, dropout=dropout)
-        declare_input(self, image_shape, background)
+        parts.declare_input(self, image_shape, num_classes, background)
         self.stem, (depth, height, width) = _stem(image_shape, channels, kernels, strides)
-        self.head = dense_head([depth * height * width, *hidden], dropout, num_classes)
+        self.head = parts.dense_head([depth * height * width, *hidden], dropout, num_classes)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        features = self.stem(channels_last(take_in(self, images)))
-        scores = full_precision(self.head(features)).softmax(dim=1)
-        return Output(scores=scores, capsules=scores[..., None])
+        features = self.stem(parts.channels_last(parts.take_in(self, images)))
+        return parts.softmax_output(self.head(features))
 
 
 def _stem(

@@ -8,17 +8,10 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_counts
-from capsnet.layers import AttentionRouting, Decoder, DenseCapsules
+from capsnet.layers import AttentionRouting, DenseCapsules
 from capsnet.layers.squash import Squash, exponential_squash
+from capsnet.models import parts
 from capsnet.models.output import Output
-from capsnet.models.parts import (
-    Background,
-    channels_last,
-    class_output,
-    declare_input,
-    require_decoder,
-    take_in,
-)
 from capsnet.models.saveable import saveable
 
 CONVOLUTIONS = (32, 5, 1), (64, 3, 1), (64, 3, 1), (128, 3, 2)  # channels, kernel and stride
@@ -41,7 +34,7 @@ class EfficientCapsNet(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: Background = None,
+        background: parts.Background = None,
         primary_dim: int = 8,
         class_dim: int = 16,
         routing: nn.Module | None = None,
@@ -49,8 +42,8 @@ class EfficientCapsNet(nn.Module):
         decoder: Sequence[int] | None = (512, 1024),
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes, primary_dim=primary_dim)
-        declare_input(self, image_shape, background)
+        require_counts(primary_dim=primary_dim)
+        parts.declare_input(self, image_shape, num_classes, background)
         channels, height, width = image_shape
         if min(height, width) < SMALLEST:
             raise InputError(
@@ -78,18 +71,14 @@ class EfficientCapsNet(nn.Module):
             squash=squash,
         )
         self.squash = squash
-        self.decoder = (
-            None if decoder is None else Decoder(num_classes, class_dim, image_shape, decoder)
-        )
+        self.decoder = parts.optional_decoder(num_classes, class_dim, image_shape, decoder)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        images = channels_last(take_in(self, images))
+        images = parts.channels_last(parts.take_in(self, images))
         channels = self.primary(self.features(images)).flatten(1)  # [B,128]
         squash = self.squash or exponential_squash
         primary = squash(channels.unflatten(1, (-1, self.classes.in_dim)))  # [B,I,D]
-        return class_output(self.classes(primary))  # scores [B,J] and capsules [B,J,E]
+        return parts.class_output(self.classes(primary))  # scores [B,J] and capsules [B,J,E]
 
-    def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
-        """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
-        return require_decoder(self.decoder)(capsules, labels)
+    decode = parts.decode

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from capsnet.errors import InputError, require_counts, require_flags, require_widths
 from capsnet.layers.precision import full_precision
 from capsnet.layers.squash import length
+from capsnet.models import parts
 from capsnet.models.output import Output
-from capsnet.models.parts import Background, channels_last, declare_input, take_in
 from capsnet.models.saveable import saveable
 
 STD = 0.05  # of the initial weights
@@ -38,16 +38,16 @@ class HomogeneousCapsNet(nn.Module):
         image_shape: Sequence[int] = (1, 28, 28),
         num_classes: int = 10,
         *,
-        background: Background = None,
+        background: parts.Background = None,
         channels: Sequence[int] = (32, 48, 64, 80, 96, 112, 128, 144, 160),
         branch_every: int = 3,
         learn_merge: bool = True,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes, branch_every=branch_every)
+        require_counts(branch_every=branch_every)
         require_widths(channels=channels)
         require_flags(learn_merge=learn_merge)
-        declare_input(self, image_shape, background)
+        parts.declare_input(self, image_shape, num_classes, background)
         depth, height, width = image_shape
         if not channels or len(channels) % branch_every:
             raise InputError(
@@ -74,7 +74,7 @@ class HomogeneousCapsNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        features = channels_last(take_in(self, images))
+        features = parts.channels_last(parts.take_in(self, images))
         capsules = []
         for stage, branch in zip(self.stages, self.branches, strict=True):
             features = stage(features)

@@ -15,19 +15,12 @@ from capsnet.layers import (
     CapsuleStack,
     ClassCapsules,
     ConvCapsules,
-    Decoder,
     EMRouting,
     PrimaryPoses,
 )
 from capsnet.layers.squash import Squash
+from capsnet.models import parts
 from capsnet.models.output import Output
-from capsnet.models.parts import (
-    Background,
-    class_output,
-    declare_input,
-    require_decoder,
-    take_in,
-)
 from capsnet.models.saveable import saveable
 
 
@@ -57,7 +50,7 @@ class MatrixCapsNet(nn.Module):
         image_shape: Sequence[int] = (2, 32, 32),
         num_classes: int = 5,
         *,
-        background: Background = None,
+        background: parts.Background = None,
         stem_channels: int = 64,
         stem_kernel: int = 5,
         stem_stride: int = 2,
@@ -81,7 +74,7 @@ class MatrixCapsNet(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        require_counts(num_classes=num_classes, stem_channels=stem_channels)
+        require_counts(stem_channels=stem_channels)
         require_counts(stem_kernel=stem_kernel, stem_stride=stem_stride, kernel=kernel)
         require_counts(primary_kernel=primary_kernel, primary_stride=primary_stride)
         require_counts(primary_types=primary_types)
@@ -93,7 +86,7 @@ class MatrixCapsNet(nn.Module):
                 f"types={list(types)} and strides={list(strides)} must be equally long: each has "
                 "one entry for each convolutional capsule layer."
             )
-        declare_input(self, image_shape, background)
+        parts.declare_input(self, image_shape, num_classes, background)
         channels, height, width = image_shape
         if routing is None:
             routing = EMRouting(mean_mass=100, beta_a_scale=1000)
@@ -132,15 +125,13 @@ class MatrixCapsNet(nn.Module):
         options |= {"shared": shared, "coordinates": coordinates}
         classes = ClassCapsules(grid, widths[-1], dim, num_classes, dim, routing, **options)
         self.routed = CapsuleStack(*layers, classes, concurrent=concurrent)
-        self.decoder = None if decoder is None else Decoder(num_classes, dim, image_shape, decoder)
+        self.decoder = parts.optional_decoder(num_classes, dim, image_shape, decoder)
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
         # With channels last from the start, no layer has to move them there.
-        images = take_in(self, images).contiguous(memory_format=torch.channels_last)
+        images = parts.take_in(self, images).contiguous(memory_format=torch.channels_last)
         primary: Capsules = self.primary(self.stem(images))  # on a 14×14 grid for 32 px
-        return class_output(self.routed(primary))  # by way of 6×6 and 4×4
+        return parts.class_output(self.routed(primary))  # by way of 6×6 and 4×4
 
-    def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
-        """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
-        return require_decoder(self.decoder)(capsules, labels)
+    decode = parts.decode

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import InputError
+from capsnet.errors import InputError, require_counts
 from capsnet.layers import Capsules, Decoder
 from capsnet.layers.precision import full_precision
 from capsnet.models.output import Output
@@ -15,8 +15,11 @@ from capsnet.models.output import Output
 Background = float | Sequence[float] | None  # one value, or one for each channel
 
 
-def declare_input(model: Any, image_shape: Sequence[int], background: Background) -> None:
+def declare_input(
+    model: Any, image_shape: Sequence[int], classes: int, background: Background
+) -> None:
     """Give `model` the `image_shape` and the `background` that `take_in` goes by."""
+    require_counts(num_classes=classes)
     colour = torch.tensor(background).view(-1, 1, 1) if background else None
     if colour is not None and len(colour) not in (1, channels := image_shape[0]):
         raise InputError(f"background={background} does not suit {channels}-channel images.")
@@ -55,7 +58,20 @@ def class_output(capsules: Tensor | Capsules) -> Output:
     return Output(scores=full_precision(activations), capsules=poses)
 
 
-def require_decoder(decoder: Decoder | None) -> Decoder:
-    if decoder is None:
+def softmax_output(logits: Tensor) -> Output:
+    """A CNN's scores are probabilities, and each capsule is just that one score."""
+    scores = full_precision(logits).softmax(dim=1)
+    return Output(scores=scores, capsules=scores[..., None])
+
+
+def optional_decoder(
+    classes: int, dim: int, image_shape: Sequence[int], hidden: Sequence[int] | None
+) -> Decoder | None:
+    return None if hidden is None else Decoder(classes, dim, image_shape, hidden)
+
+
+def decode(model: Any, capsules: Tensor, labels: Tensor) -> Tensor:
+    """Draw the capsules [B,J,E] that labels [B,K] pick, each on its own: [B,K,C,H,W]."""
+    if model.decoder is None:
         raise InputError("This model has no decoder: train with a reconstruction weight over 0.")
-    return decoder
+    return model.decoder(capsules, labels)

@@ -97,7 +97,7 @@ def module(
     # Lightning cannot clip a fused optimiser, and on MPS that ignores fp16's gradient scaler.
     scaled = trainer.strategy.root_device.type == "mps" and trainer.precision == "16-mixed"
     if config.optimizer.get("fused") and (trainer.gradient_clip_val or scaled):
-        optimizer = partial(optimizer, fused=None)
+        optimizer = partial(optimizer, fused=None)  # False would turn off foreach too
     parts = {"optimizer": optimizer, "schedule": instantiate(config.schedule)}
     # Partial, since `instantiate` would turn the description into a config.
     make = instantiate(config.module, _partial_=True, _convert_="all")

@@ -9,6 +9,7 @@ from typing import Any
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import callbacks as lightning
 from omegaconf import DictConfig
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
@@ -54,6 +55,10 @@ def require_trainable(trainer: Any, module: Any, data: ImageDataModule, config: 
     for callback in trainer.callbacks:
         _require_usable(callback, module, validates=bool(len(data.splits.val)))
 
+    for kind in map(type, module.modules()) if config.trainer.sync_batchnorm else ():
+        # Lightning would put torch's layer in its place, and so lose the activation in timm's.
+        if issubclass(kind, _BatchNorm) and not kind.__module__.startswith("torch."):
+            raise InputError(f"trainer.sync_batchnorm would break {kind.__name__}. Set it false.")
     require_plain_forward(module)
     try:
         module.make_optimizer(module.parameters())

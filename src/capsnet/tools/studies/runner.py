@@ -22,6 +22,8 @@ from capsnet.tools.studies.record import Record, Row, StudyRun
 from capsnet.tools.studies.results import Result
 from capsnet.tools.studies.study import Study
 
+EVALUATE = "from capsnet.cli.main import evaluate; evaluate()"
+
 
 @dataclass
 class Runner:
@@ -96,7 +98,7 @@ class Runner:
         # A run that has given one record its row is no repeat for another.
         is_recorded = "recorded_in" in folder.read_record()
         if folder.last.exists() and folder.was_started_with(overrides) and not is_recorded:
-            words = [path_override("resume", folder.path)]
+            words = [path_override("resume", folder.path), "trust_code=true"]
         else:
             earlier = self._set_aside(folder.path)
             words = [*overrides, path_override("hydra.run.dir", folder.path)]
@@ -120,7 +122,7 @@ class Runner:
         scores = RunFolder(run.path / "familiar")
         words = [path_override("ckpt_path", run.path), path_override("hydra.run.dir", scores.path)]
         words += [*shlex.split(data), "trust_code=true"]
-        if not (scores.metrics.exists() or self._succeeds("-m", "capsnet.cli.evaluate", *words)):
+        if not (scores.metrics.exists() or self._succeeds("-c", EVALUATE, *words)):
             raise InputError(f"{run.path} could not be tested on {data}.")
         return scores.read_metrics()["test/accuracy"]
 
