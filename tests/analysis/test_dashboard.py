@@ -63,8 +63,9 @@ def test_two_ranks_in_mixed_precision_fill_every_tab(tmp_path):
     assert {"lengths/primary", "lengths/true_class", "couplings/iteration_3"} < {
         *tags["histograms"]
     }
-    assert sorted(tags["scalars"])[:4] == [  # the columns that HPARAMS starts with
-        f"result/{name}" for name in ("accuracy_test", "accuracy_val", "loss_val", "seconds_train")
+    assert sorted(tags["scalars"])[:5] == [  # the columns that HPARAMS starts with
+        "epoch",
+        *(f"result/{x}" for x in ("accuracy_test", "accuracy_val", "loss_val", "seconds_train")),
     ]
     distances = [logged.Scalars(f"routing/distance_from_uniform/iteration_{n}") for n in (1, 3)]
     assert [[(x.step, x.value > 1e-6) for x in each] for each in distances] == [

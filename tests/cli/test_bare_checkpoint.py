@@ -2,12 +2,13 @@
 
 import pytest
 
+import capsnet
 from capsnet.cli.figures import figures
 from capsnet.cli.robustness import robustness
-from capsnet.runs.checkpoint import Checkpoint, write_checkpoint
+from capsnet.models import CapsNet
 from tests.analysis.examples import EVERY_FIGURE
 from tests.explorer.serving import served, subjects_of
-from tests.inference.checkpoints import configured, untrained
+from tests.inference.checkpoints import configured
 
 DATA = "data=mnist_sample", "max_images=20"
 
@@ -15,11 +16,8 @@ DATA = "data=mnist_sample", "max_images=20"
 @pytest.fixture
 def bare(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    path = untrained(tmp_path / "bare.ckpt", "0123456789", (1, 28, 28))
-    contents = Checkpoint.read(path).contents
-    contents["capsnet"]["fingerprints"] = {}
-    write_checkpoint(contents, path)
-    return str(path)
+    capsnet.save(CapsNet(stem_channels=8, primary_types=2, decoder=[16]), "bare.ckpt")
+    return str(tmp_path / "bare.ckpt")
 
 
 def test_it_is_drawn_on_the_data_that_is_named(bare, tmp_path):

@@ -11,8 +11,11 @@ from omegaconf import OmegaConf
 import capsnet
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
+from capsnet.runs.migrate import FORMAT
 from tests.commands import ROOT, TINY, refusal, run
 from tests.experiment import Experiment
+
+DEFAULT_CALLBACKS = ROOT / "conf/callbacks/default.yaml"
 
 
 def contents(folder):
@@ -149,6 +152,14 @@ def test_mixed_precision_follows_fp32(config, precision):
     assert losses[1] == pytest.approx(losses[0], rel=0.05)
 
 
+def test_the_callbacks_are_those_of_the_yaml_in_its_order(config):
+    experiment = Experiment.build(settings := config(*TINY))
+    experiment.fit()
+    listed = [each._target_.rpartition(".")[2] for each in settings.callbacks.values() if each]
+    listed.remove("TQDMProgressBar")  # there is no terminal
+    assert [type(each).__name__ for each in experiment.trainer.callbacks] == listed
+
+
 def test_the_seed_decides_the_starting_weights(config):
     a, b, c = (
         Experiment.build(config(*TINY, f"seed={seed}")).module.model.classes.weight
@@ -211,8 +222,11 @@ def test_numbers_may_be_typed_as_people_type_them(config):
     assert typed.trainer.detect_anomaly is typed.test is False
 
 
-def test_a_stored_run_of_format_1_trains_on(tmp_path):
-    folder = RunFolder(shutil.copytree(ROOT / "tests/fixtures/format_1", tmp_path / "数 字"))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_run_of_each_format_trains_on(tmp_path, version):
+    stored = ROOT / f"tests/fixtures/format_{version}"
+    folder = RunFolder(shutil.copytree(stored, tmp_path / "数 字"))
+    assert folder.read_config()["callbacks"].keys() == OmegaConf.load(DEFAULT_CALLBACKS).keys()
     before = folder.read_metrics()
     run("train", 'resume="数 字"', "trainer.max_epochs=4", cwd=tmp_path)
     after = folder.read_metrics()

@@ -1,7 +1,8 @@
-"""Each test fails when Lightning moves or changes what `lightning_internals` touches."""
+"""Each test fails when a library moves or changes what `core/internals.py` touches."""
 
 import atexit
 import os
+import sys
 import warnings
 from types import SimpleNamespace
 
@@ -26,6 +27,16 @@ def fit(ckpt_path=None, **hooks):
     trainer = Trainer(max_epochs=2, max_steps=99, callbacks=[LambdaCallback(**hooks)], **BARE)
     trainer.fit(BoringModel(), ckpt_path=ckpt_path)
     return trainer
+
+
+def test_a_module_has_a_trainer_once_it_is_fitted():
+    assert internals.trainer_of(BoringModel()) is None
+    assert internals.trainer_of((trainer := fit()).lightning_module) is trainer
+
+
+def test_telling_overrides_from_flags(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["train", "a=1", "--config-dir", "b=2", "-m", "c=3"])
+    assert internals.command_line_overrides() == ["a=1", "c=3"]
 
 
 def test_counting_batches():

@@ -82,7 +82,8 @@ def test_the_means_are_scikit_learns(scores, labels):
     assert means(totals.take()) == expected(scores, labels)
     assert means(evaluation.metrics()) == expected(scores, labels)
     assert totals.by_class.table(names) == evaluation.class_table()
-    assert (totals.take(), totals.by_class) == ({}, None)
+    assert totals.take() == {}
+    assert totals.by_class.table(names) == evaluation.class_table()  # a hook may take twice
 
 
 def test_an_update_reads_no_value_and_so_waits_for_no_device():

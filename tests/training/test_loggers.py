@@ -30,7 +30,7 @@ def test_three_loggers_at_once_and_a_resume(tmp_path):
 
     assert {path.stem for path in tmp_path.glob("mlruns/**/figures/*.png")} == EVERY_FIGURE
     undrawn = "callbacks.dashboard.enabled=false"
-    run("train", "resume=run", "trainer.max_epochs=2", undrawn, cwd=tmp_path)
+    run("train", "resume=.", "trainer.max_epochs=2", undrawn, cwd=folder.path)
     assert folder.read_record()["logger_runs"] == first
     with closing(sqlite3.connect(tmp_path / "mlflow.db")) as store:
         assert store.execute("select status from runs").fetchall() == [("FINISHED",)]

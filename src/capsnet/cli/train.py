@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.command import read_command_line, short_errors, start_hydra
 from capsnet.cli.keys import check_added_keys
@@ -82,6 +82,9 @@ def _make_paths_absolute(config: DictConfig) -> None:
     for node, key in (config.paths, "data_dir"), (config.data, "path"), (config, "ckpt_path"):
         if node.get(key):
             node[key] = str(Path(str(node[key])).expanduser().absolute())
+    store = str(OmegaConf.select(config, "logger.mlflow.tracking_uri"))
+    if store.startswith(local := "sqlite:///"):
+        config.logger.mlflow.tracking_uri = f"{local}{Path(store.removeprefix(local)).absolute()}"
 
 
 def _is_finished(folder: RunFolder) -> bool:

@@ -137,8 +137,9 @@ class Checkpoint:
         now = code_digests(model) if then else {}
         if edited := [name for name in sorted(then) if then[name] != now.get(name, then[name])]:
             log.warning(
-                f"Warning: the code of {listed(edited)} has changed since {self.path} was trained, "
-                "so its answers may be wrong. That run's run.json names its commit and its diff."
+                f"Warning: the code of {listed(edited)} has changed since {self.path} was trained. "
+                "If that changed the maths, its answers are wrong: restore the commit and the diff "
+                "that the run's run.json names."
             )
 
     def require_fit(self, model: nn.Module, fix: str = "Use the code that trained it.") -> None:

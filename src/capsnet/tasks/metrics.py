@@ -116,7 +116,7 @@ class ClassTotals(Totals):
 
     def __init__(self, names: Sequence[str] = (), sync_on_compute: bool = True) -> None:
         super().__init__(names, sync_on_compute)
-        self.by_class: ClassMetrics | None = None  # as last taken
+        self.by_class: ClassMetrics | None = None  # of the last `take` that had images
         self.add_state("classes", torch.tensor(0), dist_reduce_fx="max")
         for name in LISTS:
             self.add_state(name, [], dist_reduce_fx="cat")

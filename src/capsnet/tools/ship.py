@@ -16,5 +16,6 @@ if __name__ == "__main__":
     )
     config["data"].pop("data_dir", None)
     checkpoint.description.digests.clear()  # for MNIST they are the fingerprints
+    checkpoint.description.code.clear()  # or every later change to a layer would warn all users
     state = checkpoint.contents["state_dict"]
     write_checkpoint({"state_dict": state, "capsnet": checkpoint.description.stored()}, SHIPPED)

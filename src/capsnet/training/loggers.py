@@ -1,6 +1,7 @@
 """What differs from one logger to another: settings, figures, and going on after a resume."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from capsnet.errors import InputError
 if TYPE_CHECKING:
     from capsnet.training.resuming import Start
 
-RUN_KEYS = {WandbLogger: "id", MLFlowLogger: "run_id"}  # the argument that names a run to go on
+RUN_KEYS = {"WandbLogger": "id", "MLFlowLogger": "run_id"}  # the argument that names a run
 NOT_HYPERPARAMETERS = [
     *("paths", "logger", "resume", "trainer.default_root_dir", "data.data_dir", "data.seed"),
     *("callbacks.best.dirpath", "callbacks.last", "callbacks.dashboard", "callbacks.record"),
@@ -29,20 +30,22 @@ def continuing(settings: Any, start: "Start") -> Any:
         return settings
     if "purge_step" in settings:  # TensorBoard drops what a killed run logged after its last save
         return settings | {"purge_step": start.resumed.contents["global_step"] + 1}
-    runs = start.folder.read_record().get("logger_runs", {})
-    return settings | runs.get(str(settings.get("_target_")).rpartition(".")[2], {})
+    kind = str(settings.get("_target_")).rpartition(".")[2]
+    run = str(start.folder.read_record().get("logger_runs", {}).get(kind, ""))
+    is_name = re.fullmatch(r"[\w-]+", run)  # and no interpolation, in a stranger's folder
+    return settings | {RUN_KEYS[kind]: run} if is_name and kind in RUN_KEYS else settings
 
 
-def open_runs(loggers: list[Logger]) -> dict[str, dict[str, str]]:
-    """Start each tracking service's run, and return by logger the setting that names it."""
+def open_runs(loggers: list[Logger]) -> dict[str, str]:
+    """Start each tracking service's run, and return its name by the kind of logger."""
     runs = {}
     for logger in loggers:
-        if key := RUN_KEYS.get(type(logger)):
+        if (kind := type(logger).__name__) in RUN_KEYS:
             try:
                 _ = logger.experiment  # type: ignore[attr-defined]
             except Exception as error:  # each service has its own
-                raise InputError(f"{type(logger).__name__} cannot start: {error}") from error
-            runs[type(logger).__name__] = {key: str(logger.version)}
+                raise InputError(f"{kind} cannot start: {error}") from error
+            runs[kind] = str(logger.version)
     return runs
 
 
