@@ -101,7 +101,8 @@ def test_the_doctors_checks_of_triton_and_cuda_graphs_pass(check):
 
 
 @pytest.mark.parametrize("autocast", [None, torch.bfloat16], ids=str)
-def test_the_triton_kernel_agrees_and_repeats_bit_for_bit(autocast):
+def test_the_triton_kernel_agrees_and_repeats_bit_for_bit(autocast, monkeypatch):
+    monkeypatch.setenv(gpu.SWITCH, "1")
     layer, u = DenseCapsules(1152, 8, 10, 16), squash(torch.randn(37, 1152, 8))
     exact = compare.results(copy.deepcopy(layer).double(), u.double())
     layer, u = layer.to(DEVICE), u.to(DEVICE)

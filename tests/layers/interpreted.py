@@ -1,5 +1,7 @@
 """The Triton kernels against the equations. test_triton.py runs this under Triton's interpreter."""
 
+import os
+
 import torch
 
 from capsnet.layers import DenseCapsules, DynamicRouting, squash
@@ -37,7 +39,7 @@ def check_that_a_layer_takes_it_under_autocast():
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    gpu.DEVICE = "cpu"
+    gpu.DEVICE, os.environ[gpu.SWITCH] = "cpu", "1"
     for case in CASES:
         check(*case)
     check_that_a_layer_takes_it_under_autocast()

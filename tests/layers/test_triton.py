@@ -71,10 +71,8 @@ def switch(monkeypatch):
     return lambda value: monkeypatch.setenv(gpu.SWITCH, value)
 
 
-def test_the_kernels_are_on_until_turned_off(switch):
+def test_the_kernels_are_off_until_asked_for(switch):
     x = torch.zeros(1)
-    assert gpu.is_on(x)
-    switch("0")
     assert not gpu.is_on(x)
     switch("1")
     assert gpu.is_on(x)
@@ -97,6 +95,7 @@ def test_a_layer_that_the_kernel_cannot_serve_says_why(classes, shared, reason, 
 def test_without_a_working_triton_a_layer_runs_plain_and_says_why(installed, monkeypatch, caplog):
     recheck_fast_forms()
     monkeypatch.setattr(gpu, "DEVICE", "cpu")  # where Triton cannot launch
+    monkeypatch.setenv(gpu.SWITCH, "1")
     monkeypatch.setattr(gpu, "_failure", gpu._failure.__wrapped__)
     if not installed:
         monkeypatch.setitem(sys.modules, "capsnet.layers.fast.kernels.gpu_routing", None)

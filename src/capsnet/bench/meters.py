@@ -1,6 +1,7 @@
 """The benchmark's instruments: time, peak memory and arithmetic."""
 
 import multiprocessing
+import os
 import statistics
 import sys
 import time
@@ -15,6 +16,7 @@ from torch.utils.flop_counter import flop_registry
 
 from capsnet.bench.workload import Job, Setting, Workload
 from capsnet.errors import InputError
+from capsnet.layers.fast.kernels import gpu
 from capsnet.training.launch.process import keep_freed_memory
 
 WARM_UP = 3  # the heap grows for about this many steps, and fresh pages are slow
@@ -23,6 +25,7 @@ WARM_UP = 3  # the heap grows for about this many steps, and fresh pages are slo
 def prepare_process(setting: Setting) -> None:
     keep_freed_memory()
     torch.set_num_threads(setting.threads)
+    os.environ.setdefault(gpu.SWITCH, "1")  # timing them is how to decide on them
 
 
 def race(jobs: dict[str, Job], repeats: int, device: str) -> dict[str, dict[str, float]]:

@@ -1,12 +1,15 @@
 """Trying a kind of device. A check returns what it found, or raises what went wrong."""
 
+import os
 import subprocess
 import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -73,21 +76,21 @@ def cpu_kernels() -> str:
 
 
 def gpu_kernel() -> str:
-    model, images, labels = _example(gpu.DEVICE)
-    if reason := gpu.obstacle(model.classes.weight) if gpu.is_on(images) else f"{gpu.SWITCH}=0":
-        raise SkipError(reason)
-    _require_form({"routing": forms.in_use(model, images)["routing"]}, forms.TRITON)
-    return _judge(_step(model, images, labels, None), PRECISIONS["32-true"][1])
+    with _gpu_kernels() as (model, images, labels):
+        if reason := gpu.obstacle(model.classes.weight):
+            raise SkipError(reason)
+        _require_form({"routing": forms.in_use(model, images)["routing"]}, forms.TRITON)
+        return _judge(_step(model, images, labels, None), PRECISIONS["32-true"][1])
 
 
 def graph() -> str:
     """The graph is recorded on blank images, so it agrees only if it reads the later ones."""
-    model, images, labels = _example(gpu.DEVICE)
-    given, results = torch.zeros_like(images), deque[list[Tensor]](maxlen=1)
-    recorded = capture(lambda: results.append(_step(model, given, labels, None)))
-    given.copy_(images)
-    recorded.replay()
-    return _judge(results[0], PRECISIONS["32-true"][1])
+    with _gpu_kernels() as (model, images, labels):
+        given, results = torch.zeros_like(images), deque[list[Tensor]](maxlen=1)
+        recorded = capture(lambda: results.append(_step(model, given, labels, None)))
+        given.copy_(images)
+        recorded.replay()
+        return _judge(results[0], PRECISIONS["32-true"][1])
 
 
 def short_run(kind: str, precision: str, devices: int, seconds: float) -> str:
@@ -118,7 +121,6 @@ def short_run(kind: str, precision: str, devices: int, seconds: float) -> str:
 
 def _example(kind: str, fast: bool = True) -> Example:
     """The same small model, images and labels at every call."""
-    require_usable(torch.device(kind), "trainer=cpu")
     torch.manual_seed(0)
     model = CapsNet(stem_channels=32, primary_types=4, decoder=[32], fast=fast)
     images, labels = torch.rand(64, 1, 28, 28), torch.randint(10, (64, 1))
@@ -139,6 +141,13 @@ def _require_form(ran: dict[str, str], wanted: str) -> None:
     for name, form in ran.items():
         if form != wanted:
             raise CheckError(f"the {name} ran {form}, not {wanted}")
+
+
+@contextmanager
+def _gpu_kernels() -> Iterator[Example]:
+    require_usable(torch.device(gpu.DEVICE), "trainer=cpu")
+    with patch.dict(os.environ, {gpu.SWITCH: "1"}):
+        yield _example(gpu.DEVICE)
 
 
 def _step(

@@ -1,4 +1,4 @@
-"""Whether the GPU kernels are on, and can run."""
+"""The switch for the GPU kernels, which are off until a GPU has shown them to be faster."""
 
 import os
 from functools import cache
@@ -14,10 +14,10 @@ DEVICE = "cuda"  # Triton's interpreter runs the same kernels on the CPU
 
 
 def is_on(x: Tensor) -> bool:
-    """Whether the kernels are not turned off, and `x` is on their device."""
+    """Whether the kernels are asked for, and `x` is on their device."""
     if x.device.type != DEVICE:
         return False
-    if (value := os.environ.get(SWITCH) or "1") not in ("0", "1"):
+    if (value := os.environ.get(SWITCH) or "0") not in ("0", "1"):
         raise InputError(f"{SWITCH} must be 0 or 1, not {value!r}.")
     return value == "1"
 
