@@ -1,9 +1,11 @@
 # Every callback of a run, in the order in which Lightning calls them. Yours come after the
-# dashboard, since Lightning calls those that save last. A run needs signals, record, resume,
-# stopwatch and last; ~callbacks.NAME removes any other.
+# dashboard, since Lightning calls those that save last. A run needs signals, stopwatch,
+# record, resume and last; callbacks.NAME=null removes any other.
 signals:  # notes Ctrl-C and SIGTERM, on which `last` saves and stops
   _target_: capsnet.training.callbacks.StopSignals
-record:  # writes the config, split.csv, run.json and metrics.json, and logs the hyperparameters
+stopwatch:  # train/seconds and train/images_per_second
+  _target_: capsnet.training.callbacks.Stopwatch
+record:  # writes the config, split.csv and run.json, and the best weights' metrics.json
   _target_: capsnet.training.callbacks.RunRecord
   run_dir: ${paths.run_dir}
 finetune: ${finetune}  # freezes and slows a backbone. null, unless the model's config sets it
@@ -12,8 +14,6 @@ resume:  # makes a resumed run go on exactly where it stopped
 seeding:  # dropout follows from the seed and the step
   _target_: capsnet.training.callbacks.SeedEachStep
   seed: ${seed}
-stopwatch:  # train/seconds and train/images_per_second
-  _target_: capsnet.training.callbacks.Stopwatch
 health:  # ends the run at a NaN, and warns of saturated or dead capsules
   _target_: capsnet.training.callbacks.HealthCheck
 progress_bar:  # in a terminal, unless you add another bar

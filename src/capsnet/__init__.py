@@ -5,6 +5,7 @@ E output capsule size, K objects in an image, C H W image.
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ def save(
     class_names: Sequence[object] | None = None,
     *,
     normalize: tuple[Any, Any] | None = None,
+    handwriting: bool = False,
 ) -> None:
     """Write a checkpoint that `load`, `init_from=` and every command open.
 
@@ -38,11 +40,17 @@ def save(
         class_names: In the order of the scores. By default the classes are numbered.
         normalize: The mean and standard deviation that your script normalised the images by, each
             one number or one for each channel. The loaded model does that itself.
+        handwriting: Have the commands prepare pictures as MNIST's digits were, and not just resize.
     """
+    from capsnet.models.normalization import normalize_inputs
     from capsnet.runs.checkpoint import write_checkpoint
     from capsnet.runs.saving import describe
 
     model = getattr(model, "_orig_mod", model)  # under torch.compile
-    description = describe(model, class_names, normalize)
+    if normalize is not None:
+        normalize_inputs(model := deepcopy(model), normalize)
+    description = describe(model, class_names)
+    if handwriting:
+        description.preparation["method"] = "handwriting"
     state = {f"model.{name}": each.cpu() for name, each in model.state_dict().items()}
     write_checkpoint({"state_dict": state, "capsnet": description.stored()}, Path(path))

@@ -5,6 +5,7 @@ import torch
 
 from capsnet.errors import InputError
 from capsnet.models import CapsNet
+from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder
 from capsnet.training import CapsuleModule
 from tests.commands import ROOT, TINY, refusal, run
@@ -24,6 +25,26 @@ class Independent(CapsuleModule):
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), lr=5e-3)  # the config's, but not its Adam
+
+
+class Habitual(CapsuleModule):
+    def __init__(self, alpha=1.0, **parts):
+        super().__init__(**parts)
+        self.save_hyperparameters()
+
+    def on_save_checkpoint(self, checkpoint):
+        checkpoint["mine"] = self.hparams.alpha
+
+    def on_load_checkpoint(self, checkpoint):
+        assert checkpoint["mine"] == 2
+
+
+def test_lightnings_habits_need_no_super(config):
+    keys = *TINY, f"module._target_={__name__}.Habitual", "+module.alpha=2"
+    Experiment.build(config(*keys)).fit()
+    (resumed := Experiment.build(config(*keys, "resume=run", "trainer.max_epochs=2"))).fit()
+    assert [step for step, _ in resumed.history.curves["val/loss"]] == [8, 16]
+    assert Checkpoint.read(resumed.folder.last).contents["hyper_parameters"]["alpha"] == 2
 
 
 def always_decoding(**settings):

@@ -107,6 +107,7 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
         ("trainer.strategy=ddp_spawn", "Use ddp"),
         ("trainer.val_check_interval=9", "more than the 8 batches"),
         ("callbacks.last=null", "callbacks.last"),
+        ("callbacks.signals._target_=lightning.Callback", "needs callbacks.signals"),
         ("~callbacks.record", "needs callbacks.record"),
         ("seed=-1", "seed.*not -1"),
     ],

@@ -9,15 +9,18 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
 
 import capsnet
+from capsnet.analysis.tracing import traces
 from capsnet.cli.command import CONF
 from capsnet.data import SampleDataModule
 from capsnet.errors import InputError
 from capsnet.layers import DenseCapsules, DynamicRouting, exponential_squash, squash
+from capsnet.layers.routing import dynamic
 from capsnet.models import CapsNet, Output, saveable
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder
 from capsnet.training import CapsuleModule
 from tests.commands import TINY, narrowing, refusal, run
+from tests.experiment import Experiment
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(many workers|GPU avail|no `val_dataloader`)")
 
@@ -71,16 +74,21 @@ def test_the_loaded_model_normalises_as_the_script_did(images):
     capsnet.save(capsnet.load("a.ckpt"), "b.ckpt")
     for path in "a.ckpt", "b.ckpt":
         assert_close(scores(capsnet.load(path), images), scores(model, (images - 0.13) / 0.31))
+    loaded = capsnet.load("a.ckpt")
+    assert_close(traces(loaded, images)[-1].output_lengths[-1], loaded(images=images).scores)
 
 
-def test_new_classes_on_the_shipped_model_keep_its_preparation_and_what_it_has_seen(images):
-    model = capsnet.load()
+def test_new_classes_on_the_shipped_model_keep_what_it_has_seen(images):
+    capsnet.save(model := capsnet.load(), "same.ckpt")
+    assert Checkpoint.read("same.ckpt").description.preparation["method"] == "handwriting"
     model.classes, model.decoder = DenseCapsules(model.classes.in_capsules, 8, 2, 16), None
-    capsnet.save(model, "a.ckpt", class_names=["even", "odd"])
+    capsnet.save(model, "a.ckpt", class_names=["even", "odd"], handwriting=True)
     assert_close(scores(capsnet.load("a.ckpt"), images), scores(model, images))
     saved = Checkpoint.read("a.ckpt").description
     assert saved.preparation["method"] == "handwriting"
     assert torch.isin(SampleDataModule().fingerprints["test"], saved.inherited["train"]).any()
+    capsnet.save(model, "b.ckpt", class_names=["rose", "tulip"])
+    assert Checkpoint.read("b.ckpt").description.preparation == {"method": "resize"}
 
 
 class Undecorated(nn.Module):
@@ -120,8 +128,8 @@ def test_a_change_that_would_be_lost_is_refused_and_nothing_is_written(tmp_path)
     [
         ({"class_names": ["a"]}, "3 different names"),
         ({"class_names": ["a", "a", "b"]}, "3 different names"),
-        ({"normalize": (0.5, 0)}, "std above 0"),
-        ({"normalize": ([0.5] * 3, 1)}, "one number or 1"),
+        ({"normalize": (0.5, 0)}, "no std 0"),
+        ({"normalize": ([0.5] * 3, 1)}, "one for each channel"),
     ],
 )
 def test_bad_arguments(options, message):
@@ -136,16 +144,52 @@ def fitted(module, *data, **options):
     return trainer.checkpoint_callback.best_model_path
 
 
-def test_a_bare_trainer_must_be_told_how_its_loader_normalises(images):
-    loader = DataLoader(TensorDataset(normalised := 4 * images - 1, torch.arange(6) % 2), 3)
-    model = CapsNet(num_classes=2, **NARROW | {"decoder": None})
+class OwnStep(CapsuleModule):
+    def training_step(self, batch, batch_idx):
+        return self(batch[0]).scores.mean()
+
+
+def test_a_bare_trainer_must_be_told_how_to_normalise(images):
+    def loader(images):
+        return DataLoader(TensorDataset(images, torch.arange(6) % 2), 3)
+
+    model, told = (CapsNet(num_classes=2, **NARROW) for _ in range(2))
     with pytest.raises(InputError, match=r"not in 0\.\.1.*normalize="):
-        capsnet.load(fitted(CapsuleModule(model), loader))
-    told = CapsuleModule(model, class_names=["a", "b"], normalize=(0.25, 0.25))
+        capsnet.load(fitted(OwnStep(model), loader(4 * images - 1)))
+    with pytest.raises(InputError, match=r"not in 0\.\.1.*normalize="):
+        capsnet.save(model, "a.ckpt")
+
+    module = CapsuleModule(told, class_names=["a", "b"], normalize=(0.25, 0.25))
     with pytest.warns(UserWarning, match="exists and is not empty"):
-        path = fitted(told, loader)
-    assert_close(scores(capsnet.load(path), images), scores(model, normalised))
-    assert Checkpoint.read(path).description.class_names == ["a", "b"]
+        path = fitted(module, loader(images))
+    again = CapsuleModule.load_from_checkpoint(path, model=CapsNet(num_classes=2, **NARROW))
+    model.load_state_dict(told.state_dict())
+    for each in capsnet.load(path), again, told:
+        assert_close(scores(each, images), scores(model, 4 * images - 1))
+    assert Checkpoint.read(path).description.class_names == again.class_names == ["a", "b"]
+    with pytest.raises(InputError, match="normalises its images itself"):
+        Trainer(logger=False, enable_checkpointing=False, max_steps=1).fit(
+            again.train(), loader(4 * images)
+        )
+
+
+def test_a_run_from_it_and_its_resume_see_the_images_as_the_script_did(config, images):
+    model = CapsNet(**NARROW, background=0.2)
+    capsnet.save(model, "a.ckpt", normalize=(0.1, 0.3))
+    keys = *TINY, "model=capsnet_small", "init_from=a.ckpt", "optimizer.lr=0"
+    Experiment.build(config(*keys)).fit()
+    resumed = Experiment.build(config(*keys, "resume=run", "trainer.max_epochs=2"))
+    resumed.fit()
+    for each in resumed.module, capsnet.load("run"):
+        assert_close(scores(each, images), scores(model, (images - 0.1) / 0.3))
+
+
+@pytest.mark.parametrize(("holder", "name"), [(dynamic, "couple"), (DynamicRouting, "steps")])
+def test_a_patch_is_refused(monkeypatch, holder, name):
+    original = getattr(holder, name)
+    monkeypatch.setattr(holder, name, lambda *given: original(*given))
+    with pytest.raises(InputError, match=f"lose your patch of .*{name}"):
+        capsnet.save(CapsNet(**NARROW), "a.ckpt")
 
 
 @pytest.mark.parametrize("writer", ["save", "trainer"])

@@ -54,7 +54,7 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
     steps: list[tuple[Any, Any]] = []  # what the routing under way has yielded
 
     def enter(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
-        entered[:] = [(name, layer, _first(args, kwargs))]
+        entered[:] = [(name, layer, _first(args, kwargs))] if name else []
 
     def note_grid(layer: Any, args: Any, kwargs: Any, output: Tensor) -> None:
         grids[output.shape[1]] = layer.grid(*_first(args, kwargs).shape[2:])
@@ -89,7 +89,8 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
         for each in model.modules():
             if isinstance(each, PrimaryCapsules):
                 hooks.enter_context(each.register_forward_hook(note_grid, with_kwargs=True))
-        result = model.forward(like_weights(images, model))  # a compiled call would skip new hooks
+        with torch.compiler.set_stance("force_eager"):  # a compiled call would skip new hooks
+            result = model(like_weights(images, model))
 
     if not found:
         return []

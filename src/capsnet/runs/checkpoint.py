@@ -8,9 +8,8 @@ import io
 import logging
 import warnings
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,8 +20,9 @@ from torch import Tensor, nn
 
 from capsnet.core.files import write_atomically
 from capsnet.errors import InputError, listed
+from capsnet.models.normalization import normalize_inputs
 from capsnet.runs.migrate import FORMAT, upgrade_checkpoint
-from capsnet.runs.provenance import code_digests
+from capsnet.runs.provenance import edited_since
 from capsnet.runs.trust import require_trusted
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Description:
         sizes = {"image_shape": self.image_shape, "num_classes": len(self.class_names)}
         model = instantiate(self.config["model"], **sizes, _convert_="all")
         if "normalize" in self.preparation:
-            model.register_forward_pre_hook(partial(_normalize, self.preparation["normalize"]))
+            normalize_inputs(model, self.preparation["normalize"])
         return model
 
     def stored(self) -> dict[str, Any]:
@@ -108,10 +108,10 @@ class Checkpoint:
                 }
                 return cls(path, description, weights, contents)
             case {"pytorch-lightning_version": _} if "capsnet" not in contents:
+                skipped = "If on_save_checkpoint is overridden, it must call super()."
                 raise InputError(
-                    f"{path} does not describe its model. {contents.get('undescribed', '')} Open "
-                    "it with CapsuleModule.load_from_checkpoint(path, model=...), and write one "
-                    "that does with capsnet.save."
+                    f"{path} does not describe its model. {contents.get('undescribed', skipped)} "
+                    "CapsuleModule.load_from_checkpoint(path, model=...) still opens it."
                 )
         raise foreign
 
@@ -126,16 +126,14 @@ class Checkpoint:
             cause = error.__cause__ or error
             raise InputError(f"The model in {self.path} cannot be built: {cause}") from error
         self.require_fit(model)
-        self.warn_of_edits(model)
+        self.warn_of_edits()
         model.load_state_dict(self.weights)
         vars(model).setdefault("description", self.description)  # for `capsnet.save`
         return model.eval()
 
-    def warn_of_edits(self, model: nn.Module) -> None:
+    def warn_of_edits(self) -> None:
         """Weights fit the code that trained them. Under other code they run, but score worse."""
-        then = self.description.code
-        now = code_digests(model) if then else {}
-        if edited := [name for name in sorted(then) if then[name] != now.get(name, then[name])]:
+        if edited := edited_since(self.description.code):
             log.warning(
                 f"Warning: the code of {listed(edited)} has changed since {self.path} was trained. "
                 "If that changed the maths, its answers are wrong: restore the commit and the diff "
@@ -179,8 +177,3 @@ def _locate(path: str | Path | None) -> Path:
     if not path.is_file():
         raise InputError(f"There is no checkpoint at {path}. Name a .ckpt file or a run folder.")
     return path
-
-
-def _normalize(by: Sequence[Sequence[float]], model: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    mean, std = inputs[0].new_tensor(by)[:, :, None, None]
-    return (inputs[0] - mean) / std

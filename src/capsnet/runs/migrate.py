@@ -22,11 +22,11 @@ FRAMED_DIGITS = ("PlacedMNIST", "AffNIST", "AffNISTStyle", "MultiMNIST")
 CALLBACKS = "capsnet.training.callbacks"
 ADDED_CALLBACKS = {
     "signals": {"_target_": f"{CALLBACKS}.StopSignals"},
+    "stopwatch": {"_target_": f"{CALLBACKS}.Stopwatch"},
     "record": {"_target_": f"{CALLBACKS}.RunRecord", "run_dir": "${paths.run_dir}"},
     "finetune": "${finetune}",
     "resume": {"_target_": f"{CALLBACKS}.ExactResume"},
     "seeding": {"_target_": f"{CALLBACKS}.SeedEachStep", "seed": "${seed}"},
-    "stopwatch": {"_target_": f"{CALLBACKS}.Stopwatch"},
     "health": {"_target_": f"{CALLBACKS}.HealthCheck"},
     "progress_bar": {"_target_": "lightning.pytorch.callbacks.TQDMProgressBar"},
     "epoch_lines": {"_target_": f"{CALLBACKS}.EpochLines"},

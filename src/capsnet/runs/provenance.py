@@ -6,10 +6,12 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -45,24 +47,46 @@ def _git(root: Path, *words: str) -> bytes:
 
 
 def code_digests(model: nn.Module) -> dict[str, str]:
-    """By name, the modules that define a model's layers, and those whose code they import."""
+    """By name, the modules that define a model's layers, and those whose code they use."""
     digests: dict[str, str] = {}
-    waiting = {kind.__module__ for layer in model.modules() for kind in type(layer).__mro__}
+    waiting = [each for x in model.modules() for each in (*type(x).__mro__, *vars(x).values())]
     while waiting:
-        module = sys.modules.get(name := waiting.pop())
-        if module and name not in digests and _holds_maths(name, getattr(module, "__file__", None)):
-            digests[name] = source_digest(module)
-            used = filter(callable, vars(module).values())
-            waiting |= {source.__name__ for source in map(inspect.getmodule, used) if source}
+        code = waiting.pop()
+        module = inspect.getmodule(getattr(code, "func", code)) if callable(code) else None
+        if module and module.__name__ not in digests and (_is_ours(module) or _is_users(module)):
+            digests[module.__name__] = source_digest(module)
+            waiting += vars(module).values()
+    digests.pop("__main__", None)  # which is another file in each program
     return digests
 
 
-def _holds_maths(name: str, file: str | None) -> bool:
-    """Our layers and models, and a user's own code. A fast form changes no result."""
-    if name.startswith("capsnet"):
-        return bool(re.match(r"capsnet\.(models|layers(?!\.fast))", name))
-    standard = name.partition(".")[0] in sys.stdlib_module_names
-    return bool(file) and not standard and not re.search("(site|dist)-packages", str(file))
+def edited_since(digests: dict[str, str]) -> list[str]:
+    """Those of these modules that are in use, and now have other code."""
+    loaded = sorted(digests.keys() & sys.modules.keys())
+    return [name for name in loaded if source_digest(sys.modules[name]) != digests[name]]
+
+
+def patches(model: nn.Module) -> Iterator[str]:
+    """The functions and methods of our layers that a user's program has replaced."""
+    for module in filter(_is_ours, map(sys.modules.__getitem__, code_digests(model))):
+        classes = (x for x in vars(module).values() if inspect.getmodule(x) is module)
+        for holder in module, *filter(inspect.isclass, classes):
+            for name, value in vars(holder).items():
+                if inspect.isfunction(value) and _is_users(inspect.getmodule(value)):
+                    yield f"{module.__name__}.{name}"
+
+
+def _is_ours(module: ModuleType) -> bool:
+    """Our layers and models. A fast form changes no result."""
+    return bool(re.match(r"capsnet\.(models|layers(?!\.fast))", module.__name__))
+
+
+def _is_users(module: ModuleType | None) -> bool:
+    package = module.__name__.partition(".")[0] if module else "capsnet"
+    installed = re.search("(site|dist)-packages", getattr(module, "__file__", None) or "")
+    return package == "__main__" or not (
+        installed or package in {"capsnet", *sys.stdlib_module_names}
+    )
 
 
 def cpu_name() -> str:

@@ -1,29 +1,40 @@
 """Describing a model that was built in Python, so that a checkpoint can rebuild it."""
 
 import inspect
+import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import InputError
+from capsnet.errors import InputError, listed
 from capsnet.runs.checkpoint import Description
-from capsnet.runs.provenance import code_digests
+from capsnet.runs.provenance import code_digests, patches
 from capsnet.runs.trust import MODEL_PARTS
 
-Normalize = tuple[Any, Any]  # a mean and a standard deviation, as in torchvision's `Normalize`
+NOT_IN_0_1 = (
+    "The model was trained on images that were not in 0..1, and the commands' are. Give "
+    "capsnet.save the normalize=(mean, std) of your loader, or give that to CapsuleModule and "
+    "take it out of the loader."
+)
 
 
-def describe(
-    model: Any, class_names: Sequence[object] | None = None, normalize: Normalize | None = None
-) -> Description:
+def describe(model: Any, class_names: Sequence[object] | None = None) -> Description:
     """What rebuilds `model`. It is refused unless the rebuilt one gives the same outputs."""
-    earlier = getattr(model, "description", None)  # from `capsnet.load`
-    preparation = dict(earlier.preparation) if earlier else {"method": "resize"}
+    preparation: dict[str, Any] = {"method": "resize"}
+    if hasattr(model, "normalization"):
+        preparation["normalize"] = model.normalization.tolist()
+    elif getattr(model, "fed_outside_0_1", False):  # as `CapsuleModule` has seen
+        raise InputError(NOT_IN_0_1)
+    if patched := list(patches(model)):
+        raise InputError(
+            f"Loading would lose your patch of {listed(patched)}. Make it a routing or a subclass."
+        )
     try:
         settings = _settings(model)
         shape, classes = settings.pop("image_shape"), settings.pop("num_classes")
@@ -43,20 +54,24 @@ def describe(
             "decorator capsnet.models.saveable. Make any change to the model in its constructor."
         ) from error
 
-    if earlier:
+    if earlier := getattr(model, "description", None):  # from `capsnet.load`
         from capsnet.runs.stored_split import union  # here, since it loads Lightning
 
-        description.inherited.update(
-            union(earlier.fingerprints, earlier.digests, earlier.inherited)
-        )
+        seen = union(earlier.fingerprints, earlier.digests, earlier.inherited)
+        description = replace(description, inherited=seen)
         names = earlier.class_names if len(earlier.class_names) == classes else names
     names = names if class_names is None else list(map(str, class_names))
     if isinstance(class_names, str) or not len(names) == len(set(names)) == classes:
         raise InputError(f"class_names must be {classes} different names, not {class_names!r}.")
-    if normalize is not None:
-        if "normalize" in preparation:
-            raise InputError("This model normalises its images itself. Leave normalize out.")
-        preparation["normalize"] = _by_channel(normalize, shape[0])
+    # Other classes may be no handwriting, whose preparation would ruin them.
+    if earlier and (names == earlier.class_names or earlier.preparation["method"] != "handwriting"):
+        preparation |= {k: v for k, v in earlier.preparation.items() if k != "normalize"}
+    if "__main__." in str(settings):
+        warnings.warn(
+            "Only this script can load the model, since it defines a class or a function of it. "
+            "For the commands, move that to a module of its own.",
+            stacklevel=3,
+        )
     return replace(description, class_names=names, code=code_digests(model))
 
 
@@ -102,6 +117,8 @@ def _plain(value: Any) -> Any:
             return list(map(_plain, value))
         case dict():
             return {key: _plain(each) for key, each in value.items()}
+        case partial():
+            return _plain(value.func) | _plain(value.keywords)
         case nn.Module():
             return _plain({"_target_": _target(type(value)), **_arguments(value)})
     return {"_target_": _target(value), "_partial_": True}
@@ -111,14 +128,3 @@ def _target(code: Any) -> str:
     package = ".".join(code.__module__.split(".")[:2])
     public = f"{package}.{code.__qualname__}"
     return public if public in MODEL_PARTS else f"{code.__module__}.{code.__qualname__}"
-
-
-def _by_channel(normalize: Normalize, channels: int) -> list[list[float]]:
-    wrong = f"normalize must be (mean, std), each one number or {channels}, with std above 0."
-    try:
-        mean, std = (np.broadcast_to(np.asarray(each, float), channels) for each in normalize)
-    except (TypeError, ValueError) as error:
-        raise InputError(wrong) from error
-    if not (std > 0).all():
-        raise InputError(wrong)
-    return [mean.tolist(), std.tolist()]

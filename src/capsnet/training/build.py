@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 from hydra.utils import instantiate
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -16,6 +17,7 @@ from capsnet.data import ImageDataModule
 from capsnet.errors import InputError
 from capsnet.runs.checkpoint import Description
 from capsnet.runs.provenance import code_digests
+from capsnet.training import callbacks as ours
 from capsnet.training.callbacks.monitors import mode_of
 from capsnet.training.class_weights import class_weights
 from capsnet.training.contracts import require_loss
@@ -26,6 +28,13 @@ from capsnet.training.module import CapsuleModule
 from capsnet.training.resuming import Start
 
 T = TypeVar("T")
+NEEDED = {
+    "signals": ours.StopSignals,
+    "stopwatch": ours.Stopwatch,
+    "record": ours.RunRecord,
+    "resume": ours.ExactResume,
+    "last": ours.LastCheckpoint,
+}
 
 
 def data(config: DictConfig, start: Start | None = None) -> ImageDataModule:
@@ -54,6 +63,9 @@ def callbacks(config: DictConfig, loss: Any) -> list[Callback]:
             settings.pop("pretrained", None)  # `initialize` reads it
         if settings is not None:
             built[name] = _build(f"callbacks.{name}", settings, Callback)
+    for name, kind in NEEDED.items():
+        if not isinstance(built.get(name), kind):
+            raise InputError(f"A run needs callbacks.{name}, as in conf/callbacks/default.yaml.")
     bars = [each for each in built.values() if isinstance(each, ProgressBar)]
     if len(bars) > 1 or not (config.trainer.enable_progress_bar and sys.stdout.isatty()):
         built.pop("progress_bar", None)
@@ -72,7 +84,9 @@ def trainer(config: DictConfig, callbacks: list[Callback], loggers: list[Logger]
     return make_trainer(make, callbacks, loggers, config.tf32)
 
 
-def model(config: DictConfig, data: ImageDataModule, loss: Any) -> tuple[nn.Module, Description]:
+def model(
+    config: DictConfig, data: ImageDataModule, loss: Any, start: Start | None = None
+) -> tuple[nn.Module, Description]:
     """The model, and what a checkpoint needs to build it again. Its sizes come from the data."""
     description = describe_data(data, _plain(config))
     settings = description.config["model"]
@@ -82,8 +96,14 @@ def model(config: DictConfig, data: ImageDataModule, loss: Any) -> tuple[nn.Modu
             raise InputError(f"model.{key} comes from the data, which gives {size}. Leave it out.")
     if not loss.reconstruction_weight and "decoder" in settings:
         settings["decoder"] = None
-    if settings.get("background", 0) is None and any(colour := data.splits.train.background()):
-        settings["background"] = colour
+    # Weights that go on must see their images as before. Other runs subtract the data's median.
+    if before := start and start.fixed_input(description.image_shape[0]):
+        colour = before.config["model"].get("background")
+        if "normalize" in before.preparation:
+            description.preparation["normalize"] = before.preparation["normalize"]
+    if settings.get("background", 0) is None:
+        colour = colour if before else data.splits.train.background()
+        settings["background"] = colour if np.any(colour) else None
     built = description.build()
     if config.compile:  # in place, which unlike torch.compile(model) keeps the state dict's keys
         built.compile(mode=None if config.compile is True else config.compile)

@@ -30,7 +30,6 @@ TYPES: dict[str, Any] = {
 # A user's own annotations are often loose, so only these are held against the values.
 CHECKED = ("capsnet.", "lightning.", "torch.optim.")
 OPTIONS = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-NEEDED_CALLBACKS = ["signals", "record", "resume", "stopwatch", "last"]
 
 
 def check_config(config: DictConfig) -> None:
@@ -40,9 +39,6 @@ def check_config(config: DictConfig) -> None:
             "finetune comes with model=backbone. Set its keys, as finetune.frozen=true."
         )
     _check_values(config)
-    for name in NEEDED_CALLBACKS:
-        if not config.callbacks.get(name):
-            raise InputError(f"A run needs callbacks.{name}, as in conf/callbacks/default.yaml.")
     checkpoints = Path(config.paths.run_dir, "checkpoints").expanduser().resolve()
     for name in "best", "last":
         given = (config.callbacks.get(name) or {}).get("dirpath", checkpoints)
@@ -87,9 +83,7 @@ def _check_value(node: Any, key: str, annotation: Any, name: str) -> None:
 
 def _wrong(name: str, value: object, wanted: Any) -> InputError:
     shown = wanted if isinstance(wanted, str) else inspect.formatannotation(wanted)
-    shown = re.sub(
-        r"(\w+\.)+|Annotated\[(\w+), .*?\)\]", r"\2", shown
-    )  # without packages and constraints
+    shown = re.sub(r"(\w+\.)+|Annotated\[(\w+), .*?\)\]", r"\2", shown)  # the bare types
     choose = f" Choose one with {name.rpartition('.')[2]}=NAME." * ("Module" in shown)
     return InputError(f"{name} must be {shown}, not {value!r}.{choose}")
 

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from capsnet.core.labels import require_label_form, require_label_range
 from capsnet.data.batches import Batch, as_batch
@@ -42,6 +42,17 @@ def require_factories(optimizer: object, schedule: object) -> None:
         )
 
 
+def note_range(model: Any, batch: Any) -> None:
+    """Images outside 0..1 were normalised, which a checkpoint must know or leave undescribed."""
+    images = batch[0] if isinstance(batch, list | tuple) else batch
+    if isinstance(batch, Batch) or not isinstance(images, Tensor):
+        return
+    if (images.float() - 0.5).abs().max() > 0.75:  # with room for noise
+        if hasattr(model, "normalization"):
+            raise InputError("This model normalises its images itself. Give it them in 0..1.")
+        model.fed_outside_0_1 = True
+
+
 def require_match(module: Any, batch: Any, output: Any) -> None:
     """Refuse a step whose parts do not fit together."""
     if not hasattr(output, "scores"):
@@ -49,15 +60,14 @@ def require_match(module: Any, batch: Any, output: Any) -> None:
             f"The model must return capsnet.models.Output(scores, capsules), not "
             f"a {type(output).__name__}."
         )
-    images, labels, targets = as_batch(batch)
+    _, labels, targets = as_batch(batch)
     require_label_form(labels, classes := output.scores.shape[1])
     if isinstance(batch, Batch):  # ours were checked once, so that no step waits for a GPU
         return
     require_label_range(labels, classes)
-    module.history.outside_0_1 |= bool((images - 0.5).abs().max() > 0.51)
     if module.loss.reconstruction_weight and (targets - 0.5).abs().max() > 0.51:
         warnings.warn(
             "The images are not in 0..1, so the decoder cannot reconstruct them and its loss is "
-            "too large. Normalise inside the model, or use CapsuleLoss(reconstruction_weight=0).",
+            "too large. Take Normalize out of the loader, and give CapsuleModule normalize=.",
             stacklevel=1,
         )

@@ -14,11 +14,6 @@ from capsnet.runs.checkpoint import Description
 from capsnet.runs.saving import describe
 from capsnet.runs.stored_split import digests_by_split, union
 
-NOT_IN_0_1 = (
-    "Its images were not in 0..1, and the commands' are. Give CapsuleModule or capsnet.save the "
-    "normalize=(mean, std) of your loader."
-)
-
 
 def describe_data(data: ImageDataModule, config: dict[str, Any]) -> Description:
     splits, test = data.splits, data.splits.test
@@ -50,9 +45,7 @@ def describe_module(module: Any) -> dict[str, Any]:
     names = data.splits.class_names if ours and module.class_names is None else module.class_names
     try:
         require_plain_forward(module)
-        if module.history.outside_0_1 and module.normalize is None:
-            raise InputError(NOT_IN_0_1)
-        found = describe(module.model, names, module.normalize)
+        found = describe(module.model, names)
     except InputError as error:
         return {"undescribed": str(error)}
     if ours:

@@ -17,7 +17,6 @@ class History:
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)  # each (step, value)
     exact: dict[str, float] = field(default_factory=dict)  # ours, which are alike on all ranks
     by_loader: list[dict[str, float]] = field(default_factory=list)  # of the loaders that are done
-    outside_0_1: bool = False  # whether a user's loader has given such images
 
     def add(
         self, trainer: Trainer, stage: str, results: Mapping[str, float], step: int

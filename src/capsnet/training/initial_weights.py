@@ -60,6 +60,7 @@ def initialize(model: Any, config: DictConfig, start: "Start") -> None:
     elif not finetune and hasattr(getattr(model, "backbone", None), "load_pretrained"):
         start.warnings.append("With finetune=null, the backbone starts from random weights.")
     if donor is not None:
+        donor.warn_of_edits()
         model.load_state_dict(fitting, strict=False)
         start.notes += _account(donor, model.state_dict(), fitting)
 

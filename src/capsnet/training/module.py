@@ -1,5 +1,6 @@
 """The LightningModule: the step, its metrics, and the optimiser with its scheduler."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +12,9 @@ from torch import Tensor, nn
 
 from capsnet.data.batches import as_batch, images_of
 from capsnet.models import Output
+from capsnet.models.normalization import Normalize, normalize_inputs
 from capsnet.runs.checkpoint import Description
 from capsnet.runs.migrate import upgrade_checkpoint
-from capsnet.runs.saving import Normalize
 from capsnet.tasks.metrics import answers_for, totals_by_stage
 from capsnet.training import contracts
 from capsnet.training.callbacks.finetune import parameters_to_optimize
@@ -31,8 +32,9 @@ class CapsuleModule(LightningModule):
         optimizer: Makes the optimiser from the parameters. `lr` replaces its learning rate.
         schedule: The fraction of the learning rate to use, given the step and the run's length.
         description: How a checkpoint rebuilds the model. By default it is worked out as by
-            `capsnet.save`, from the model, `class_names` and `normalize`.
+            `capsnet.save`, from the model and `class_names`.
         seed: If given, dropout follows from it and the step, so that resuming is exact.
+        normalize: A mean and a standard deviation, by which the model is to normalise its images.
     """
 
     def __init__(
@@ -52,7 +54,9 @@ class CapsuleModule(LightningModule):
         self.loss = contracts.loss_for(model, loss)
         contracts.require_factories(optimizer, schedule)
         self.make_optimizer, self.lr, self.schedule, self.seed = optimizer, lr, schedule, seed
-        self.description, self.class_names, self.normalize = description, class_names, normalize
+        self.description, self.class_names = description, class_names
+        if normalize is not None:
+            normalize_inputs(model, normalize)
         self.totals = totals_by_stage(self.loss.terms)  # torchmetrics, for train, val and test
         self.all_totals = nn.ModuleList(self.totals.values())  # so that they move with the module
         self.history = History()
@@ -92,6 +96,9 @@ class CapsuleModule(LightningModule):
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Output:
         return self(images_of(batch))
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        contracts.note_range(self.model, batch)
 
     def on_validation_batch_start(
         self, batch: Any, batch_idx: int, dataloader_idx: int = 0
@@ -147,6 +154,13 @@ class CapsuleModule(LightningModule):
     def configure_callbacks(self) -> list[Callback]:
         return [] if self.seed is None else [SeedEachStep(self.seed)]
 
+    def save_hyperparameters(self, *names: Any, **options: Any) -> None:
+        """Leaves out our objects, which a checkpoint of plain values cannot hold."""
+        ours = ["model", "loss", "optimizer", "schedule", "description"]
+        ignored = options.pop("ignore", None) or []
+        ignore = [*ours, *([ignored] if isinstance(ignored, str) else ignored)]
+        super().save_hyperparameters(*names, ignore=ignore, frame=sys._getframe(1), **options)
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= {"results": self.history.latest(self.trainer), "history": self.history.curves}
         checkpoint |= describe_module(self)
@@ -154,5 +168,9 @@ class CapsuleModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "capsnet" in checkpoint:
             upgrade_checkpoint(checkpoint)
+            stored = checkpoint["capsnet"]
+            self.class_names = self.class_names or stored["class_names"]
+            if "normalize" in stored["preparation"]:
+                normalize_inputs(self.model, stored["preparation"]["normalize"])
         self.history.results = dict(checkpoint.get("results", {}))
         self.history.curves = checkpoint.get("history", {})

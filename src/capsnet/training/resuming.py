@@ -73,6 +73,14 @@ class Start:
             return "Keep the run's settings, or start a new run."
         return "Repeat that run's settings beside ckpt_path=, or give its folder to resume=."
 
+    def fixed_input(self, channels: int) -> Description | None:
+        """The run that goes on, or a donor whose script chose how its images are normalised."""
+        if self.donor is None:
+            return self.resumed.description if self.resumed else None
+        before = self.donor.description
+        chosen = "data" not in before.config or "normalize" in before.preparation
+        return before if chosen and before.image_shape[0] == channels else None
+
     def restore_data(self, data: ImageDataModule, config: DictConfig) -> None:
         """Give `data` the run's split, and tell it what the weights have already seen."""
         if self.donor is not None:
@@ -101,7 +109,7 @@ class Start:
                     f"trainer.{key}={new}, but the run has reached {reached}. Raise it."
                 )
         if trainer.is_global_zero:
-            resumed.warn_of_edits(module.model)
+            resumed.warn_of_edits()
             if self.in_place and self.folder.best.exists():
                 Checkpoint.read(self.folder.best)  # or damage would show only after the training
         # Or the record of a run that trains no further would name settings that it never had.

@@ -42,7 +42,7 @@ class StepScheduler(LRScheduler):
         return {"released": sorted(self.released)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.given, self.released = {}, set(state_dict["released"])
+        self.given, self.released = {}, set(state_dict.get("released", ()))
         self.step()
 
 

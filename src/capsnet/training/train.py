@@ -21,7 +21,7 @@ def train(config: DictConfig) -> None:
     seed_everything(config.seed, verbose=False)
     start = Start.of(config)  # the checkpoint of resume=, ckpt_path= or init_from=, if any
 
-    data = build.data(config, start)
+    data = build.data(config, start)  # it reads and splits the images when first asked for them
     loss = build.loss(config, data)
     callbacks = build.callbacks(config, loss)
     trainer = build.trainer(config, callbacks, build.loggers(config, start))
@@ -29,7 +29,7 @@ def train(config: DictConfig) -> None:
     record = RunRecord.of(trainer)
     with record.recording(trainer, config, start):  # locks the folder, and writes how the run ended
         require_room(config, data, trainer)  # before the images and the model take any memory
-        model, description = build.model(config, data, loss)
+        model, description = build.model(config, data, loss, start)
         initialize(model, config, start)  # with pretrained weights, or those of init_from=
         module = build.module(config, model, loss, description, trainer)
         checks.require_trainable(trainer, module, data, config)

@@ -81,15 +81,19 @@ class RunRecord(Callback):
             for logger in trainer.loggers:
                 log_hyperparameters(logger, pl_module.description.config, launch)
 
+    # A subclass's hook may not call super(), and the run needs what ours does.
+
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        from capsnet.training.module import CapsuleModule
+        _call_if_overridden("on_validation_epoch_end", pl_module)
 
-        # A subclass's hook may not call ours, and the run needs its metrics.
-        stage, word = ("test", "test") if trainer.testing else ("val", "validation")
-        if is_overridden(f"on_{word}_epoch_end", pl_module, CapsuleModule):
-            pl_module.log_totals(stage)
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        _call_if_overridden("on_test_epoch_end", pl_module)
 
-    on_test_epoch_end = on_validation_epoch_end
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict) -> None:
+        _call_if_overridden("on_save_checkpoint", pl_module, checkpoint)
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict) -> None:
+        _call_if_overridden("on_load_checkpoint", pl_module, checkpoint)
 
     def load_best_weights(self, trainer: Any) -> None:
         """Put them in the module, with their validation results beside the last training ones."""
@@ -147,3 +151,10 @@ class RunRecord(Callback):
             diverged = isinstance(error, DivergedError)
             with suppress(OSError):  # the disk may be what failed
                 self.folder.update_record(status=status, error=str(error), diverged=diverged)
+
+
+def _call_if_overridden(hook: str, module: Any, *arguments: object) -> None:
+    from capsnet.training.module import CapsuleModule  # here, since it imports the callbacks
+
+    if is_overridden(hook, module, CapsuleModule):
+        getattr(CapsuleModule, hook)(module, *arguments)

@@ -1,0 +1,31 @@
+"""Making a model take images in 0..1, though its weights expect normalised ones."""
+
+from typing import Any
+
+import torch
+
+from capsnet.errors import InputError
+
+Normalize = tuple[Any, Any]  # a mean and a standard deviation, as in torchvision's `Normalize`
+
+
+def normalize_inputs(model: Any, normalize: Normalize) -> None:
+    """From now on, `model` first takes (images − mean) / std. Its `normalization` holds those."""
+    wrong = "normalize must be (mean, std), each a number or one for each channel, and no std 0."
+    try:
+        mean, std = torch.broadcast_tensors(
+            *(torch.as_tensor(x).float().view(-1) for x in normalize)
+        )
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(wrong) from error
+    if not std.all() or len(mean) not in (1, getattr(model, "image_shape", [len(mean)])[0]):
+        raise InputError(wrong)
+    if not hasattr(model, "normalization"):
+        model.register_forward_pre_hook(_normalize, with_kwargs=True)
+    values = torch.stack([mean, std]).to(next(model.parameters()))
+    model.register_buffer("normalization", values, persistent=False)
+
+
+def _normalize(model: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+    (images,), (mean, std) = (*args, *kwargs.values()), model.normalization[:, :, None, None]
+    return ((images - mean) / std,), {}
