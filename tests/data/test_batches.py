@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from capsnet.data import ImageDataModule, Split, Splits
 from capsnet.data.batches import EvaluationBatches, TrainingBatches
 from capsnet.data.transforms import Augmentation, shift, warp
+from capsnet.errors import InputError
 
 
 @pytest.fixture
@@ -138,3 +139,8 @@ def test_a_limit_on_batches_still_sees_every_class(limit):
     assert labels[:30].bincount().tolist() == [25, 4, 1]
     assert labels.bincount().tolist() == [50, 8, 2]
     assert next(iter(data.test_dataloader())).labels.unique().tolist() == [0]
+
+
+def test_a_data_set_that_cannot_trim_refuses_to():
+    with pytest.raises(InputError, match=r"data\.trim is for cifar10"):
+        Paper(trim=2)

@@ -24,6 +24,8 @@ class ImageDataModule(LightningDataModule):
     """
 
     training_batches = TrainingBatches
+    augmentation = Augmentation()  # the defaults of its keys
+    can_trim = False  # whether `read` cuts the evaluation images as `trim` cuts the training ones
 
     def __init__(
         self,
@@ -38,7 +40,9 @@ class ImageDataModule(LightningDataModule):
         require_counts(batch_size=batch_size)
         require_counts(0, seed=seed)
         self.batch_size, self.seed = batch_size, seed
-        self.augmentation = Augmentation(**augmentation, trim=0)  # it would change the shape
+        self.augmentation = replace(self.augmentation, **augmentation)
+        if self.augmentation.trim and not self.can_trim:
+            raise InputError("data.trim is for cifar10, svhn and smallnorb. Leave it out.")
         self.sampling = Sampling(balance, min_epoch_size)
         self.inherited: Seen = {}  # what the weights met before this run, and cannot be scored on
         self.stored: Manifest | None = None  # the split of a run, if that is used for a new one

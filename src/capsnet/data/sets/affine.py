@@ -25,10 +25,8 @@ AFFINE = Augmentation(shift=MARGIN, rotate=20, stretch=0.2, shear=0.2, keep_in_f
 class PlacedMNISTDataModule(FramedDigitsDataModule):
     """Tests on upright digits too."""
 
+    augmentation = PLACED
     centred = False  # set before reading, this leaves each digit in the middle of its frame
-
-    def __init__(self, *arguments: Any, shift: int = MARGIN, **options: Any) -> None:
-        super().__init__(*arguments, shift=shift, **options)
 
     def read(self) -> Splits:
         digits = self.framed(MARGIN)

@@ -57,11 +57,10 @@ class MultiMNISTDataModule(FramedDigitsDataModule):
     """Both digits of a pair come from one split. Training makes new pairs in every epoch."""
 
     training_batches = PairBatches
+    augmentation = Augmentation(SHIFT)
 
-    def __init__(
-        self, *arguments: Any, test_pairs: int = 2, shift: int = SHIFT, **options: Any
-    ) -> None:
-        super().__init__(*arguments, shift=shift, **options)
+    def __init__(self, *arguments: Any, test_pairs: int = 2, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         require_counts(test_pairs=test_pairs)
         self.test_pairs = test_pairs
 

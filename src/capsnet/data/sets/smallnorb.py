@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from torch import Tensor
 from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.sets.files import REPLACE, fetch, read_array
 from capsnet.data.splits import Split, Splits, Turn
-from capsnet.data.transforms import to_bytes, trim
+from capsnet.data.transforms import Augmentation, to_bytes, trim
 from capsnet.errors import InputError, require_flags, require_one_of
 
 HOME = "https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/"
@@ -34,7 +33,6 @@ FAMILIAR = {
     "novel_elevation": ("elevation", (0, 1, 2)),
     "novel_azimuth": ("azimuth", (30, 32, 34, 0, 2, 4)),
 }
-AUGMENTATION: dict[str, Any] = {"shift": 8, "brightness": 0.02, "contrast": 0.2}
 BYTES, INTEGERS = 0x1E3D4C55, 0x1E3D4C54  # the magic numbers of its files
 SIDE = 48
 CHUNK = 100  # pairs that are held as floats at a time
@@ -56,6 +54,9 @@ class StereoPairs(NamedTuple):
 class SmallNORBDataModule(ImageDataModule):
     """The six files in `data_dir/smallNORB/raw`, which are downloaded if they are missing."""
 
+    augmentation = Augmentation(shift=8, trim=8, brightness=0.02, contrast=0.2, extend_edges=True)
+    can_trim = True
+
     def __init__(
         self,
         data_dir: str | Path = "data",
@@ -65,13 +66,11 @@ class SmallNORBDataModule(ImageDataModule):
         test_views: str | None = None,
         val_test_toys: bool = False,
         mirrors: Sequence[str] | None = None,
-        trim: int = 8,
         **options: Any,
     ) -> None:
-        super().__init__(**AUGMENTATION | options)
-        self.augmentation = replace(self.augmentation, trim=trim, extend_edges=True)
-        if 2 * trim >= SIDE:
-            raise InputError(f"data.trim={trim} leaves nothing of an image. Lower it.")
+        super().__init__(**options)
+        if 2 * (pixels := self.augmentation.trim) >= SIDE:
+            raise InputError(f"data.trim={pixels} leaves nothing of an image. Lower it.")
         _require_toys(val_toys)
         _require_views(viewpoints, test_views)
         require_flags(val_test_toys=val_test_toys)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +20,18 @@ from capsnet.errors import InputError, require_counts
 class TorchvisionDataModule(ImageDataModule):
     """A data set whose files sit directly in `data_dir`, and are downloaded if they are missing."""
 
+    can_trim = True
+
     def __init__(
         self,
         data_dir: str | Path = "data",
         *,
         val_size: int = 5000,
         mirrors: Sequence[str] | None = None,
-        trim: int = 0,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         require_counts(val_size=val_size)
-        self.augmentation = replace(self.augmentation, trim=trim)
         self.folder = Path(data_dir).expanduser()
         self.val_size, self.mirrors = val_size, mirrors
 
