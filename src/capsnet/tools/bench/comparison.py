@@ -7,7 +7,8 @@ import torch
 from tabulate import tabulate
 
 from capsnet.core.devices import capture
-from capsnet.models import CapsNet
+from capsnet.errors import InputError
+from capsnet.models import CapsNet, MatrixCapsNet
 from capsnet.runs.provenance import cpu_name
 from capsnet.tools.bench import meters
 from capsnet.tools.bench.workload import Job, Setting, Workload
@@ -18,7 +19,10 @@ PATHS = {"plain": False, "fast": True}
 def measure(setting: Setting, repeats: int, scaling: int | None) -> dict[str, Any]:
     """Every figure, as plain values in seconds, bytes and floating-point operations."""
     meters.prepare_process(setting)
-    work = {path: Workload(setting, fast) for path, fast in PATHS.items()}
+    work = {path: Workload(setting, fast=fast) for path, fast in PATHS.items()}
+    if not isinstance(model := work["fast"].model, CapsNet | MatrixCapsNet):
+        kind = type(model).__name__
+        raise InputError(f"Only a CapsNet or a MatrixCapsNet can be timed, not a {kind}.")
     alone = {path: meters.train_alone(setting, fast) for path, fast in PATHS.items()}
     growth = {}
     if scaling:

@@ -83,7 +83,7 @@ def train_alone(setting: Setting, fast: bool) -> dict[str, float]:
 def _train(setting: Setting, fast: bool) -> dict[str, float]:
     prepare_process(setting)
     idle = _peak_bytes(setting.device)
-    timing = race({"step": Workload(setting, fast).step}, 3, setting.device)["step"]
+    timing = race({"step": Workload(setting, fast=fast).step}, 3, setting.device)["step"]
     return {"bytes": _peak_bytes(setting.device) - idle, "seconds": timing["min"]}
 
 

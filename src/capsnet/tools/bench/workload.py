@@ -9,11 +9,10 @@ import torch
 from hydra.utils import instantiate
 from torch import Tensor, nn
 
-from capsnet.errors import InputError
 from capsnet.layers import Capsules
 from capsnet.layers.fast.forms import in_use, routing_in_use
 from capsnet.losses import CapsuleLoss
-from capsnet.models import CapsNet, MatrixCapsNet, Output
+from capsnet.models import CapsNet, Output
 from capsnet.models.parts import class_output
 
 Job = Callable[[], object]
@@ -33,8 +32,8 @@ class Setting:
     loss: dict[str, Any] | None = None  # by default the paper's
 
 
-class Training:
-    """A training step of any model. The options go to the model."""
+class Workload:
+    """A training step of any model, and the parts of a CapsNet's or a MatrixCapsNet's step."""
 
     def __init__(self, setting: Setting, **options: Any) -> None:
         self.setting = setting
@@ -67,16 +66,6 @@ class Training:
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.setting.bf16)
-
-
-class Workload(Training):
-    """One path of a model that has two, and the parts of its step."""
-
-    def __init__(self, setting: Setting, fast: bool) -> None:
-        super().__init__(setting, fast=fast)
-        if not isinstance(self.model, CapsNet | MatrixCapsNet):
-            kind = type(self.model).__name__
-            raise InputError(f"Only a CapsNet or a MatrixCapsNet can be timed, not a {kind}.")
 
     def forms(self) -> dict[str, str]:
         """What each layer runs in a step."""

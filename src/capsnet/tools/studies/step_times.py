@@ -27,7 +27,7 @@ def time_steps(study: Study, settings: Iterable[str], record: Record) -> None:
     # Here, so that a study with nothing to do need not load torch.
     from capsnet.runs.provenance import cpu_name
     from capsnet.tools.bench.meters import prepare_process, race
-    from capsnet.tools.bench.workload import Job, Setting, Training
+    from capsnet.tools.bench.workload import Job, Setting, Workload
     from capsnet.training import build
 
     sizes, steps = {}, dict[str, Job]()
@@ -41,7 +41,7 @@ def time_steps(study: Study, settings: Iterable[str], record: Record) -> None:
         loss: Any = OmegaConf.to_container(config.loss, resolve=True)
         setting = Setting(model, *sizes[key], device="cpu", bf16=False, threads=1, loss=loss)
         prepare_process(setting)
-        steps[name] = Training(setting).step
+        steps[name] = Workload(setting).step
     machine = {"processor": cpu_name(), "torch": version("torch")}
     _table(study, record).update(
         {"setting": name, "milliseconds": f"{1000 * timing['median']:.1f}"} | machine
