@@ -1,6 +1,7 @@
 """A two-channel model with no validation split, through every command."""
 
 import logging
+import sys
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,8 @@ def files(tmp_path, monkeypatch):
 
 def test_the_last_weights_are_tested_resumed_scored_and_drawn(config, caplog, capsys, monkeypatch):
     drawn = []
-    monkeypatch.setattr(drawing, "gallery", lambda seen, *_: drawn.append(seen) or {})
+    for module in drawing, sys.modules[figures.__module__]:
+        monkeypatch.setattr(module, "gallery", lambda seen, *_: drawn.append(seen) or {})
     Experiment.build(config(*RUN)).fit()
     more = ["trainer.max_epochs=2", "resume=run", "callbacks.dashboard.enabled=true"]
     resumed = Experiment.build(config(*RUN, *more))
