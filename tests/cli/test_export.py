@@ -66,7 +66,7 @@ def test_the_check_notices_another_model(exported, change):
 
 
 def test_a_failed_check_keeps_the_earlier_file(exported, tmp_path, monkeypatch):
-    monkeypatch.setattr("capsnet.inference.export.to_onnx", lambda *_: exported.read_bytes())
+    monkeypatch.setattr("capsnet.cli.export.to_onnx", lambda *_: exported.read_bytes())
     with writing([tmp_path / "m.onnx"]):
         (tmp_path / "m.onnx").write_text("earlier")
     path = untrained(tmp_path / "m.ckpt", "0123456789", (1, 28, 28))

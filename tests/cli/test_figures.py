@@ -14,13 +14,15 @@ from capsnet.runs.checkpoint import Checkpoint, write_checkpoint
 from tests import commands
 from tests.analysis.examples import EVERY_FIGURE
 
+GALLERY = "capsnet.cli.figures.gallery"
+
 
 @pytest.fixture
 def choose(tmp_path, monkeypatch):
     """Run the command up to its choice of figures, and return what they would be drawn from."""
     given = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(drawing, "gallery", lambda *arguments: given.append(arguments) or {})
+    monkeypatch.setattr(GALLERY, lambda *arguments: given.append(arguments) or {})
 
     def run(checkpoint, *overrides):
         with initialize_config_dir(str(CONF), version_base="1.3"):
@@ -78,9 +80,7 @@ def test_a_run_is_drawn_from_its_validation_images_with_its_latest_curves(choose
 
 
 def test_each_format_that_is_asked_for_is_written(tiny_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        drawing, "gallery", lambda seen, *_: {"roc": partial(drawing.roc_curves, seen)}
-    )
+    monkeypatch.setattr(GALLERY, lambda seen, *_: {"roc": partial(drawing.roc_curves, seen)})
     given = override("ckpt_path", tiny_run), override("output", tmp_path), "format=[pdf,svg]"
     with initialize_config_dir(str(CONF), version_base="1.3"):
         figures(compose("figures", [*given, "max_images=20"]))

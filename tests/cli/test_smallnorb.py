@@ -1,12 +1,10 @@
 """A two-channel model with no validation split, through every command."""
 
 import logging
-import sys
 from pathlib import Path
 
 import pytest
 
-from capsnet.analysis import figures as drawing
 from capsnet.cli.evaluate import evaluate
 from capsnet.cli.figures import figures
 from capsnet.cli.predict import predict
@@ -30,8 +28,10 @@ def files(tmp_path, monkeypatch):
 
 def test_the_last_weights_are_tested_resumed_scored_and_drawn(config, caplog, capsys, monkeypatch):
     drawn = []
-    for module in drawing, sys.modules[figures.__module__]:
-        monkeypatch.setattr(module, "gallery", lambda seen, *_: drawn.append(seen) or {})
+    for module in "analysis", "cli":
+        monkeypatch.setattr(
+            f"capsnet.{module}.figures.gallery", lambda seen, *_: drawn.append(seen) or {}
+        )
     Experiment.build(config(*RUN)).fit()
     more = ["trainer.max_epochs=2", "resume=run", "callbacks.dashboard.enabled=true"]
     resumed = Experiment.build(config(*RUN, *more))

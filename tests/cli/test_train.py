@@ -108,6 +108,7 @@ def test_bad_input_ends_in_a_short_error(tmp_path, arguments, message):
         ("trainer.val_check_interval=9", "more than the 8 batches"),
         ("callbacks.last=null", "callbacks.last"),
         ("callbacks.signals._target_=lightning.Callback", "needs callbacks.signals"),
+        ("+module.normalize=[0.1,0.3]", "normalises in its model"),
         ("~callbacks.record", "needs callbacks.record"),
         ("seed=-1", "seed.*not -1"),
     ],

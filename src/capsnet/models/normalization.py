@@ -10,7 +10,7 @@ Normalize = tuple[Any, Any]  # a mean and a standard deviation, as in torchvisio
 
 
 def normalize_inputs(model: Any, normalize: Normalize) -> None:
-    """From now on, `model` first takes (images − mean) / std. Its `normalization` holds those."""
+    """From now on, `model` first takes (images − mean) / std. Its `input_mean_std` holds those."""
     wrong = "normalize must be (mean, std), each a number or one for each channel, and no std 0."
     try:
         mean, std = torch.broadcast_tensors(
@@ -20,12 +20,12 @@ def normalize_inputs(model: Any, normalize: Normalize) -> None:
         raise InputError(wrong) from error
     if not std.all() or len(mean) not in (1, getattr(model, "image_shape", [len(mean)])[0]):
         raise InputError(wrong)
-    if not hasattr(model, "normalization"):
+    if not hasattr(model, "input_mean_std"):
         model.register_forward_pre_hook(_normalize, with_kwargs=True)
     values = torch.stack([mean, std]).to(next(model.parameters()))
-    model.register_buffer("normalization", values, persistent=False)
+    model.register_buffer("input_mean_std", values, persistent=False)
 
 
 def _normalize(model: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
-    (images,), (mean, std) = (*args, *kwargs.values()), model.normalization[:, :, None, None]
+    (images,), (mean, std) = (*args, *kwargs.values()), model.input_mean_std[:, :, None, None]
     return ((images - mean) / std,), {}

@@ -8,7 +8,7 @@ Kind = TypeVar("Kind", bound=type)
 
 
 def saveable(kind: Kind) -> Kind:
-    """A class decorator that keeps the constructor's arguments in `arguments`, for `save`."""
+    """A class decorator that keeps the constructor's arguments, for `capsnet.save`."""
     construct = kind.__init__  # type: ignore[misc]
 
     @wraps(construct)
@@ -16,7 +16,7 @@ def saveable(kind: Kind) -> Kind:
         construct(self, *args, **kwargs)
         bound = inspect.signature(construct).bind(self, *args, **kwargs)
         bound.apply_defaults()
-        self.arguments = dict(list(bound.arguments.items())[1:])
+        self.constructor_arguments = dict(list(bound.arguments.items())[1:])
 
     kind.__init__ = noting  # type: ignore[misc]
     return kind

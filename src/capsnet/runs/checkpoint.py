@@ -128,7 +128,7 @@ class Checkpoint:
         self.require_fit(model)
         self.warn_of_edits()
         model.load_state_dict(self.weights)
-        vars(model).setdefault("description", self.description)  # for `capsnet.save`
+        vars(model)["loaded_description"] = self.description  # for `capsnet.save`
         return model.eval()
 
     def warn_of_edits(self) -> None:

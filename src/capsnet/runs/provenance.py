@@ -24,9 +24,10 @@ PACKAGES = ["capsnet", "torch", "torchvision", "lightning", "hydra-core", "torch
 
 
 def git_commit(root: Path = ROOT) -> str | None:
-    """The checkout's commit, marked if it has local changes."""
+    """The checkout's commit, marked if it has local changes. A study's to docs/ do not count."""
+    changed = _git(root, "status", "--porcelain", "-uno", "--", ":!docs") or git_diff(root)
     commit = _git(root, "rev-parse", "--verify", "HEAD").decode().strip()
-    return commit + "-dirty" * bool(git_diff(root)) if commit else None
+    return commit + "-dirty" * bool(changed) if commit else None
 
 
 def git_diff(root: Path = ROOT) -> bytes:

@@ -27,8 +27,8 @@ NOT_IN_0_1 = (
 def describe(model: Any, class_names: Sequence[object] | None = None) -> Description:
     """What rebuilds `model`. It is refused unless the rebuilt one gives the same outputs."""
     preparation: dict[str, Any] = {"method": "resize"}
-    if hasattr(model, "normalization"):
-        preparation["normalize"] = model.normalization.tolist()
+    if hasattr(model, "input_mean_std"):
+        preparation["normalize"] = model.input_mean_std.tolist()
     elif getattr(model, "fed_outside_0_1", False):  # as `CapsuleModule` has seen
         raise InputError(NOT_IN_0_1)
     if patched := list(patches(model)):
@@ -54,7 +54,7 @@ def describe(model: Any, class_names: Sequence[object] | None = None) -> Descrip
             "decorator capsnet.models.saveable. Make any change to the model in its constructor."
         ) from error
 
-    if earlier := getattr(model, "description", None):  # from `capsnet.load`
+    if earlier := getattr(model, "loaded_description", None):  # from `capsnet.load`
         from capsnet.runs.stored_split import union  # here, since it loads Lightning
 
         seen = union(earlier.fingerprints, earlier.digests, earlier.inherited)
@@ -94,7 +94,7 @@ def _settings(model: Any) -> dict[str, Any]:
 
 def _arguments(module: nn.Module) -> dict[str, Any]:
     """Those that `saveable` has noted, and else the attributes of the same names."""
-    noted = getattr(module, "arguments", {})
+    noted = getattr(module, "constructor_arguments", {})
     arguments: dict[str, Any] = {}
     for name, parameter in inspect.signature(type(module)).parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:

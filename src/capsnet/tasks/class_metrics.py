@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-import torch
+import numpy as np
 from scipy.stats import mannwhitneyu
 from torch import Tensor
 
@@ -15,15 +15,16 @@ class ClassMetrics:
 
     def __init__(self, confusion: Tensor, scores: Tensor, labels: Tensor) -> None:
         self.confusion = confusion
-        hits, present, answered = confusion.diag().double(), confusion.sum(1), confusion.sum(0)
-        areas = [auroc(column, labels == j) for j, column in enumerate(scores.T)]
-        self.columns = {
-            "count": present,
-            "recall": hits / present,
-            "precision": hits / answered,
-            "f1": 2 * hits / (present + answered),
-            "auroc": torch.tensor(areas, dtype=torch.float64),
-        }
+        counts = confusion.numpy()  # MPS has no float64, so torch is kept from it altogether
+        hits, present, answered = counts.diagonal(), counts.sum(1), counts.sum(0)
+        with np.errstate(invalid="ignore"):
+            self.columns = {
+                "count": present,
+                "recall": hits / present,
+                "precision": hits / answered,
+                "f1": 2 * hits / (present + answered),
+                "auroc": np.array([auroc(each, labels == j) for j, each in enumerate(scores.T)]),
+            }
 
     def means(self) -> dict[str, float]:
         """Each over the classes for which it is defined, and left out if there are none.
@@ -31,13 +32,15 @@ class ClassMetrics:
         So a class that is only ever a wrong answer lowers macro-F1, but not balanced accuracy as
         it does in torchmetrics' own average.
         """
-        means = {name: float(self.columns[column].nanmean()) for name, column in MEANS.items()}
-        return {name: mean for name, mean in means.items() if not math.isnan(mean)}
+        defined = {
+            name: (x := self.columns[column])[~np.isnan(x)] for name, column in MEANS.items()
+        }
+        return {name: float(values.mean()) for name, values in defined.items() if len(values)}
 
     def table(self, class_names: Sequence[str]) -> list[list]:
         """A header, and a row for each class. A score past the named classes goes by its index."""
         names = [*class_names, *map(str, range(len(class_names), len(self.confusion)))]
-        columns = [[None if x.isnan() else x.item() for x in c] for c in self.columns.values()]
+        columns = [[None if np.isnan(x) else x.item() for x in c] for c in self.columns.values()]
         return [["class", *self.columns], *map(list, zip(names, *columns, strict=False))]
 
 
@@ -46,6 +49,6 @@ def auroc(scores: Tensor, is_class: Tensor) -> float:
     if is_class.all() or not is_class.any():
         return math.nan
     # NaN ranks last. With no AUROC, early stopping would miss it before the run is seen to diverge.
-    scores = scores.masked_fill(scores.isnan(), -math.inf).double()
-    inside, outside = scores[is_class].numpy(), scores[~is_class].numpy()
+    scores = scores.masked_fill(scores.isnan(), -math.inf)
+    inside, outside = (scores[rows].numpy().astype(float) for rows in (is_class, ~is_class))
     return mannwhitneyu(inside, outside, method="asymptotic").statistic / inside.size / outside.size

@@ -48,7 +48,7 @@ def note_range(model: Any, batch: Any) -> None:
     if isinstance(batch, Batch) or not isinstance(images, Tensor):
         return
     if (images.float() - 0.5).abs().max() > 0.75:  # with room for noise
-        if hasattr(model, "normalization"):
+        if hasattr(model, "input_mean_std"):
             raise InputError("This model normalises its images itself. Give it them in 0..1.")
         model.fed_outside_0_1 = True
 

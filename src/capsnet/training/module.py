@@ -11,6 +11,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from capsnet.data.batches import as_batch, images_of
+from capsnet.errors import InputError
 from capsnet.models import Output
 from capsnet.models.normalization import Normalize, normalize_inputs
 from capsnet.runs.checkpoint import Description
@@ -55,6 +56,10 @@ class CapsuleModule(LightningModule):
         contracts.require_factories(optimizer, schedule)
         self.make_optimizer, self.lr, self.schedule, self.seed = optimizer, lr, schedule, seed
         self.description, self.class_names = description, class_names
+        if description and (class_names or normalize):
+            raise InputError(
+                "A run takes its class names from the data, and normalises in its model."
+            )
         if normalize is not None:
             normalize_inputs(model, normalize)
         self.totals = totals_by_stage(self.loss.terms)  # torchmetrics, for train, val and test
