@@ -4,6 +4,7 @@ import textwrap
 
 from omegaconf import DictConfig
 
+from capsnet.cli.main import command
 from capsnet.errors import InputError, require_between
 from capsnet.tools.doctor.checks import CheckError, SkipError, checks
 from capsnet.tools.doctor.system import describe, kinds_of_device
@@ -34,3 +35,7 @@ def doctor(config: DictConfig) -> None:
     if failed:
         raise InputError(f"{failed} checks failed. Put all of this output in a bug report.")
     print("\nNo check failed.")
+
+
+if __name__ == "__main__":
+    command("doctor")()

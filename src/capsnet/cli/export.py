@@ -6,6 +6,7 @@ import warnings
 
 from omegaconf import DictConfig
 
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import output_path, writing
 from capsnet.core.files import write_atomically
@@ -31,3 +32,7 @@ def export(config: DictConfig) -> None:
         f"Wrote {output} ({len(graph) / 1e6:.1f} MB). ONNX Runtime matches PyTorch to "
         f"{difference:.1e} at batch sizes {' and '.join(map(str, CHECKED_BATCHES))}."
     )
+
+
+if __name__ == "__main__":
+    command("export")()

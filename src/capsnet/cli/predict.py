@@ -5,6 +5,7 @@ import sys
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import output_path, writing
 from capsnet.errors import InputError, require_between, require_counts
@@ -51,3 +52,7 @@ def predict(config: DictConfig) -> None:
             print(f"Drew {len(tally.first):,} of {total:,} in {sheet}.", file=sys.stderr)
     if skipped := total - tally.answered:
         raise InputError(f"Skipped {skipped:,} of {total:,} pictures, as named above.")
+
+
+if __name__ == "__main__":
+    command("predict")()

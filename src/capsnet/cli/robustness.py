@@ -5,6 +5,7 @@ from omegaconf import DictConfig
 from capsnet.analysis.figures import robustness_curves
 from capsnet.analysis.robustness import robustness as accuracy_curves
 from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoints
 from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
 from capsnet.core.spreadsheet import write_csv
@@ -46,3 +47,7 @@ def robustness(config: DictConfig) -> None:
     print(f"Wrote {', '.join(files)} and robustness.csv to {output}")
     if skipped := max(count for *_, count in chosen):
         raise InputError(f"The curves leave out the {skipped:,} skipped above.")
+
+
+if __name__ == "__main__":
+    command("robustness")()

@@ -67,7 +67,7 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     even = 1 / len(ranks)
     reach = max(float((maps - even).nan_to_num().abs().max()), 0.01 * even)
     # What one class gains, all the others lose between them. This scale keeps both visible.
-    scale, extent = AsinhNorm(reach / 10, -reach, reach), (0, mosaic.shape[1], mosaic.shape[0], 0)
+    scale, extent = AsinhNorm(reach / 40, -reach, reach), (0, mosaic.shape[1], mosaic.shape[0], 0)
     cells = axes.imshow(
         mosaic.numpy() - even, "RdBu_r", scale, extent=extent, interpolation="nearest"
     )

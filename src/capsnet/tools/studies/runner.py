@@ -22,8 +22,6 @@ from capsnet.tools.studies.record import Record, Row, StudyRun
 from capsnet.tools.studies.results import Result
 from capsnet.tools.studies.study import Study
 
-EVALUATE = "from capsnet.cli.main import evaluate; evaluate()"
-
 
 @dataclass
 class Runner:
@@ -122,7 +120,7 @@ class Runner:
         scores = RunFolder(run.path / "familiar")
         words = [path_override("ckpt_path", run.path), path_override("hydra.run.dir", scores.path)]
         words += [*shlex.split(data), "trust_code=true"]
-        if not (scores.metrics.exists() or self._succeeds("-c", EVALUATE, *words)):
+        if not (scores.metrics.exists() or self._succeeds("-m", "capsnet.cli.evaluate", *words)):
             raise InputError(f"{run.path} could not be tested on {data}.")
         return scores.read_metrics()["test/accuracy"]
 
