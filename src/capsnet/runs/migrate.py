@@ -109,7 +109,7 @@ def recover_split(found: "Manifest", prints: np.ndarray, known: dict[str, "Tenso
     rows_with = defaultdict(list)
     for row, fingerprint in enumerate(prints.tolist()):
         rows_with[fingerprint].append(row)
-    order, doubtful, restarts = list[int](), np.zeros(len(found), dtype=bool), list[int]()
+    order, maybe_seen, restarts = list[int](), np.zeros(len(found), dtype=bool), list[int]()
     splits, last, lost = np.full(len(found), "", dtype=object), -1, False
     for split in known:
         last = -1
@@ -121,11 +121,11 @@ def recover_split(found: "Manifest", prints: np.ndarray, known: dict[str, "Tenso
             if row < last:
                 restarts.append(len(order))
             if lost:  # a file here may be the lost one, rewritten
-                doubtful[last + 1 : row if row > last else None] = True
-                doubtful[: row if row < last else 0] = True
+                maybe_seen[last + 1 : row if row > last else None] = True
+                maybe_seen[: row if row < last else 0] = True
             order.append(row)
             splits[row], last, lost = split, row, False
-        doubtful[last + 1 :] |= lost
+        maybe_seen[last + 1 :] |= lost
 
     if "val" not in known:
         if len(restarts) > 1:
@@ -135,7 +135,7 @@ def recover_split(found: "Manifest", prints: np.ndarray, known: dict[str, "Tenso
             )
         given = [place for place, row in enumerate(order) if found.split[row] == "val"]
         splits[order[[*restarts, *given, len(order)][0] :]] = "val"
-    rest, given_test = (splits == "") & ~doubtful, found.split == "test"
+    rest, given_test = (splits == "") & ~maybe_seen, found.split == "test"
     if np.sum(given_test & rest) > np.sum(given_test) / 2:  # and not CLASS/test/, which was pooled
         rest &= given_test
     splits[rest] = "test"
