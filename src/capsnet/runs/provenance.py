@@ -6,7 +6,7 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -67,9 +67,9 @@ def edited_since(digests: dict[str, str]) -> list[str]:
     return [name for name in loaded if source_digest(sys.modules[name]) != digests[name]]
 
 
-def patches(model: nn.Module) -> Iterator[str]:
-    """The functions and methods of our layers that a user's program has replaced."""
-    for module in filter(_is_ours, map(sys.modules.__getitem__, code_digests(model))):
+def patches(modules: Iterable[str]) -> Iterator[str]:
+    """The functions and methods in these of our modules that a user's program has replaced."""
+    for module in filter(_is_ours, map(sys.modules.__getitem__, modules)):
         classes = (x for x in vars(module).values() if inspect.getmodule(x) is module)
         for holder in module, *filter(inspect.isclass, classes):
             for name, value in vars(holder).items():

@@ -31,7 +31,8 @@ def describe(model: Any, class_names: Sequence[object] | None = None) -> Descrip
         preparation["normalize"] = model.input_mean_std.tolist()
     elif getattr(model, "fed_outside_0_1", False):  # as `CapsuleModule` has seen
         raise InputError(NOT_IN_0_1)
-    if patched := list(patches(model)):
+    code = code_digests(model)
+    if patched := list(patches(code)):
         raise InputError(
             f"Loading would lose your patch of {listed(patched)}. Make it a routing or a subclass."
         )
@@ -72,7 +73,7 @@ def describe(model: Any, class_names: Sequence[object] | None = None) -> Descrip
             "For the commands, move that to a module of its own.",
             stacklevel=3,
         )
-    return replace(description, class_names=names, code=code_digests(model))
+    return replace(description, class_names=names, code=code)
 
 
 def _outputs(model: Any, images: Tensor) -> tuple[Tensor, Tensor | None]:

@@ -97,12 +97,13 @@ def model(
     if not loss.reconstruction_weight and "decoder" in settings:
         settings["decoder"] = None
     # Weights that go on must see their images as before. Other runs subtract the data's median.
-    if before := start and start.fixed_input(description.image_shape[0]):
-        colour = before.config["model"].get("background")
-        if "normalize" in before.preparation:
-            description.preparation["normalize"] = before.preparation["normalize"]
+    before = start and start.fixed_input(description.image_shape[0])
+    if before and "normalize" in before.preparation:
+        description.preparation["normalize"] = before.preparation["normalize"]
     if settings.get("background", 0) is None:
-        colour = colour if before else data.splits.train.background()
+        colour = (
+            before.config["model"].get("background") if before else data.splits.train.background()
+        )
         settings["background"] = colour if np.any(colour) else None
     built = description.build()
     if config.compile:  # in place, which unlike torch.compile(model) keeps the state dict's keys
