@@ -173,6 +173,17 @@ def test_a_bare_trainer_must_be_told_how_to_normalise(images):
         )
 
 
+class DictStep(CapsuleModule):
+    def training_step(self, batch, batch_idx):
+        return self(batch["x"]).scores.mean()
+
+
+def test_normalised_images_are_noticed_in_a_dictionary_too(images):
+    loader = DataLoader([{"y": 0, "x": 4 * each - 1} for each in images], 3)
+    with pytest.raises(InputError, match=r"not in 0\.\.1.*normalize="):
+        capsnet.load(fitted(DictStep(CapsNet(**NARROW)), loader))
+
+
 def test_a_run_from_it_and_its_resume_see_the_images_as_the_script_did(config, images):
     model = CapsNet(**NARROW, background=0.2)
     capsnet.save(model, "a.ckpt", normalize=(0.1, 0.3))

@@ -1,6 +1,7 @@
 """Taking a user's model, loss and batches as they come, or saying why they do not fit."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor, nn
@@ -44,6 +45,8 @@ def require_factories(optimizer: object, schedule: object) -> None:
 
 def note_range(model: Any, batch: Any) -> None:
     """Images outside 0..1 were normalised, which a checkpoint must know or leave undescribed."""
+    if isinstance(batch, Mapping):  # as a subclass's own step may take
+        batch = next((x for x in batch.values() if isinstance(x, Tensor) and x.ndim > 2), None)
     images = batch[0] if isinstance(batch, list | tuple) else batch
     if isinstance(batch, Batch) or not isinstance(images, Tensor):
         return
