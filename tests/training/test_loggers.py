@@ -14,8 +14,9 @@ DRAWN += ["optimizer.lr=0.004", "hydra.run.dir=run"]
 
 
 def test_three_loggers_at_once_and_a_resume(tmp_path):
-    printed = run("train", *DRAWN, "logger=[csv,wandb,mlflow]", cwd=tmp_path).stdout
-    assert "skips" not in printed
+    done = run("train", *DRAWN, "logger=[csv,wandb,mlflow]", cwd=tmp_path)
+    assert "skips" not in done.stdout
+    assert "Run summary" in done.stderr  # which W&B prints once it has confirmed every record
     folder = RunFolder(tmp_path / "run")
     first = folder.read_record()["logger_runs"]
 
@@ -26,7 +27,8 @@ def test_three_loggers_at_once_and_a_resume(tmp_path):
     pictures = {path.name.rsplit("_", 2)[0] for path in offline.rglob("*.png")}
     assert pictures == EVERY_FIGURE
     events = next(offline.glob("*.wandb")).read_bytes()
-    assert all(name in events for name in (b"optimizer.lr", b"val/accuracy", b"test/accuracy"))
+    for name in b"optimizer.lr", b"val/accuracy", b"test/accuracy":
+        assert name in events
 
     assert {path.stem for path in tmp_path.glob("mlruns/**/figures/*.png")} == EVERY_FIGURE
     undrawn = "callbacks.dashboard.enabled=false"

@@ -16,7 +16,6 @@ from capsnet.errors import InputError
 from capsnet.models.running import can_decode
 from capsnet.training.callbacks import BestCheckpoint, Finetune
 from capsnet.training.description import require_plain_forward
-from capsnet.training.loggers import open_runs
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +118,6 @@ def _not_logged(callback: Any, known: list[str]) -> InputError:
 @contextmanager
 def explaining_failures(trainer: Any) -> Iterator[None]:
     """Turn the mistakes that show only during the fit into short errors."""
-    open_runs(trainer.loggers)
     try:
         yield
     except MisconfigurationException as error:

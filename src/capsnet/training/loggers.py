@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,17 +37,29 @@ def continuing(settings: Any, start: "Start") -> Any:
     return settings | {RUN_KEYS[kind]: run} if is_name and kind in RUN_KEYS else settings
 
 
-def open_runs(loggers: list[Logger]) -> dict[str, str]:
-    """Start each tracking service's run, and return its name by the kind of logger."""
-    runs = {}
+@contextmanager
+def tracking(loggers: list[Logger]) -> Iterator[None]:
+    """Start each tracking service's run, and end those that Lightning leaves open."""
     for logger in loggers:
         if (kind := type(logger).__name__) in RUN_KEYS:
             try:
                 _ = logger.experiment  # type: ignore[attr-defined]
             except Exception as error:  # each service has its own
                 raise InputError(f"{kind} cannot start: {error}") from error
-            runs[kind] = str(logger.version)
-    return runs
+    exit_code = 1
+    try:
+        yield
+        exit_code = 0
+    finally:
+        for logger in loggers:
+            if isinstance(logger, WandbLogger):  # its exit hook may leave the last records unsent
+                logger.experiment.finish(exit_code)
+
+
+def run_names(loggers: list[Logger]) -> dict[str, str]:
+    """What each tracking service calls this run, by the kind of logger."""
+    kinds = {type(logger).__name__: logger for logger in loggers}
+    return {kind: str(logger.version) for kind, logger in kinds.items() if kind in RUN_KEYS}
 
 
 def log_hyperparameters(logger: Logger, config: Mapping[str, Any], launch: int) -> None:

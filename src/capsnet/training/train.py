@@ -7,6 +7,7 @@ from capsnet.training import build, checks
 from capsnet.training.callbacks import RunRecord
 from capsnet.training.config import check_config
 from capsnet.training.initial_weights import initialize
+from capsnet.training.loggers import tracking
 from capsnet.training.memory import require_room
 from capsnet.training.resuming import Start
 
@@ -35,8 +36,9 @@ def train(config: DictConfig) -> None:
         checks.require_trainable(trainer, module, data, config)
         start.require_resumable(trainer, module, data, config)
 
-        with checks.explaining_failures(trainer):
-            trainer.fit(module, data, ckpt_path=start.path, weights_only=True)
-        record.load_best_weights(trainer)
-        if config.test:
-            trainer.test(module, data, verbose=False)
+        with tracking(trainer.loggers):
+            with checks.explaining_failures(trainer):
+                trainer.fit(module, data, ckpt_path=start.path, weights_only=True)
+            record.load_best_weights(trainer)
+            if config.test:
+                trainer.test(module, data, verbose=False)

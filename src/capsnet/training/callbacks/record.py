@@ -21,7 +21,7 @@ from capsnet.runs.split_file import write_split
 from capsnet.training import diagnosis
 from capsnet.training.launch import signals
 from capsnet.training.launch.ranks import supervising_ranks
-from capsnet.training.loggers import log_hyperparameters, open_runs
+from capsnet.training.loggers import log_hyperparameters, run_names
 
 if TYPE_CHECKING:
     from capsnet.training.resuming import Start
@@ -121,12 +121,11 @@ class RunRecord(Callback):
         launches.append(describe_launch(trainer.strategy.root_device, trainer.world_size))
         if config.resume and not folder.was_started_with(typed):  # as a requeued job repeats them
             typed[:0] = folder.read_overrides()
-        runs = open_runs(trainer.loggers)
         if diff := git_diff():
             launches[-1]["diff"] = name = f"code/launch_{len(launches)}.diff"
             write_atomically(folder.path / name, diff)
         facts = {"seed": config.seed, "parameters": parameters, "launches": launches}
-        facts["logger_runs"] = runs
+        facts["logger_runs"] = run_names(trainer.loggers)
         folder.update_record(status="running", error=None, diverged=False, warnings=[], **facts)
         # A resume knows nothing of the groups that were first chosen.
         folder.save_config(config, None if config.resume else hydra, typed)
