@@ -12,6 +12,9 @@ import torch
 import torchgen
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from lightning import Trainer
+from lightning.fabric.accelerators import cuda
+from lightning.pytorch.utilities.rank_zero import rank_zero_module as rank_zero
 from torch.distributed import HashStore
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -43,6 +46,17 @@ def test_a_gpu_that_is_counted_but_unusable(config, monkeypatch):
 def test_a_command_goes_to_the_device_that_it_is_given(tmp_path, name):
     error = refusal(name, "device=cuda", "data=mnist_sample", cwd=tmp_path)
     assert "cannot compute on cuda" in error
+
+
+def test_lightnings_advice_on_gpus_is_left_out(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "H100")
+    monkeypatch.setattr(rank_zero.log, "handlers", [caplog.handler])
+    Trainer(accelerator="cpu", logger=False)  # a warning would fail the test
+    cuda._check_cuda_matmul_precision.__wrapped__(torch.device("cuda"))
+    assert not caplog.text
 
 
 def test_an_unknown_device():

@@ -254,3 +254,9 @@ def test_a_terminal_gets_a_progress_bar_and_a_line_for_each_epoch(
         "Epoch 0, step 8: training",
         "Epoch 1, step 16: validation",
     ]
+
+
+def test_what_a_lightning_callback_says_is_printed_once(tmp_path):
+    keys = "callbacks=early_stopping", "+callbacks.early_stopping.verbose=true"
+    done = run("train", *TINY, *keys, cwd=tmp_path, fresh=True)
+    assert (done.stdout + done.stderr).count("New best score") == 1
