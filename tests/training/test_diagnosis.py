@@ -34,6 +34,11 @@ def test_a_model_that_learnt_nothing_is_told_why(config, override, words):
     assert all(each in warning for each in words), warning
 
 
+def test_a_weight_average_that_trails_is_not_blamed_on_the_labels(config):
+    slow = ["callbacks=ema", "callbacks.ema.decay=0.99999", "trainer.log_every_n_steps=10"]
+    assert "lower callbacks.ema.decay" in outcome(config, *slow, "trainer.limit_train_batches=50")
+
+
 def test_a_model_that_learnt_gets_no_warning(config):
     assert not outcome(config, "trainer.limit_train_batches=20")
 

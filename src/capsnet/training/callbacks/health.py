@@ -5,16 +5,21 @@ import math
 from typing import Any
 
 from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import WeightAveraging
 
 from capsnet.errors import DivergedError
 
 log = logging.getLogger(__name__)
 
 ADVICE = "Lower optimizer.lr, warm it up (schedule=one_cycle), or check the initial weights."
+TRAILING = (
+    "Validation scores the weight average, which does far worse than the weights in training. "
+    "It starts out behind them: train on, or for a short run lower callbacks.ema.decay."
+)
 
 
 class HealthCheck(Callback):
-    """Ends a run before NaN reaches a checkpoint, and warns of saturated or dead capsules."""
+    """Ends a run before NaN reaches a checkpoint, and says why validation may be poor."""
 
     def __init__(self) -> None:
         self.diagnosis: str | None = None
@@ -28,7 +33,10 @@ class HealthCheck(Callback):
         loss = pl_module.history.exact.get("val/loss", 0)
         _require_finite(loss, "The validation loss", trainer)
         extremes = pl_module.totals["val"].extremes
-        if extremes and scores_are_apart(pl_module.loss):
+        self.diagnosis = None
+        if _average_trails(trainer, pl_module.history.exact):
+            self.diagnosis = TRAILING
+        elif extremes and scores_are_apart(pl_module.loss):
             self.diagnosis = diagnose(*extremes)
         if self.diagnosis and trainer.is_global_zero:
             log.warning(self.diagnosis)
@@ -52,6 +60,11 @@ def diagnose(shortest: float, longest: float) -> str | None:
     if longest < 0.02:
         return f"All class capsules have died: the longest averages {longest:.3f}. {ADVICE}"
     return None
+
+
+def _average_trails(trainer: Any, results: dict[str, float]) -> bool:
+    averaged = any(isinstance(each, WeightAveraging) for each in trainer.callbacks)
+    return averaged and results.get("train/accuracy", 0) - results.get("val/accuracy", 1) > 0.4
 
 
 def _require_finite(value: float, what: str, trainer: Trainer) -> None:
