@@ -43,15 +43,16 @@ def race(jobs: dict[str, Job], repeats: int, device: str) -> dict[str, dict[str,
 def matrix_rate(setting: Setting, repeats: int) -> float:
     """The device's operations a second, in a large matrix product or a convolution that is one.
 
-    Different libraries run the two, and on some processors either falls far short of the other.
+    Different libraries run the two, and either may fall far short: on a GPU only one takes TF32.
     """
     size = 1536 if setting.device == "cpu" else 8192
     dtype = torch.bfloat16 if setting.bf16 else torch.float32
     x = torch.randn(size, size, dtype=dtype, device=setting.device)
     pixels, kernel = x.view(-1, 16, 16, size).permute(0, 3, 1, 2), x[:, :, None, None]
-    jobs: dict[str, Job] = {"product": lambda: x @ x}
-    if setting.device == "cpu":  # a GPU's convolution would be in TF32
-        jobs["convolution"] = lambda: torch.conv2d(pixels, kernel)
+    jobs: dict[str, Job] = {
+        "product": lambda: x @ x,
+        "convolution": lambda: torch.conv2d(pixels, kernel),
+    }
     timings = race(jobs, repeats, setting.device)
     return 2 * size**3 / min(timing["min"] for timing in timings.values())
 

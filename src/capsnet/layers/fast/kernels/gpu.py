@@ -1,4 +1,4 @@
-"""The switch for the GPU kernels, which are off until a GPU has shown them to be faster."""
+"""The switch for the GPU kernels, which are off by default: they save memory, but no time."""
 
 import os
 from functools import cache

@@ -12,8 +12,8 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 SUMMED = 16  # inputs in a program
-SAMPLES, GATHERED = 8, 4  # samples that a program of `_weigh` and of `_gather` holds at once
-WARPS = 8
+SAMPLES, GATHERED = 4, 2  # samples that a program of `_weigh` and of `_gather` holds at once
+WARPS = 2  # on an H100, more are up to five times slower
 MAX_VOTE, MAX_WEIGHTS = 512, 4096  # of one input, padded. More would not fit in the registers
 
 
