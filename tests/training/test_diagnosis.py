@@ -39,6 +39,14 @@ def test_a_weight_average_that_trails_is_not_blamed_on_the_labels(config):
     assert "lower callbacks.ema.decay" in outcome(config, *slow, "trainer.limit_train_batches=50")
 
 
+def test_wrong_labels_are_not_blamed_on_a_weight_average_that_has_caught_up(config, monkeypatch):
+    splits = SampleDataModule().splits
+    splits = replace(splits, val=Split(splits.val.images, (splits.val.labels + 1) % 10))
+    monkeypatch.setattr(SampleDataModule, "read", lambda _: splits)
+    quick = ["callbacks=ema", "callbacks.ema.decay=0.5", "trainer.limit_train_batches=50"]
+    assert "labels" in outcome(config, *quick, "trainer.log_every_n_steps=10")
+
+
 def test_a_model_that_learnt_gets_no_warning(config):
     assert not outcome(config, "trainer.limit_train_batches=20")
 

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import WeightAveraging
 
 from capsnet.errors import DivergedError
 
@@ -34,7 +33,7 @@ class HealthCheck(Callback):
         _require_finite(loss, "The validation loss", trainer)
         extremes = pl_module.totals["val"].extremes
         self.diagnosis = None
-        if _average_trails(trainer, pl_module.history.exact):
+        if _average_trails(pl_module):
             self.diagnosis = TRAILING
         elif extremes and scores_are_apart(pl_module.loss):
             self.diagnosis = diagnose(*extremes)
@@ -62,9 +61,12 @@ def diagnose(shortest: float, longest: float) -> str | None:
     return None
 
 
-def _average_trails(trainer: Any, results: dict[str, float]) -> bool:
-    averaged = any(isinstance(each, WeightAveraging) for each in trainer.callbacks)
-    return averaged and results.get("train/accuracy", 0) - results.get("val/accuracy", 1) > 0.4
+def _average_trails(module: Any) -> bool:
+    """Whether it does badly while the first steps still weigh in it. Later that is overfitting."""
+    callbacks = module.description.config.get("callbacks", {}) if module.description else {}
+    decay, results = (callbacks.get("ema") or {}).get("decay", 0), module.history.exact
+    gap = results.get("train/accuracy", 0) - results.get("val/accuracy", 1)
+    return gap > 0.4 and decay**module.global_step > 0.05
 
 
 def _require_finite(value: float, what: str, trainer: Trainer) -> None:
