@@ -5,6 +5,7 @@ import shutil
 import signal
 from copy import deepcopy
 from functools import cache
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -50,7 +51,8 @@ def like_a_command():
     torch.manual_seed(0)
     quieten_lightning()
     handlers = {number: signal.getsignal(number) for number in signals.STOPS.values()}
-    yield
+    with patch.dict(os.environ):  # libraries leave variables there, which later commands would get
+        yield
     signals.received = 0
     for number, handler in handlers.items():
         signal.signal(number, handler)

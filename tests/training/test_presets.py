@@ -28,6 +28,7 @@ CHOICES = [
     for group in GROUPS
     for file in sorted((CONF / group).glob("*.yaml"))
     if file.stem not in ("cifar10", "smallnorb", "viewpoint")  # they need files in those formats
+    and file.stem != "wandb"  # see test_loggers.py. Here its service would outlive the test
 ]
 
 

@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,23 +36,21 @@ def continuing(settings: Any, start: "Start") -> Any:
     return settings | {RUN_KEYS[kind]: run} if is_name and kind in RUN_KEYS else settings
 
 
-@contextmanager
-def tracking(loggers: list[Logger]) -> Iterator[None]:
-    """Start each tracking service's run, and end those that Lightning leaves open."""
+def open_runs(loggers: list[Logger]) -> None:
+    """Start each tracking service's run, or say why it cannot be."""
     for logger in loggers:
         if (kind := type(logger).__name__) in RUN_KEYS:
             try:
                 _ = logger.experiment  # type: ignore[attr-defined]
             except Exception as error:  # each service has its own
                 raise InputError(f"{kind} cannot start: {error}") from error
-    exit_code = 1
-    try:
-        yield
-        exit_code = 0
-    finally:
-        for logger in loggers:
-            if isinstance(logger, WandbLogger):  # its exit hook may leave the last records unsent
-                logger.experiment.finish(exit_code)
+
+
+def finish_runs(loggers: list[Logger]) -> None:
+    """Lightning leaves W&B's run to an exit hook, which may not wait for the last records."""
+    for logger in loggers:
+        if isinstance(logger, WandbLogger):
+            logger.experiment.finish()
 
 
 def run_names(loggers: list[Logger]) -> dict[str, str]:

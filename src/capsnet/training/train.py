@@ -7,7 +7,7 @@ from capsnet.training import build, checks
 from capsnet.training.callbacks import RunRecord
 from capsnet.training.config import check_config
 from capsnet.training.initial_weights import initialize
-from capsnet.training.loggers import tracking
+from capsnet.training.loggers import finish_runs, open_runs
 from capsnet.training.memory import require_room
 from capsnet.training.resuming import Start
 
@@ -36,9 +36,10 @@ def train(config: DictConfig) -> None:
         checks.require_trainable(trainer, module, data, config)
         start.require_resumable(trainer, module, data, config)
 
-        with tracking(trainer.loggers):
-            with checks.explaining_failures(trainer):
-                trainer.fit(module, data, ckpt_path=start.path, weights_only=True)
-            record.load_best_weights(trainer)
-            if config.test:
-                trainer.test(module, data, verbose=False)
+        open_runs(trainer.loggers)
+        with checks.explaining_failures(trainer):
+            trainer.fit(module, data, ckpt_path=start.path, weights_only=True)
+        record.load_best_weights(trainer)
+        if config.test:
+            trainer.test(module, data, verbose=False)
+    finish_runs(trainer.loggers)  # last, since an upload may take long
