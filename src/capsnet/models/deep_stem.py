@@ -76,9 +76,8 @@ class DeepStemCapsNet(nn.Module):
 
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
-        features = self.stem(
-            parts.channels_last(parts.take_in(self, images))
-        )  # [B,64,7,7] for MNIST
+        images = parts.channels_last(parts.take_in(self, images))
+        features = self.stem(images)  # [B,64,7,7] for MNIST
         return parts.class_output(self.classes(self.primary(features)))
 
     decode = parts.decode
