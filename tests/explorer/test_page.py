@@ -5,11 +5,10 @@ Each test leaves a screenshot in its temporary folder: pass --basetemp=FOLDER to
 
 import json
 import time
-from contextlib import ExitStack
 
 import pytest
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 from playwright.sync_api import expect
 
 import capsnet
@@ -23,70 +22,14 @@ from capsnet.layers import DynamicRouting
 from capsnet.models import CapsNet, Output
 from capsnet.runs.checkpoint import Checkpoint, Description
 from tests.data.photos import write_photos
+from tests.explorer.looking import VIEWS, act, shows
 from tests.explorer.pen import STROKES, draw, on_screen, settle
 from tests.explorer.serving import served, subjects_of
 from tests.inference.checkpoints import untrained
 
 pytestmark = pytest.mark.browser
 
-VIEWS = "answer", "routing", "pose", "overlap", "mistakes"
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def errors():
-    found = []
-    yield found
-    assert not found
-
-
-@pytest.fixture
-def visit(browser, errors, tmp_path):
-    """Open a client's page, or that of a new server for some subjects."""
-    with ExitStack() as stack, torch.no_grad():
-
-        def open_page(target, **options):
-            client = stack.enter_context(served(target)) if isinstance(target, list) else target
-            page = browser.new_page(**{"viewport": {"width": 1440, "height": 1000}} | options)
-            stack.callback(page.close)
-            stack.callback(page.screenshot, path=tmp_path / "screenshot.png")
-            page.on("pageerror", errors.append)
-            page.on("dialog", errors.append)
-            page.on("console", lambda m: m.type in ("error", "warning") and errors.append(m.text))
-            page.on("request", lambda r: r.url.startswith(client.url) or errors.append(r.url))
-            page.goto(client.url)
-            settle(page)
-            return page
-
-        yield open_page
-
-
-@pytest.fixture
-def page(visit, shipped):
-    return visit(shipped)
-
-
-@pytest.fixture
-def seven(tmp_path):
-    paper = Image.new("L", (300, 400), 230)
-    ImageDraw.Draw(paper).line([(80, 90), (220, 90), (130, 320)], 20, 14)
-    paper.save(tmp_path / "seven.png")
-    return tmp_path / "seven.png"
-
-
-def act(page, action, *arguments, **options):
-    getattr(page, action)(*arguments, **options)
-    settle(page)
-
-
-def numbers(page, selector):
-    texts = page.locator(selector).all_inner_texts()
-    return torch.tensor([float(text.replace("−", "-").rstrip("%")) for text in texts])
-
-
-def shows(page, selector, expected, digits=3):
-    """The numbers on the page are these, rounded."""
-    torch.testing.assert_close(numbers(page, selector), expected, atol=0.51 / 10**digits, rtol=0)
 
 
 def painted(page, selector):
