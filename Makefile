@@ -67,7 +67,7 @@ test-slow: $(DEV) ## Test accuracy, installing, and the kernels under other comp
 test-gpu: $(DEV) ## Test on CUDA; skips without a GPU
 	$(BIN)/pytest -m gpu $(ARGS)
 
-test-browser: $(DEV) ## Test the explorer and TensorBoard's tabs in Chromium
+test-browser: $(DEV) ## Test the explorer and TensorBoard's tabs in Chromium, or with TEST_BROWSER=firefox
 	$(BIN)/pytest -m browser $(ARGS)
 
 notebooks: $(DEV) ## Execute the notebooks, one of which downloads ResNet-18

@@ -94,10 +94,10 @@ def tiny_run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    from tests.chromium import launch  # here, since most runs need no playwright
+    from tests.browsers import launch  # here, since most runs need no playwright
 
-    with launch() as chromium:
-        yield chromium
+    with launch() as launched:
+        yield launched
 
 
 @pytest.fixture

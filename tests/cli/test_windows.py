@@ -123,13 +123,6 @@ def test_a_network_share_keeps_its_two_backslashes(monkeypatch, typed):
     assert OverridesParser.create().parse_override(path_override("a", SHARE)).value() == SHARE
 
 
-@pytest.mark.parametrize(
-    ("paths", "names"),
-    [([r"C:\a\x", r"D:\a\y"], [r"C:\a\x", r"D:\a\y"]), ([r"C:\a\x", r"C:\a\b\x"], ["x", r"b\x"])],
-)
-def test_checkpoints_may_be_on_two_drives(monkeypatch, paths, names):
-    monkeypatch.setattr(
-        model_choice, "Path", type("P", (PureWindowsPath,), {"absolute": lambda p: p})
-    )
-    monkeypatch.setattr(model_choice, "_read", lambda *_: None)
-    assert list(model_choice.read_checkpoints(DictConfig({"ckpt_path": paths}))) == names
+def test_checkpoints_may_be_on_two_drives():
+    files = [PureWindowsPath(rf"{drive}:\a\checkpoints\best.ckpt") for drive in "CD"]
+    assert model_choice.short_names(files) == ["C:/a", "D:/a"]

@@ -14,7 +14,7 @@ from tabulate import tabulate
 import capsnet
 from capsnet.data import SampleDataModule
 from capsnet.explorer.messages import as_file
-from tests import chromium
+from tests import browsers
 from tests.commands import ROOT
 from tests.explorer.pen import STROKES, on_screen, settle
 from tests.explorer.serving import launched, pixels
@@ -61,7 +61,7 @@ def slides(page, selector):
 
 
 def latencies(url):
-    with chromium.launch() as browser:
+    with browsers.launch() as browser:
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.goto(url)
         settle(page)

@@ -31,9 +31,12 @@ def visit(browser, errors, tmp_path):
             client = stack.enter_context(served(target)) if isinstance(target, list) else target
             page = browser.new_page(**{"viewport": {"width": 1440, "height": 1000}} | options)
             stack.callback(page.close)
-            stack.callback(page.screenshot, path=tmp_path / "screenshot.png")
-            page.on("pageerror", errors.append)
-            page.on("dialog", errors.append)
+            # To hide the caret Playwright adds a style, which the page's policy forbids.
+            stack.callback(page.screenshot, path=tmp_path / "screenshot.png", caret="initial")
+            if browser.browser_type.name != "chromium":
+                page.context.new_cdp_session = lambda _: pytest.skip("needs Chromium's protocol")
+            page.on("pageerror", lambda error: errors.append(error))
+            page.on("dialog", lambda dialog: errors.append(dialog))
             page.on("console", lambda m: m.type in ("error", "warning") and errors.append(m.text))
             page.on("request", lambda r: r.url.startswith(client.url) or errors.append(r.url))
             page.goto(client.url)

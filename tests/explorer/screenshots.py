@@ -1,12 +1,12 @@
 """The manual's pictures of the explorer, for `make pictures`."""
 
-from tests import chromium
+from tests import browsers
 from tests.commands import ROOT
 from tests.explorer.pen import draw, settle
 from tests.explorer.serving import launched
 
 if __name__ == "__main__":
-    with launched("port=0", cwd=ROOT) as (_, client), chromium.launch() as browser:
+    with launched("port=0", cwd=ROOT) as (_, client), browsers.launch() as browser:
         options = {"viewport": {"width": 1340, "height": 812}, "device_scale_factor": 1.5}
         page = browser.new_page(color_scheme="dark", **options)
         page.goto(f"{client.url}#routing")

@@ -66,6 +66,14 @@ class Client:
             response = connection.getresponse()
             return response.status, response.headers, response.read()
 
+    @contextmanager
+    def begin(self, route, contents, sent=None):
+        """Post the first `sent` bytes, or all. Yields the connection, for the rest and the answer."""
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
+            length = {"Content-Length": str(len(contents))}
+            connection.request("POST", f"/api/{route}", contents[:sent], length)
+            yield connection
+
     def ask(self, route, contents=None, status=200, **query):
         """Post a file's `contents`, or else `query`."""
         headers = {} if contents is not None else {"Content-Type": "application/json"}

@@ -1,9 +1,10 @@
-"""The explorer's page in Chromium. Any console error, or request to another server, fails a test.
+"""The explorer's page in a browser. Any console error, or request to another server, fails a test.
 
 Each test leaves a screenshot in its temporary folder: pass --basetemp=FOLDER to look at them.
 """
 
 import json
+import shutil
 import time
 
 import pytest
@@ -305,6 +306,14 @@ def test_two_checkpoints_answer_the_same_drawing(visit, tiny_run):
         made = painted(page, f"[data-name={name}] canvas")
         act(page, "click", "#models [aria-pressed=false]")
         assert torch.equal(painted(page, f"[data-name={name}] canvas"), made)
+
+
+def test_two_checkpoints_are_named_after_their_runs(visit, tiny_run, tmp_path):
+    best, last = (shutil.copytree(tiny_run, tmp_path / name) / "checkpoints" for name in "ab")
+    page = visit(subjects_of("split=null", f"ckpt_path=['{best}/best.ckpt','{last}/last.ckpt']"))
+    expect(page.locator("#answer-view article > h3")).to_have_text(["a", "b"])
+    act(page, "click", "#routing-tab")
+    expect(page.locator("#models button")).to_have_text(["a", "b"])
 
 
 def test_a_runner_up_with_no_score_is_not_called_found(visit):

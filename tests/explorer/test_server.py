@@ -1,8 +1,12 @@
 """Whom the server answers, what it refuses, and many clients at once."""
 
 import gc
+import json
 import re
+import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -11,9 +15,19 @@ import capsnet
 from capsnet.data import SampleDataModule
 from capsnet.explorer.app import MAX_UPLOAD, PAGE
 from capsnet.explorer.messages import as_file
+from capsnet.explorer.views import answer
 from tests.explorer.serving import pixels, served, subjects_of
 
 IMAGES = SampleDataModule().splits.test.images[:20]
+LARGE = as_file(IMAGES[0], "").contents.ljust(8_000_000, b"\0")  # a picture, and then padding
+
+
+@pytest.fixture
+def peak():
+    """A function that gives the most bytes that Python has held, on any thread."""
+    tracemalloc.start()
+    yield lambda: tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
 
 
 @pytest.mark.parametrize(
@@ -55,8 +69,8 @@ def test_only_the_pages_files_are_served(shipped, path):
 def test_a_path_in_a_request_is_never_opened(shipped, tmp_path):
     (file := tmp_path / "digit.png").write_bytes(as_file(IMAGES[0], "").contents)
     assert shipped.send("GET", f"/{file}")[0] == 404
-    (answer,) = shipped.ask(f"picture?name={file}", b"")["answers"]
-    assert "not a picture" in answer["refusal"]
+    (found,) = shipped.ask(f"picture?name={file}", b"")["answers"]
+    assert "not a picture" in found["refusal"]
 
 
 def test_the_page_needs_nothing_from_elsewhere_and_writes_no_markup(shipped):
@@ -71,6 +85,65 @@ def test_the_page_needs_nothing_from_elsewhere_and_writes_no_markup(shipped):
 def test_too_large_an_upload_is_refused_from_its_header(shipped):
     headers = {"Content-Length": str(MAX_UPLOAD + 1)}
     assert shipped.send("POST", "/api/picture", headers=headers)[0] == 413
+
+
+def test_too_large_an_upload_of_no_stated_length_is_refused(shipped):
+    assert shipped.send("POST", "/api/picture", iter([bytes(MAX_UPLOAD), b"!"]))[0] == 413
+
+
+MALFORMED = {
+    "wrong values": json.dumps({"offsets": [None] * 350_000}),
+    "wrong keys": json.dumps(dict.fromkeys(range(150_000), 0)),
+    "nested": "[" * 2_000_000,
+    "unfinished": '{"image": "' + "A" * 2_000_000,
+}
+
+
+@pytest.mark.parametrize("kind", MALFORMED)
+def test_malformed_json_is_refused_cheaply(shipped, peak, kind):
+    body = MALFORMED[kind].encode()
+    status, _, refusal = shipped.send("POST", "/api/pose", body, {"Content-Type": "application/json"})
+    assert status == 400
+    assert re.search(b"may hold 10,000 values|Invalid JSON", refusal)
+    assert peak() < 5 * len(body)
+
+
+def test_twenty_uploads_wait_outside_memory_and_let_a_drawing_pass(shipped, peak, monkeypatch):
+    all_sent, order = threading.Event(), []
+
+    def held_up(_, file):
+        all_sent.wait()
+        order.append(file.name)
+        return {"whole": file.contents == LARGE}
+
+    monkeypatch.setattr(answer, "read_picture", held_up)
+    monkeypatch.setattr(answer, "read_drawing", held_up)
+    with ExitStack() as stack:
+        stack.callback(all_sent.set)
+        uploads = [stack.enter_context(shipped.begin("picture", LARGE)) for _ in range(20)]
+        drawing = stack.enter_context(shipped.begin("drawing", b""))
+        shipped.ask("about")  # by then the drawing is in the queue
+        all_sent.set()
+        assert [json.load(each.getresponse()) for each in uploads] == [{"whole": True}] * 20
+        assert drawing.getresponse().status == 200
+    assert order.index("The drawing") < 3
+    assert peak() < 4 * len(LARGE)
+
+
+def test_stalled_uploads_hold_up_nothing_and_may_go_on_or_leave(caplog):
+    half = len(LARGE) // 2
+    with served(subjects_of("split=null")) as client, ExitStack() as stack:
+        stalled = [stack.enter_context(client.begin("picture", LARGE, half)) for _ in range(20)]
+        assert "scores" in client.ask("drawing", LARGE)["answers"][0]
+        expected = client.ask("picture", LARGE)
+        stalled[0].send(LARGE[half:])
+        assert json.load(stalled[0].getresponse()) == expected
+    assert not [record for record in caplog.records if record.exc_info]
+
+
+def test_an_upload_with_nowhere_to_wait_gets_the_reason(shipped, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    assert "set TMPDIR" in shipped.ask("picture", LARGE, status=507)["error"]
 
 
 @pytest.mark.parametrize(

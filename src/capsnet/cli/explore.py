@@ -2,7 +2,6 @@
 
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 from hydra.errors import InstantiationException
 from omegaconf import DictConfig, OmegaConf
@@ -68,10 +67,8 @@ def read_subjects(config: DictConfig) -> list[Subject]:
     """The models and their images."""
 
     models = read_checkpoints(config)
-    short = [Path(name).name for name in models]
-    names = short if len(set(short)) == len(short) else list(models)
     subjects: list[Subject] = []
-    for name, (checkpoint, model) in zip(names, models.values(), strict=True):
+    for name, (checkpoint, model) in models.items():
         subjects.append(subject := Subject(name, model, checkpoint.description))
         if config.split is None:
             subject.why_no_examples = "With split=null, no images were read. Leave that out."
@@ -80,7 +77,7 @@ def read_subjects(config: DictConfig) -> list[Subject]:
             subject.examples = _examples(config, checkpoint, first=subjects[0].examples)
         except DATA_ERRORS as error:
             if config.get("data") is not None:
-                raise InputError(f"For {name}: " * (len(names) > 1) + explain(error)) from error
+                raise InputError(f"For {name}: " * (len(models) > 1) + explain(error)) from error
             subject.why_no_examples = explain(error)  # drawings and uploads need no data
             print(f"Warning: {name} has no images. {subject.why_no_examples}", file=sys.stderr)
     return subjects

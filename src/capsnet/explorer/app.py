@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import FastAPI, HTTPException, Request, Response, UploadFile
 from fastapi.responses import FileResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
 
 from capsnet.data.readers.pictures import InMemory
 from capsnet.errors import InputError
 from capsnet.explorer.guard import SameOriginOnly
-from capsnet.explorer.messages import Json, pick
+from capsnet.explorer.messages import Json, Query, pick
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views import about, answer, examples, mistakes, overlap, pose, routing
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 PAGE = Path(__file__).with_name("page")
 MAX_UPLOAD = 50_000_000  # bytes
+IN_MEMORY = 1_000_000  # a larger body waits in a temporary file, which the system deletes
 # Windows' registry may call a script text/plain, which no browser runs as a module.
 TYPES = {
     ".html": "text/html",
@@ -63,9 +65,9 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
         headers = HEADERS | {"X-Models": identity}
         return Response(json.dumps(contents), status, headers, "application/json")
 
-    async def work(job: Callable[..., Json], *arguments: Any) -> Response:
+    async def work(job: Callable[[], Json]) -> Response:
         try:
-            return reply(await asyncio.wrap_future(worker.submit(job, *arguments)))
+            return reply(await asyncio.wrap_future(worker.submit(job)))
         except InputError as error:
             return reply({"error": str(error)}, 400)
         except Exception as error:  # a user's own model can fail in any way
@@ -73,10 +75,28 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
             reason = f"{type(error).__name__}: {error}"
             return reply({"error": f"That failed with {reason} (the terminal has more)."}, 500)
 
-    def route(name: str, kind: Any, view: Callable[[Any], Json]) -> None:
-        @app.post(f"/api/{name}")
-        async def post(query: kind) -> Response:
-            return await work(view, query)
+    def post(path: str, job: Callable[[InMemory], Json], default_name: str = "This file") -> None:
+        """A request queues once it has all arrived, so a slow one keeps nobody waiting."""
+        turn = asyncio.Lock()  # routes take turns, so a stroke waits for one upload and not for all
+
+        @app.post(f"/api/{path}")
+        async def receive(request: Request, name: str = default_name) -> Response:
+            try:
+                with SpooledTemporaryFile[bytes](IN_MEMORY) as file:
+                    body = UploadFile(file)  # type: ignore[arg-type]
+                    async for chunk in request.stream():
+                        await body.write(chunk)
+                    await body.seek(0)
+                    async with turn:
+                        return await work(lambda: job(InMemory(name, file.read())))
+            except ClientDisconnect:
+                return reply({"error": "The request was cut off."}, 400)
+            except OSError as error:
+                reason = f"The server's temporary folder cannot hold this upload: {error.strerror}."
+                return reply({"error": f"{reason} Make room there, or set TMPDIR."}, 507)
+
+    def route(path: str, kind: type[Query], view: Callable[[Any], Json]) -> None:
+        post(path, lambda body: view(kind.read(body.contents)))
 
     def of_one_model(view: Callable[[Subject, Any], Json]) -> Callable[[Any], Json]:
         return lambda query: view(pick(subjects, query.model, "model"), query)
@@ -87,24 +107,12 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
     route("pose", pose.PoseQuery, of_one_model(pose.pose))
     route("overlap", overlap.OverlapQuery, of_one_model(overlap.overlap))
     route("mistakes", mistakes.MistakesQuery, partial(mistakes.mistakes, subjects))
-
-    @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        return reply({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}."}, 400)
+    post("picture", lambda file: answer.read_picture(subjects, file))
+    post("drawing", lambda file: answer.read_drawing(subjects, file), "The drawing")
 
     @app.post("/api/about")
     async def post_about() -> Response:
         return reply(facts)
-
-    @app.post("/api/picture")
-    async def post_picture(request: Request, name: str = "This file") -> Response:
-        return await work(answer.read_picture, subjects, InMemory(name, await request.body()))
-
-    @app.post("/api/drawing")
-    async def post_drawing(request: Request) -> Response:
-        file = InMemory("The drawing", await request.body())
-        return await work(answer.read_drawing, subjects, file)
 
     @app.get("/{name:path}")
     async def get_file(name: str) -> Response:

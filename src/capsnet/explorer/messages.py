@@ -4,11 +4,11 @@ import math
 from base64 import b64encode
 from collections.abc import Sequence
 from io import BytesIO
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import torch
 from PIL import Image
-from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -19,6 +19,7 @@ from capsnet.errors import InputError
 Json = dict[str, Any]
 Item = TypeVar("Item")
 Shift = Annotated[int, Field(ge=-10_000, le=10_000)]  # pixels
+MOST_VALUES = 10_000  # in a query, where an image is one and a pose has one for each dimension
 
 
 class Pixels(BaseModel):
@@ -36,6 +37,18 @@ class Pixels(BaseModel):
 
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def read(cls, body: bytes) -> Self:
+        # Counted before parsing, since a wrong value of two bytes costs a thousand to report.
+        if sum(map(body.count, b",[{")) > MOST_VALUES:
+            raise InputError(f"A request may hold {MOST_VALUES:,} values, and this has more.")
+        try:
+            return cls.model_validate_json(body)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, ["body", *first["loc"]]))
+            raise InputError(f"{where}: {first['msg']}.") from error
 
 
 class ImageQuery(Query):
