@@ -7,6 +7,10 @@ from PIL import Image, ImageDraw
 from tests.explorer.pen import settle
 from tests.explorer.serving import served, subjects_of
 
+# The hash of `body {}`. Playwright adds that style for a screenshot in Firefox, and the page's
+# policy blocks it.
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="
+
 
 @pytest.fixture(scope="module")
 def shipped():
@@ -19,7 +23,7 @@ def shipped():
 def errors():
     found = []
     yield found
-    assert not found
+    assert not [error for error in found if SCREENSHOT_STYLE not in str(error)]
 
 
 @pytest.fixture
@@ -31,8 +35,7 @@ def visit(browser, errors, tmp_path):
             client = stack.enter_context(served(target)) if isinstance(target, list) else target
             page = browser.new_page(**{"viewport": {"width": 1440, "height": 1000}} | options)
             stack.callback(page.close)
-            # To hide the caret Playwright adds a style, which the page's policy forbids.
-            stack.callback(page.screenshot, path=tmp_path / "screenshot.png", caret="initial")
+            stack.callback(page.screenshot, path=tmp_path / "screenshot.png")
             if browser.browser_type.name != "chromium":
                 page.context.new_cdp_session = lambda _: pytest.skip("needs Chromium's protocol")
             page.on("pageerror", lambda error: errors.append(error))
