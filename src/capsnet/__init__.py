@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torch import nn
 
-__all__ = ["load", "save"]
+    from capsnet.tasks.calibration import Calibration
+
+__all__ = ["load", "load_calibration", "save"]
 
 
 def load(path: str | Path | None = None, *, trust_code: bool = False) -> "nn.Module":
@@ -24,6 +26,16 @@ def load(path: str | Path | None = None, *, trust_code: bool = False) -> "nn.Mod
     from capsnet.runs.checkpoint import Checkpoint  # here, so that the layers load without Hydra
 
     return Checkpoint.read(path).model(trust_code=trust_code)
+
+
+def load_calibration(path: str | Path | None = None) -> "Calibration":
+    """Return what turns the scores of `load(path)` into probabilities: `.probabilities(scores)`."""
+    from capsnet.errors import InputError
+    from capsnet.runs.checkpoint import Checkpoint
+
+    if (checkpoint := Checkpoint.read(path)).calibration is None:
+        raise InputError(f"{checkpoint.path} is not calibrated. Run capsnet-calibrate on it.")
+    return checkpoint.calibration
 
 
 def save(

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from lightning import Callback, Trainer
@@ -98,15 +99,15 @@ class Dashboard(Callback):
             return
         with self._aside(trainer, "the figures"):
             model, results = _copy(pl_module.model, trainer), pl_module.history.latest(trainer)
-            seconds = results["train/seconds"]
+            seconds, calibration = results["train/seconds"], pl_module.calibration
             if self.folder.best.exists():
                 best = Checkpoint.read(self.folder.best)
                 model.load_state_dict(best.weights)
-                results = best.contents["results"]
+                results, calibration = best.contents["results"], best.calibration
             results = results | {"train/seconds": seconds}
             _log_results(trainer, results, "val/accuracy", "val/loss", "train/seconds")
             seen, health = _look(model, trainer, self.max_images)
-            self._draw(trainer, seen, health, final=True)
+            self._draw(trainer, replace(seen, calibration=calibration), health, final=True)
             if _lacks_validation(trainer):
                 log.info("The figures show training images, since none are held out.")
             if writer := _writer(trainer):

@@ -9,6 +9,7 @@ from torch import nn
 
 from capsnet.data import Batch
 from capsnet.models.running import infer
+from capsnet.tasks.calibration import Calibration
 from capsnet.tasks.class_metrics import ClassMetrics
 from capsnet.tasks.metric_names import describe_class_means
 from capsnet.tasks.metrics import ClassTotals
@@ -55,12 +56,20 @@ class Evaluation:
         if "object_accuracy" in metrics:
             accuracy += f"\nCounting each object on its own: {metrics['object_accuracy']:.2%}"
         accuracy += f"\nMean over the classes: {describe_class_means(metrics)}"
+        if "ece" in metrics:
+            accuracy += f"\nExpected calibration error: {metrics['ece']:.4f}"
         return "\n\n".join([*parts, accuracy])
 
 
-def score(model: nn.Module, batches: Iterable[Batch], class_names: Sequence[str]) -> Evaluation:
+def score(
+    model: nn.Module,
+    batches: Iterable[Batch],
+    class_names: Sequence[str],
+    calibration: Calibration | None = None,
+) -> Evaluation:
     """Run a model in eval mode over every batch, on the device that holds the model."""
     totals = ClassTotals(sync_on_compute=False)
+    totals.calibration = calibration
     for images, labels, _ in batches:
         totals.update(infer(model, [images]).scores, labels, {})
     results = totals.take()

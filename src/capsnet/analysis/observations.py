@@ -11,6 +11,7 @@ from capsnet.analysis.source import Source
 from capsnet.data import Split
 from capsnet.data.splits import Turn
 from capsnet.models.running import can_decode, infer, like_weights
+from capsnet.tasks.calibration import Calibration
 from capsnet.tasks.metrics import answers_for
 
 PHOTO = 64  # pixels a side, from which an image is a photo and its single pixels say nothing
@@ -38,6 +39,7 @@ class Observations:
     turns: Mapping[str, Turn] = field(default_factory=dict)  # by class name, if the data has any
     batch_size: int = 128  # what is known to fit on the device
     source: Source = field(default_factory=Source)
+    calibration: Calibration | None = None  # of the model, if it has one
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -116,6 +118,7 @@ def observe(
     batch_size: int = 128,
     turns: Mapping[str, Turn] | None = None,
     source: Source | None = None,
+    calibration: Calibration | None = None,
 ) -> Observations:
     """Run `model`, which should be in eval mode, on every image of `split`.
 
@@ -123,10 +126,8 @@ def observe(
     """
     images = split.images / 255
     scores, capsules = infer(model, images.split(batch_size))
-    turns, source = turns or {}, source or Source()
-    return Observations(
-        model, class_names, images, split.labels, scores, capsules, turns, batch_size, source
-    )
+    about = turns or {}, batch_size, source or Source(), calibration
+    return Observations(model, class_names, images, split.labels, scores, capsules, *about)
 
 
 def in_turns(labels: Tensor) -> Tensor:

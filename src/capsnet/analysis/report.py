@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from capsnet.core.quoting import as_markdown, one_line
 from capsnet.core.settings import flatten, is_below
 from capsnet.runs.folder import RunFolder
 
@@ -44,7 +45,7 @@ class Report:
 
     def text(self, markdown: bool = False) -> str:
         """The table of settings, then the runs that did not finish."""
-        text, style = (as_markdown, "github") if markdown else (_line, "simple")
+        text, style = (as_markdown, "github") if markdown else (one_line, "simple")
         parts = [_table(self._summary(), text, style)]
         parts += ["Mean ± sample standard deviation over finished runs."]
         facts = self.runs[["seed", *self._fold, "status", "folder", "reason"]]
@@ -54,7 +55,7 @@ class Report:
 
     def latex(self) -> str:
         """The table of settings, as a `tabular` that needs the package booktabs."""
-        table = _table(self._summary(), _line, "latex_booktabs")
+        table = _table(self._summary(), one_line, "latex_booktabs")
         table = re.sub("-(?=-)", "-{}", table.translate(str.maketrans(LATEX)))  # not a dash
         return (
             f"% Mean and sample standard deviation over finished runs. Needs booktabs.\n{table}\n"
@@ -166,15 +167,6 @@ def _order(value: str) -> tuple[float, str]:
         return float(value), ""
     except ValueError:
         return math.inf, value
-
-
-def _line(value: object) -> str:
-    return "" if value is None else " ".join(str(value).split())
-
-
-def as_markdown(value: object) -> str:
-    """Text for a table's cell. Within a word, an underscore is already plain text."""
-    return re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", _line(value))
 
 
 def _table(frame: pd.DataFrame, text: Any, style: str) -> str:

@@ -10,7 +10,7 @@ from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
 from capsnet.analysis.tracing import Trace, routings, traces
 from capsnet.data import Split
-from capsnet.tasks.metrics import best_classes
+from capsnet.tasks.answers import best_classes
 
 DEAD = 0.01  # a capsule that no image makes longer than this is dead
 COUPLINGS_KEPT = 20_000  # of each batch and iteration, which is plenty for a histogram

@@ -13,6 +13,7 @@ from capsnet.cli.outputs import writing
 from capsnet.core.files import write_atomically
 from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import InputError
+from capsnet.models.cost import Cost
 from capsnet.runs.folder import RunFolder
 
 
@@ -27,11 +28,13 @@ def evaluate(config: DictConfig) -> None:
 
     module = choose_data(config, checkpoint, mnist=True)
     data = select(module, config.split, checkpoint, config.preparation)
-    evaluation = score(model, data.batches, checkpoint.description.class_names)
+    description = checkpoint.description
+    evaluation = score(model, data.batches, description.class_names, checkpoint.calibration)
 
     part = "all" if data.split == "all" else f"the {data.split} split"
     source = getattr(module, "path", None) or type(module).__name__.removesuffix("DataModule")
-    report = f"Model: {checkpoint.path}\nData:  {part} of {source}\n\n{evaluation}\n"
+    cost = Cost.of(model, description.image_shape)
+    report = f"Model: {checkpoint.path}\nCost:  {cost}\nData:  {part} of {source}\n\n{evaluation}\n"
     warnings = data.messages()
     if (seen := int(data.seen.sum())) and config.split in ("train", "all"):
         warnings.append(

@@ -72,7 +72,9 @@ def read_subjects(config: DictConfig) -> list[Subject]:
     names = short if len(set(short)) == len(short) else list(models)
     subjects: list[Subject] = []
     for name, (checkpoint, model) in zip(names, models.values(), strict=True):
-        subjects.append(subject := Subject(name, model, checkpoint.description))
+        subjects.append(
+            subject := Subject(name, model, checkpoint.description, checkpoint.calibration)
+        )
         if config.split is None:
             subject.why_no_examples = "With split=null, no images were read. Leave that out."
             continue

@@ -29,7 +29,7 @@ def figures(config: DictConfig) -> None:
     # A user's files have no turns, and need not make whole splits.
     turns = None if isinstance(data, UserDataModule) else data.splits.turns
     names = checkpoint.description.class_names
-    seen = observe(model, split, names, data.batch_size, turns, source)
+    seen = observe(model, split, names, data.batch_size, turns, source, checkpoint.calibration)
     label = _label(config.example_class, seen)
     health = routing_health(model, split, batch_size=data.batch_size, source=source)
     chosen = gallery(seen, health, _history(config, checkpoint), label)

@@ -23,6 +23,7 @@ def command(name: str) -> Callable[[], None]:
 
 
 bench = command("bench")
+calibrate = command("calibrate")
 doctor = command("doctor")
 evaluate = command("evaluate")
 explore = command("explore")

@@ -10,8 +10,9 @@ from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import output_path, writing
 from capsnet.errors import InputError, require_between, require_counts
 from capsnet.inference.answers import Tally, print_answers, print_skipped, write_answers
-from capsnet.inference.prediction import SURE, classify, find_pictures, with_rows
+from capsnet.inference.prediction import classify, find_pictures, with_rows
 from capsnet.inference.preparation import Preparation
+from capsnet.tasks.calibration import LOW_SCORE, Calibration
 
 
 def predict(config: DictConfig) -> None:
@@ -33,18 +34,21 @@ def predict(config: DictConfig) -> None:
     with writing(filter(None, [output, sheet]), inputs=files):
         total = len(images := list(with_rows(files, checkpoint.description)))
         progress = tqdm(images, unit="picture", leave=False, disable=None)
-        answers = classify(progress, model, names, preparation, config.batch_size, print_skipped)
+        answers = classify(
+            progress,
+            model,
+            names,
+            preparation,
+            config.batch_size,
+            print_skipped,
+            checkpoint.calibration,
+        )
         if output:
             write_answers(tally.count(answers), output, names, preparation.objects)
             print(f"Wrote the answers for {tally.answered:,} of {total:,} to {output}.")
         else:
             print_answers(tally.count(answers), label_width=max(map(len, names)))
-        if tally.unsure:
-            print(
-                f"Unsure of {tally.unsure:,} of {total:,}: a score under {SURE} suggests a picture "
-                "unlike the training images. Check those answers.",
-                file=sys.stderr,
-            )
+        _explain(tally, total, checkpoint.calibration)
         if sheet:
             from capsnet.inference.contact_sheet import draw_sheet, save_sheet  # loads matplotlib
 
@@ -52,6 +56,24 @@ def predict(config: DictConfig) -> None:
             print(f"Drew {len(tally.first):,} of {total:,} in {sheet}.", file=sys.stderr)
     if skipped := total - tally.answered:
         raise InputError(f"Skipped {skipped:,} of {total:,} pictures, as named above.")
+
+
+def _explain(tally: Tally, total: int, calibration: Calibration | None) -> None:
+    if calibration is None:
+        limit = f"a score under {LOW_SCORE}"
+        print(
+            "This checkpoint is not calibrated, so it gives no probabilities. Add them with "
+            "capsnet-calibrate.",
+            file=sys.stderr,
+        )
+    else:
+        limit = f"a probability under {100 * calibration.unsure_below:.4g}%, low for this model,"
+    if tally.unsure:
+        print(
+            f"Unsure of {tally.unsure:,} of {total:,}: {limit} suggests a mistake, or a picture "
+            "unlike the training images. Check those answers.",
+            file=sys.stderr,
+        )
 
 
 if __name__ == "__main__":

@@ -122,6 +122,8 @@ def _summarise(folder: RunFolder) -> None:
         lines.append(f"  counting objects:   {metrics['test/object_accuracy']:.2%}")
     if means := describe_class_means(metrics, "test/"):
         lines.append(f"  mean over classes:  {means}")
+    if "test/ece" in metrics:
+        lines.append(f"  calibration error:  {metrics['test/ece']:.3f}")
     lines.append(f"Run folder:           {folder.path}")
     if folder.tensorboard.exists():
         # By its path, since `make` runs us from an environment that is not activated.

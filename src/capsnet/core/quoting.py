@@ -1,4 +1,4 @@
-"""Writing overrides and commands so that Hydra and the user's shell read them back as they are."""
+"""Writing text so that Hydra, the user's shell and Markdown take it as it is."""
 
 import re
 import shlex
@@ -26,3 +26,12 @@ def command_line(*words: str) -> str:
         return shlex.join(words)
     # Double quotes are the only ones that cmd and PowerShell share.
     return " ".join(w if PLAIN.fullmatch(w.replace("=", "")) else f'"{w}"' for w in words)
+
+
+def one_line(value: object) -> str:
+    return "" if value is None else " ".join(str(value).split())
+
+
+def as_markdown(value: object) -> str:
+    """Text for a table's cell. Within a word, an underscore is already plain text."""
+    return re.sub(r"[\\`*|<>\[\]&~$]|\b_|_\b", r"\\\g<0>", one_line(value))

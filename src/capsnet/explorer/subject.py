@@ -14,7 +14,8 @@ from capsnet.explorer.examples import Examples
 from capsnet.inference.preparation import Preparation
 from capsnet.models.running import infer
 from capsnet.runs.checkpoint import Description
-from capsnet.tasks.metrics import best_classes
+from capsnet.tasks.answers import best_classes
+from capsnet.tasks.calibration import Calibration
 
 
 class Subject:
@@ -24,7 +25,14 @@ class Subject:
     why_no_examples = ""
     why_no_pictures = ""
 
-    def __init__(self, name: str, model: nn.Module, description: Description) -> None:
+    def __init__(
+        self,
+        name: str,
+        model: nn.Module,
+        description: Description,
+        calibration: Calibration | None = None,
+    ) -> None:
+        self.calibration = calibration
         self.name, self.model, self.preparation = name, model, Preparation.of(description)
         self.class_names, self.shape = description.class_names, description.image_shape
         self.scores = torch.empty(0, len(self.class_names))  # of the examples, as far as known
@@ -54,7 +62,8 @@ class Subject:
         if not scores.isfinite().all():
             raise InputError(f"{self.name} gives scores that are not numbers. Did it diverge?")
         answers = best_classes(scores, objects or self.preparation.objects)
-        return Observations(self.model, self.class_names, images, answers, scores, capsules)
+        found = self.model, self.class_names, images, answers, scores, capsules
+        return Observations(*found, calibration=self.calibration)
 
     def move(
         self, image: Tensor, rotation: float = 0, scale: float = 1, right: int = 0, down: int = 0

@@ -41,7 +41,15 @@ def print_skipped(error: InputError) -> None:
 def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
     for prediction in predictions:
         answers = [f"{name:{label_width}}  {score:.3f}" for name, score in prediction.ranking[:-1]]
-        tqdm.write("  ".join([*answers, prediction.path]))  # above the bar
+        for place, chance in enumerate(prediction.probabilities or []):
+            answers[place] += f"  {as_percent(chance):>6}"
+        doubt = "unsure" if prediction.is_unsure else " " * 6
+        tqdm.write("  ".join([*answers, doubt, prediction.path]))  # above the bar
+
+
+def as_percent(probability: float) -> str:
+    """Never rounded up to certainty."""
+    return f"{probability:.1%}" if probability < 0.999 else ">99.9%"
 
 
 def write_answers(
@@ -50,6 +58,7 @@ def write_answers(
     """Write JSON if `path` ends in .json, and otherwise CSV."""
     further = [f"{name}_{n}" for n in range(2, objects + 1) for name in ("label", "score")]
     header = ["path", "label", "score", *further, "runner_up", "runner_up_score", "unsure"]
+    header += ["probability", *(f"probability_{n}" for n in range(2, objects + 1))]
     # The prefix keeps a class's name from being another column's, or a spreadsheet's formula.
     header += [f"score:{name}" for name in class_names]
     rows = map(_row, predictions)
@@ -67,4 +76,6 @@ def write_answers(
 def _row(prediction: Prediction) -> tuple[object, ...]:
     pairs = ((label, round(score, 6)) for label, score in prediction.ranking)
     scores = (round(score, 6) for score in prediction.scores)
-    return prediction.path, *chain.from_iterable(pairs), prediction.is_unsure, *scores
+    chances: list[float | None] = [round(each, 6) for each in prediction.probabilities or []]
+    doubts = prediction.is_unsure, *(chances or [None] * len(prediction.indices))
+    return prediction.path, *chain.from_iterable(pairs), *doubts, *scores

@@ -14,6 +14,7 @@ from torch import Tensor
 from capsnet.core.files import open_atomically
 from capsnet.core.lettering import legible
 from capsnet.data.transforms import to_bytes
+from capsnet.inference.answers import as_percent
 from capsnet.inference.prediction import Prediction
 from capsnet.models.running import can_decode
 
@@ -36,14 +37,22 @@ def draw_sheet(predictions: Sequence[Prediction], model: Any) -> Figure:
         axes.imshow(_strip(prediction, model if has_decoder else None), interpolation="none")
         room = 12 * len(panels)  # letters
         answer = ", ".join(
-            f"{_shorten(legible(label, index), room // 2 // objects)} ({score:.2f})"
-            for index, (label, score) in zip(prediction.indices, prediction.ranking, strict=False)
+            f"{_shorten(legible(label, index), room // 2 // objects)} ({sureness})"
+            for index, (label, _), sureness in zip(
+                prediction.indices, prediction.ranking, _sureness(prediction), strict=False
+            )
         )
         colour = "firebrick" if prediction.is_unsure else "black"
         axes.set_title(answer, loc="left", size=10, weight="bold", color=colour, parse_math=False)
         name = _shorten(prediction.path, max(room - len(answer), 8))
         axes.set_title(name, loc="right", size=8, color="dimgrey", parse_math=False)
     return figure
+
+
+def _sureness(prediction: Prediction) -> list[str]:
+    if prediction.probabilities is None:
+        return [f"{score:.2f}" for _, score in prediction.ranking]
+    return list(map(as_percent, prediction.probabilities))
 
 
 def save_sheet(figure: Figure, path: Path) -> None:

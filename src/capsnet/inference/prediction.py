@@ -20,9 +20,10 @@ from capsnet.errors import InputError
 from capsnet.inference.preparation import Preparation
 from capsnet.models.running import infer
 from capsnet.runs.checkpoint import Description
+from capsnet.tasks.answers import best_classes
+from capsnet.tasks.calibration import Calibration, is_unsure
 
 THUMBNAIL = (128, 128)
-SURE = 0.8  # training pushes the score of a familiar picture up to 0.9
 Input = tuple[str, np.ndarray | None]  # a picture file, or a row of a table and its pixels
 
 
@@ -35,11 +36,8 @@ class Prediction:
     ranking: list[tuple[str, float]]  # the answers and the runner-up, with their scores
     indices: list[int]  # of the answers: one for each object that the model looks for
     scores: list[float]  # of every class
-
-    @property
-    def is_unsure(self) -> bool:
-        """Whether an answer scores low, as for a picture that is unlike the training images."""
-        return any(score < SURE for _, score in self.ranking[:-1])
+    probabilities: list[float] | None  # of the answers, if the model is calibrated
+    is_unsure: bool
 
 
 def find_pictures(inputs: Iterable[str]) -> list[str]:
@@ -99,18 +97,25 @@ def classify(
     preparation: Preparation,
     batch_size: int,
     skip: Callable[[InputError], None],
+    calibration: Calibration | None = None,
 ) -> Iterator[Prediction]:
     """Yield a prediction for each file in turn, or call `skip` with what is wrong with it."""
     prepared = _prepare(paths, preparation, skip)
     while batch := list(islice(prepared, batch_size)):
         output = infer(model, [torch.stack([image for *_, image in batch]) / 255])
-        # Stable, so that of classes that tie the first wins, as in training's accuracy.
-        order = output.scores.argsort(dim=1, descending=True, stable=True)
-        scores, best = output.scores.tolist(), order[:, : preparation.objects + 1].tolist()
-        for row, (path, thumbnail, image) in enumerate(batch):
-            ranking = [(class_names[j], scores[row][j]) for j in best[row]]
+        best = best_classes(output.scores, preparation.objects + 1)
+        answers = best[:, : preparation.objects]
+        chances = calibration.of_answers(output.scores, answers) if calibration else None
+        unsure = is_unsure(output.scores, preparation.objects, calibration).tolist()
+        for row, scores in enumerate(output.scores.tolist()):
             yield Prediction(
-                path, thumbnail, image, output.capsules[row], ranking, best[row][:-1], scores[row]
+                *batch[row],
+                capsules=output.capsules[row],
+                ranking=[(class_names[j], scores[j]) for j in best[row].tolist()],
+                indices=answers[row].tolist(),
+                scores=scores,
+                probabilities=None if chances is None else chances[row].tolist(),
+                is_unsure=unsure[row],
             )
 
 

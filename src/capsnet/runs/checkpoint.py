@@ -1,7 +1,8 @@
 """What a checkpoint holds, and a model from one.
 
 A checkpoint is Lightning's dictionary, with the network's weights under `model.` in its
-`state_dict` and a `Description` under `capsnet`. It holds tensors and plain values only.
+`state_dict` and a `Description` under `capsnet`. If those weights have been validated, it has their
+`calibration`. It holds tensors and plain values only.
 """
 
 import io
@@ -24,6 +25,7 @@ from capsnet.models.normalization import normalize_inputs
 from capsnet.runs.migrate import FORMAT, upgrade_checkpoint
 from capsnet.runs.provenance import edited_since
 from capsnet.runs.trust import require_trusted
+from capsnet.tasks.calibration import Calibration
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +71,7 @@ class Checkpoint:
     description: Description
     weights: dict[str, Tensor]
     contents: dict[str, Any]  # the whole file
+    calibration: Calibration | None = None
 
     @classmethod
     def read(cls, path: str | Path | None = None) -> "Checkpoint":
@@ -100,13 +103,13 @@ class Checkpoint:
                 try:
                     upgrade_checkpoint(contents)
                     stored = {k: v for k, v in contents["capsnet"].items() if k != "format"}
-                    description = Description(**stored)
+                    description, calibration = Description(**stored), stored_calibration(contents)
                 except (TypeError, KeyError) as error:
                     raise foreign from error
                 weights = {
                     k[len("model.") :]: v for k, v in state.items() if k.startswith("model.")
                 }
-                return cls(path, description, weights, contents)
+                return cls(path, description, weights, contents, calibration)
             case {"pytorch-lightning_version": _} if "capsnet" not in contents:
                 skipped = "If on_save_checkpoint is overridden, it must call super()."
                 raise InputError(
@@ -151,6 +154,10 @@ class Checkpoint:
                     f"{needed.get(name, 'absent')} in the model and {stored.get(name, 'absent')} "
                     f"in the checkpoint. {fix}"
                 )
+
+
+def stored_calibration(contents: Mapping[str, Any]) -> Calibration | None:
+    return Calibration(**stored) if (stored := contents.get("calibration")) else None
 
 
 def write_checkpoint(contents: Mapping[str, Any], path: Path) -> None:

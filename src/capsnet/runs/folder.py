@@ -37,6 +37,7 @@ class RunFolder:
         self.classes = self.path / "classes.csv"
         self.split = self.path / "split.csv"
         self.left_out = self.path / "left_out.csv"
+        self.card = self.path / "model_card.md"
         self.record = self.path / "run.json"
 
     @classmethod
@@ -78,7 +79,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds a run. {fix}, or choose another hydra.run.dir."
             )
-        written = [self.split, self.left_out, self.classes, *self.figures.glob("*")]
+        written = [self.split, self.left_out, self.classes, self.card, *self.figures.glob("*")]
         for path in [] if self.record.exists() else written:
             if path.exists():
                 raise InputError(f"{path} would be overwritten. Choose another hydra.run.dir.")

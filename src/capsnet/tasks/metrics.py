@@ -9,15 +9,12 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from capsnet.errors import InputError
+from capsnet.tasks.answers import are_right, best_classes
+from capsnet.tasks.calibration import BINS, Calibration, binned
 from capsnet.tasks.class_metrics import ClassMetrics
 
 COUNTS = ("count", "correct", "objects", "found")
 LISTS = {"confusions": torch.int32, "scores": torch.float32, "labels": torch.int64}
-
-
-def best_classes(scores: Tensor, count: int) -> Tensor:
-    """Of classes that tie, the first wins, as in `argmax`. `topk` leaves that to the device."""
-    return scores.argsort(dim=1, descending=True, stable=True)[:, :count]
 
 
 def answers_for(scores: Tensor, labels: Tensor) -> Tensor:
@@ -73,7 +70,7 @@ class Totals(Metric):
             self.sums = pad(self.sums, [0, missing])
         if not len(labels):
             return
-        found = (labels[:, :, None] == best_classes(scores, labels.shape[1])[:, None]).any(dim=2)
+        found = are_right(labels, best_classes(scores, labels.shape[1]))
         # Not in place, since a state may have been made in inference mode.
         self.correct = self.correct + found.all(dim=1).sum()
         self.found = self.found + found.sum()
@@ -106,10 +103,14 @@ class ClassTotals(Totals):
     """Also `macro_f1`, `balanced_accuracy` and `auroc`, and what they are the means of.
 
     AUROC keeps every score until `take`. So it is left out for K over 1, where a test set can
-    pair its images by the million.
+    pair its images by the million. Given a `calibration`, there is also `ece`: the expected
+    calibration error of the answers' probabilities.
     """
 
+    calibration: Calibration | None = None
+    keeps_every_score = False
     classes: Tensor
+    excess: Tensor  # by bin, the answers' probabilities less the number that are right
     # These are flat, since a rank that has had no image does not know J.
     confusions: list[Tensor]
     scores: list[Tensor]
@@ -119,6 +120,7 @@ class ClassTotals(Totals):
         super().__init__(names, sync_on_compute)
         self.by_class: ClassMetrics | None = None  # of the last `take` that had images
         self.add_state("classes", torch.tensor(0), dist_reduce_fx="max")
+        self.add_state("excess", torch.zeros(BINS), dist_reduce_fx="sum")
         for name in LISTS:
             self.add_state(name, [], dist_reduce_fx="cat")
 
@@ -130,7 +132,13 @@ class ClassTotals(Totals):
         counts = confusion(labels, answers_for(scores, labels), scores.shape[1])
         self.confusions = [sum(self.confusions, counts.flatten())]
         self.classes = torch.full_like(self.classes, len(counts))
-        if labels.shape[1] == 1:  # copies, since a CUDA graph writes over its outputs
+        if self.calibration:
+            answers = best_classes(scores, labels.shape[1])
+            chances = self.calibration.of_answers(scores, answers)
+            excess = binned(chances, chances - are_right(answers, labels).float())
+            self.excess = self.excess.float() + excess
+        if labels.shape[1] == 1 or self.keeps_every_score:
+            # Copies, since a CUDA graph writes over its outputs.
             self.scores.append(scores.to(LISTS["scores"], copy=True).flatten())
             self.labels.append(labels.to(LISTS["labels"], copy=True).flatten())
 
@@ -139,8 +147,16 @@ class ClassTotals(Totals):
             return {}
         confusions, scores, labels = (dim_zero_cat(getattr(self, name)).cpu() for name in LISTS)
         counts = confusions.view(-1, classes, classes).sum(dim=0)
-        self.by_class = ClassMetrics(counts, scores.view(-1, classes), labels)
-        return super().compute() | self.by_class.means()
+        self.summarise(counts, scores.view(-1, classes), labels)
+        assert self.by_class
+        results = super().compute() | self.by_class.means()
+        if self.calibration:
+            results["ece"] = self.excess.abs().sum().item() / int(self.objects)
+        return results
+
+    def summarise(self, counts: Tensor, scores: Tensor, labels: Tensor) -> None:
+        rows = len(scores) if len(scores) == len(labels) else 0
+        self.by_class = ClassMetrics(counts, scores[:rows], labels[:rows])
 
     def take(self) -> dict[str, float]:
         # Ranks must send the same dtypes, and torchmetrics sends floats for an empty list.
@@ -149,6 +165,20 @@ class ClassTotals(Totals):
         return super().take()
 
 
+class ValidationTotals(ClassTotals):
+    """Also fits a calibration in each `take` that has images, and adds it to `fitted`."""
+
+    keeps_every_score = True
+
+    def __init__(self, names: Sequence[str] = (), sync_on_compute: bool = True) -> None:
+        super().__init__(names, sync_on_compute)
+        self.fitted: list[Calibration | None] = []
+
+    def summarise(self, counts: Tensor, scores: Tensor, labels: Tensor) -> None:
+        super().summarise(counts, scores, labels)
+        self.fitted.append(Calibration.fit(scores, labels.view(len(scores), -1)))
+
+
 def totals_by_stage(names: Sequence[str]) -> dict[str, Totals]:
     """Training is logged every few batches, which is too few images for the metrics by class."""
-    return {"train": Totals(names), "val": ClassTotals(names), "test": ClassTotals(names)}
+    return {"train": Totals(names), "val": ValidationTotals(names), "test": ClassTotals(names)}

@@ -3,19 +3,13 @@
 import sys
 
 from capsnet.runs.checkpoint import SHIPPED, Checkpoint, write_checkpoint
+from capsnet.runs.sharing import for_sharing
 
 if __name__ == "__main__":
-    checkpoint = Checkpoint.read(sys.argv[1])
-    config = checkpoint.description.config
-    # These name folders on the machine that trained it.
-    del (
-        config["paths"],
-        config["callbacks"],
-        config["logger"],
-        config["trainer"]["default_root_dir"],
-    )
-    config["data"].pop("data_dir", None)
-    checkpoint.description.digests.clear()  # for MNIST they are the fingerprints
-    checkpoint.description.code.clear()  # or every later change to a layer would warn all users
-    state = checkpoint.contents["state_dict"]
-    write_checkpoint({"state_dict": state, "capsnet": checkpoint.description.stored()}, SHIPPED)
+    contents = for_sharing(Checkpoint.read(sys.argv[1]))
+    contents["capsnet"] |= {
+        "digests": {},  # for MNIST they are the fingerprints
+        "code": {},  # or every later change to a layer would warn all users
+    }
+    kept = "state_dict", "capsnet", "calibration"
+    write_checkpoint({key: contents[key] for key in kept}, SHIPPED)

@@ -14,8 +14,9 @@ from capsnet.data.batches import as_batch, images_of
 from capsnet.errors import InputError
 from capsnet.models import Output
 from capsnet.models.normalization import Normalize, normalize_inputs
-from capsnet.runs.checkpoint import Description
+from capsnet.runs.checkpoint import Description, stored_calibration
 from capsnet.runs.migrate import upgrade_checkpoint
+from capsnet.tasks.calibration import Calibration
 from capsnet.tasks.metrics import answers_for, totals_by_stage
 from capsnet.training import contracts
 from capsnet.training.callbacks.finetune import parameters_to_optimize
@@ -65,6 +66,7 @@ class CapsuleModule(LightningModule):
         self.totals = totals_by_stage(self.loss.terms)  # torchmetrics, for train, val and test
         self.all_totals = nn.ModuleList(self.totals.values())  # so that they move with the module
         self.history = History()
+        self.calibration: Calibration | None = None  # of these weights, by their last validation
 
     def forward(self, images: Tensor) -> Output:
         return self.model(images)
@@ -82,6 +84,8 @@ class CapsuleModule(LightningModule):
             drawn = self.model.decode(output.capsules, picked)
         update_progress(self)  # for a loss that changes during the run
         terms = self.loss(output.scores, labels, drawn, targets)  # margin + 0.0005 · reconstruction
+        if stage == "train":  # the weights are about to change
+            self.calibration = None
         self.totals[stage].update(output.scores, labels, terms)
         return terms["loss"]
 
@@ -109,6 +113,7 @@ class CapsuleModule(LightningModule):
         self, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         totals = self.totals["test" if self.trainer.testing else "val"]
+        self.totals["test"].calibration = self.calibration  # for test/ece
         self.history.turn_to_loader(dataloader_idx, totals)
 
     on_test_batch_start = on_validation_batch_start
@@ -125,8 +130,11 @@ class CapsuleModule(LightningModule):
     def log_totals(self, stage: str) -> None:
         """Log the accuracy and the loss's terms since the last time, exact over all devices."""
         results = self.history.of_all_loaders(self.totals[stage])
+        fitted = getattr(self.totals[stage], "fitted", [])  # one for each validation loader
         if not self.trainer.sanity_checking:
+            self.calibration = fitted[0] if fitted else self.calibration
             self.log_results(stage, results, self.global_step)
+        fitted.clear()
 
     def log_results(self, stage: str, results: Mapping[str, float], step: int) -> None:
         named = self.history.add(self.trainer, stage, results, step)
@@ -169,6 +177,7 @@ class CapsuleModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= {"results": self.history.latest(self.trainer), "history": self.history.curves}
         checkpoint |= describe_module(self)
+        checkpoint["calibration"] = self.calibration and vars(self.calibration)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if "capsnet" in checkpoint:
@@ -177,5 +186,6 @@ class CapsuleModule(LightningModule):
             self.class_names = self.class_names or stored["class_names"]
             if "normalize" in stored["preparation"]:
                 normalize_inputs(self.model, stored["preparation"]["normalize"])
+        self.calibration = stored_calibration(checkpoint)
         self.history.results = dict(checkpoint.get("results", {}))
         self.history.curves = checkpoint.get("history", {})

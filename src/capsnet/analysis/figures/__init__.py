@@ -9,6 +9,7 @@ from capsnet.analysis.figures.curves import History, learning_curves
 from capsnet.analysis.figures.curves import robustness_curves as robustness_curves
 from capsnet.analysis.figures.decoding import mistakes, perturbations, reconstructions, separation
 from capsnet.analysis.figures.regions import regions
+from capsnet.analysis.figures.reliability import reliability
 from capsnet.analysis.figures.routing import routing_health, routing_map
 from capsnet.analysis.figures.thresholds import precision_recall_curves, roc_curves
 from capsnet.analysis.figures.tiles import strip as strip
@@ -29,6 +30,7 @@ def gallery(
     if history and "train/loss" in history:
         figures["learning_curves"] = partial(learning_curves, history)
     figures["confusion_matrix"] = partial(confusion_matrix, seen)
+    figures["reliability"] = partial(reliability, seen)
     if seen.labels.ndim == 1:
         figures["roc_curves"] = partial(roc_curves, seen)
         figures["precision_recall_curves"] = partial(precision_recall_curves, seen)

@@ -13,7 +13,7 @@ from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json, Query, as_file, encode, numbers, pick
 from capsnet.explorer.subject import Subject
-from capsnet.inference.prediction import SURE
+from capsnet.tasks.calibration import is_unsure
 
 PREVIEW = 480  # pixels
 
@@ -69,9 +69,12 @@ def read_example(subjects: Sequence[Subject], among: list[Examples], query: Exam
 
 
 def prediction(seen: Observations, row: int = 0) -> Json:
-    scores, answers = seen.scores[row], seen.objects[row]
-    unsure = bool((scores[answers] < SURE).any())
-    return {"scores": numbers(scores), "best": answers.tolist(), "unsure": unsure}
+    scores, answers, calibration = seen.scores[row, None], seen.objects[row], seen.calibration
+    unsure = bool(is_unsure(scores, len(answers), calibration))
+    found = {"scores": numbers(scores[0]), "best": answers.tolist(), "unsure": unsure}
+    if calibration:
+        found["probabilities"] = numbers(calibration.of_answers(scores, answers[None])[0])
+    return found
 
 
 def _on_its_paper(subject: Subject, white_on_black: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from scipy.stats import ttest_1samp, ttest_ind
 
-from capsnet.analysis.report import as_markdown
+from capsnet.core.quoting import as_markdown
 from capsnet.tools.studies.record import Record
 from capsnet.tools.studies.results import Result, is_score, results_of
 from capsnet.tools.studies.study import Claim, Study

@@ -14,6 +14,8 @@ from capsnet.core import internals
 from capsnet.core.files import remove, write_atomically
 from capsnet.core.spreadsheet import write_csv
 from capsnet.errors import DivergedError
+from capsnet.models.cost import Cost
+from capsnet.runs.card import write_card
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder
 from capsnet.runs.provenance import describe_launch, git_diff
@@ -57,15 +59,15 @@ class RunRecord(Callback):
         if stage != "fit" or not trainer.is_global_zero:
             return
         data, model = trainer.datamodule, pl_module.model
-        parameters = sum(parameter.numel() for parameter in model.parameters())
-        self._store(trainer, parameters)
+        cost = Cost.of(model, data.splits.image_shape)
+        self._store(trainer, cost)
         self.warnings = diagnosis.of_data(data, self.config.test) + self.start.warnings
 
         file = logging.FileHandler(self.folder.log, encoding="utf-8", errors="backslashreplace")
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logging.getLogger().addHandler(file)
         log.info("\n       ".join([f"Data:  {data.splits}", *data.notes]))
-        summary = f"Model: {type(model).__name__} with {parameters:,} parameters"
+        summary = f"Model: {type(model).__name__} with {cost}"
         log.info("\n".join([summary, *self.start.notes]))
         log.info(
             f"{'Resuming' if self.start.resumed else 'Training'} on {trainer.world_size} × "
@@ -101,8 +103,8 @@ class RunRecord(Callback):
         last = module.history.latest(trainer) | {"train/steps": trainer.global_step}
         last["train/epochs"] = internals.batches_ever(trainer) / trainer.num_training_batches
         if trainer.is_global_zero and self.folder.best.exists():
-            contents = Checkpoint.read(self.folder.best).contents
-            best = contents["state_dict"], contents["results"]
+            read = Checkpoint.read(self.folder.best)
+            best = read.contents["state_dict"], read.contents["results"], read.calibration
         elif trainer.is_global_zero and not len(trainer.datamodule.splits.val):
             log.info("No images are held out for validation, so the results are the last weights'.")
         elif trainer.is_global_zero and trainer.global_step and not trainer.fast_dev_run:
@@ -110,11 +112,12 @@ class RunRecord(Callback):
         if trainer.is_global_zero:
             diagnosis.warn_of_missed_threshold(trainer, last)
         # Sent to the other ranks, whose machines may not see this folder.
-        state, results = trainer.strategy.broadcast(best) or (module.state_dict(), last)
+        present = module.state_dict(), last, module.calibration
+        state, results, module.calibration = trainer.strategy.broadcast(best) or present
         module.load_state_dict(state)
         module.history.results = results | {k: v for k, v in last.items() if "train/" in k}
 
-    def _store(self, trainer: Any, parameters: int) -> None:
+    def _store(self, trainer: Any, cost: Cost) -> None:
         folder, config, hydra = self.folder, self.config, HydraConfig.get()
         typed = [x for x in hydra.overrides.task if not x.startswith(("resume=", "trust_code="))]
         launches = folder.read_record().get("launches", []) if config.resume else []
@@ -124,7 +127,7 @@ class RunRecord(Callback):
         if diff := git_diff():
             launches[-1]["diff"] = name = f"code/launch_{len(launches)}.diff"
             write_atomically(folder.path / name, diff)
-        facts = {"seed": config.seed, "parameters": parameters, "launches": launches}
+        facts = {"seed": config.seed, **vars(cost), "launches": launches}
         facts["logger_runs"] = run_names(trainer.loggers)
         folder.update_record(status="running", error=None, diverged=False, warnings=[], **facts)
         # A resume knows nothing of the groups that were first chosen.
@@ -136,13 +139,17 @@ class RunRecord(Callback):
         folder, metrics = self.folder, module.history.latest(trainer, "test/")
         # A subclass may keep plain `Totals`, and several test loaders have no one table.
         by_class = getattr(module.totals["test"], "by_class", None)
+        classes = []
         if by_class and "test/macro_f1" in metrics:
-            write_csv(folder.classes, by_class.table(trainer.datamodule.splits.class_names))
+            classes = by_class.table(trainer.datamodule.splits.class_names)
+            write_csv(folder.classes, classes)
         elif folder.classes.exists() and "test/macro_f1" in folder.read_metrics():
             remove(folder.classes)  # of the weights from before a resume
         warnings = [*(self.warnings or []), *diagnosis.of_outcome(trainer, metrics)]
         folder.write_metrics(metrics)
-        folder.update_record(status="finished", warnings=warnings)
+        folder.update_record(warnings=warnings)
+        write_card(folder, module.description, module.calibration, classes)
+        folder.update_record(status="finished")
 
     def _record_failure(self, error: Exception) -> None:
         if self.warnings is not None:
