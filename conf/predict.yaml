@@ -36,4 +36,5 @@ hydra:
       sheet_size=   how many pictures the sheet shows; by default the first 40
 
       An unreadable or blank picture is named and skipped, and the exit status is then 1.
-      An answer with a low score is marked unsure: the picture may be unlike the training images.
+      A printed line has the answer, its score and its probability. One that is less probable than
+      is usual for the model is marked unsure: it may be wrong, or unlike the training images.

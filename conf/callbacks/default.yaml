@@ -5,7 +5,7 @@ signals:  # notes Ctrl-C and SIGTERM, on which `last` saves and stops
   _target_: capsnet.training.callbacks.StopSignals
 stopwatch:  # train/seconds and train/images_per_second
   _target_: capsnet.training.callbacks.Stopwatch
-record:  # writes the config, split.csv and run.json, and the best weights' metrics.json
+record:  # writes the config, split.csv and run.json, and the best weights' metrics.json and card
   _target_: capsnet.training.callbacks.RunRecord
   run_dir: ${paths.run_dir}
 finetune: ${finetune}  # freezes and slows a backbone. null, unless the model's config sets it
