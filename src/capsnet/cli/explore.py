@@ -69,7 +69,8 @@ def read_subjects(config: DictConfig) -> list[Subject]:
     models = read_checkpoints(config)
     subjects: list[Subject] = []
     for name, (checkpoint, model) in models.items():
-        subjects.append(subject := Subject(name, model, checkpoint.description))
+        subject = Subject(name, model, checkpoint.description, checkpoint.calibration)
+        subjects.append(subject)
         if config.split is None:
             subject.why_no_examples = "With split=null, no images were read. Leave that out."
             continue
