@@ -3,10 +3,11 @@ import pytest
 import torch
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
 
 from capsnet import load
 from capsnet.data import SampleDataModule
-from capsnet.inference.handwriting import prepare_digit
+from capsnet.inference.handwriting import prepare_digit, prepare_drawing
 from tests.inference import pages
 from tests.inference.pages import drawing
 
@@ -178,3 +179,22 @@ def test_a_digit_that_touches_its_box(read):
 @pytest.mark.parametrize("name", pages.blank_pages(np.random.default_rng(0)))
 def test_a_page_without_a_digit_is_blank(name):
     assert prepare_digit(pages.blank_pages(np.random.default_rng(0))[name]) is None
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_drawing_is_the_same_wherever_it_lies(turns):
+    """A square 0 and a far stroke, which on paper would be a form's box and a neighbour."""
+    ink = np.zeros((70, 100), np.uint8)
+    ink[:, :40] = ink[10:60, 90:] = 255
+    ink[8:-8, 8:32] = 0
+    ink = np.rot90(ink, turns)
+    middle = prepare_drawing(np.pad(ink, 30))
+    assert ndimage.label(middle > 127)[1] == 2
+    for margins in (0, 60), (60, 0), 0:
+        assert np.array_equal(prepare_drawing(np.pad(ink, margins)), middle)
+
+
+def test_a_dot_is_no_drawing_yet():
+    dot = np.pad(np.full((10, 10), 255, np.uint8), 65)
+    assert prepare_drawing(dot) is None
+    assert prepare_drawing(0 * dot) is None

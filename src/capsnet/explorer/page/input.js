@@ -1,10 +1,9 @@
 // The input: a drawing, a file or an example, with the history that Undo goes back through.
 
-import { bestNames, bestScores } from "./controls.js";
-import { byId, html, keep, say } from "./dom.js";
+import { byId, say } from "./dom.js";
 import { Pad } from "./pad.js";
-import { paint, picture } from "./pictures.js";
-import { ask } from "./server.js";
+import { showPredictions, showProgress } from "./readout.js";
+import { ask, Gone, isThere } from "./server.js";
 import { Collection } from "./collection.js";
 
 const HISTORY = 100;
@@ -23,6 +22,7 @@ export class Input {
       onStroke: usable.length && ((stroke) => this.draw(stroke)),
       onMove: () => this.changed(),
     });
+    this.show({ answers: [] });
     this.collection = new Collection("Or pick an example", about.collections, (example) => this.use({ example }));
     byId("collection").append(this.collection.element);
     const invitation = about.models[0].digits
@@ -55,6 +55,7 @@ export class Input {
       "click",
       () => this.source.strokes?.length !== 0 && this.use(blank()),
     );
+    byId("notice").addEventListener("click", () => this.tell(""));
     byId("upload").addEventListener("click", () => byId("file").click());
     byId("file").addEventListener("change", ({ target }) => {
       if (target.files.length) this.upload([...target.files]);
@@ -77,7 +78,9 @@ export class Input {
   }
 
   use(source) {
-    this.history = [...this.history.slice(1 - HISTORY), { identity: {}, ...source }];
+    const [next, last] = [source, this.source].map(({ example }) => JSON.stringify(example));
+    if (!next || next !== last)
+      this.history = [...this.history.slice(1 - HISTORY), { identity: {}, ...source }];
     this.tell("");
     this.changed();
   }
@@ -93,7 +96,7 @@ export class Input {
     this.changed();
   }
 
-  async upload([file, ...others]) {
+  upload([file, ...others]) {
     if (this.whyNoPictures) return this.tell(this.whyNoPictures);
     if (!file)
       return this.tell("That is no picture file. Save the picture, and drop or upload the file.");
@@ -103,11 +106,7 @@ export class Input {
         `${file.name} is too large: ${size} MB, and the limit is ${limit} MB. Scale it down.`,
       );
     }
-    // Read here, or a folder or a file that has gone would look like a server that has.
-    const contents = await file.arrayBuffer().catch(() => null);
-    if (!contents)
-      return this.tell(`${file.name} cannot be read. Choose a picture file, not a folder.`);
-    this.use({ name: file.name, file: new Blob([contents]) });
+    this.use({ name: file.name, file });
     if (others.length) this.tell(`The page shows one picture at a time, so this is ${file.name}.`);
   }
 
@@ -117,12 +116,19 @@ export class Input {
 
   changed() {
     const { source } = this;
-    if (source.strokes) {
-      source.reading = null;
-      this.pad.showStrokes(source.strokes);
-    }
+    if (source.strokes) source.reading = null;
+    if (this.sending?.source !== source) this.sending?.abort(); // or all else would wait for it
+    if (!source.example || source.preview) this.fillPad(); // a new example comes with its answer
     byId("undo").ariaDisabled = String(this.history.length < 2); // `disabled` would drop the focus
     this.onChange();
+  }
+
+  /** Put the source on the pad. What is on show for any other input fades at once. */
+  fillPad() {
+    const { strokes, preview, identity } = this.source;
+    if (strokes) this.pad.showStrokes(strokes);
+    else this.pad.showImage(preview);
+    document.body.classList.toggle("unanswered", identity !== this.answered);
   }
 
   /** What the models make of a source: {answers, ...}, with no answers for an empty pad. */
@@ -135,47 +141,46 @@ export class Input {
   }
 
   async request(source) {
-    if (source.example) return ask("example", source.example);
     if (source.strokes?.length === 0) return { answers: [] };
     if (source.strokes) return ask("drawing", this.pad.file(source.strokes));
-    const reading = await ask(`picture?${new URLSearchParams({ name: source.name })}`, source.file);
-    source.file = null; // Undo needs only the reading
-    if (reading.answers.every(({ refusal }) => refusal)) {
-      this.history = this.history.filter((each) => each !== source); // the input before it stays
-      if (!this.history.length) this.history = [blank()];
-      this.tell(reading.answers[0].refusal);
-      this.changed();
-    }
-    return { ...reading, file: source.name };
+    const reading = await (source.example ? ask("example", source.example) : this.send(source));
+    source.preview = reading.preview;
+    return reading;
   }
 
-  show({ answers, preview, truth, file }) {
-    if (preview && preview !== this.previewed) this.pad.showImage(preview);
-    this.previewed = preview;
-    say(
-      byId("origin"),
-      [truth != null && `True class: ${truth}`, file].filter(Boolean).join(" · "),
-    );
-    const { models } = this.about;
-    const make = () =>
-      html(
-        "div",
-        { class: "prediction" },
-        picture(),
-        html("div", {}, html("strong"), html("span", { class: "quiet" })),
-      );
-    keep(byId("predictions"), models.length, make).forEach((row, at) => {
-      const [model, answer] = [models[at], answers[at]];
-      const [name, detail] = row.lastChild.children;
-      const parts = [
-        answer?.refusal ?? (answer ? `${model.presence} ${bestScores(answer)}` : "No image yet"),
-      ];
-      if (answer?.unsure) parts.push("unsure");
-      if (models.length > 1) parts.unshift(model.name);
-      paint(row.firstChild, answer?.image);
-      say(name, answer?.best && bestNames(model, answer));
-      name.classList.toggle("long", name.textContent.length > 12);
-      say(detail, parts.join(" · "));
-    });
+  /** A file that no model gets is taken back with the reason, so the input before it stays. */
+  async send(source) {
+    const { name, file } = source;
+    const { signal } = (this.sending = Object.assign(new AbortController(), { source }));
+    const onProgress = (fraction) => showProgress(name, fraction);
+    try {
+      onProgress(0);
+      // Read here, or a folder or a file that has gone would look like a server that has.
+      const contents = await file.arrayBuffer().catch(() => null);
+      if (!contents) throw new Error(`${name} cannot be read. Choose a picture file, not a folder.`);
+      const route = `picture?${new URLSearchParams({ name })}`;
+      const reading = await ask(route, new Blob([contents]), { signal, onProgress });
+      if (reading.answers.every(({ refusal }) => refusal))
+        throw new Error(reading.answers[0].refusal);
+      source.file = null; // Undo needs only the reading
+      return { ...reading, file: name };
+    } catch (error) {
+      const isCut = error instanceof Gone;
+      if ((isCut && !(await isThere())) || signal.aborted) throw error;
+      if (this.history.length === 1) this.history.unshift(blank());
+      this.undo();
+      this.tell(isCut ? `The upload of ${name} broke off. Try again, or scale it down.` : error.message);
+      throw error;
+    } finally {
+      this.sending = null;
+      showProgress(null);
+    }
+  }
+
+  /** Show the reading of the present source. */
+  show(reading) {
+    this.answered = this.source.identity;
+    this.fillPad();
+    showPredictions(this.about.models, reading);
   }
 }

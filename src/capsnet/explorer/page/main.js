@@ -7,6 +7,7 @@
 import { button, byId, counted, html, say, set } from "./dom.js";
 import { Input } from "./input.js";
 import { ask, Gone, inTurn, untilBack } from "./server.js";
+import { keepStill } from "./still.js";
 import { setUpTheme } from "./theme.js";
 import { answerView } from "./views/answer.js";
 import { mistakesView } from "./views/mistakes.js";
@@ -19,6 +20,7 @@ const SLOW = 400; // milliseconds, after which an answer that is out of date fad
 setUpTheme(byId("theme"));
 const about = await ask("about").catch(() => untilBack().then(() => ask("about")));
 const main = document.querySelector("main");
+keepStill(main);
 const refresh = inTurn(update, (busy) => set(main, { "aria-busy": String(busy) }));
 const input = new Input(about, refresh);
 const views = [answerView, routingView, poseView, overlapView, mistakesView].map((make) =>
@@ -64,7 +66,7 @@ function show(reading, why, failure) {
   say(view.reason, why);
   say(byId("failure"), failure);
   view.element.hidden = Boolean(view.why?.(about.models[index]));
-  view.panel.classList.toggle("vacant", Boolean(why)); // keeps its room, so nothing jumps under a pen
+  view.panel.classList.toggle("vacant", Boolean(why)); // keeps its room
   // After a failure the controls stay, since one of them may undo it.
   view.panel.classList.toggle("failed", Boolean(failure));
   view.panel.classList.remove("outdated");

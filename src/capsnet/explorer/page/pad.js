@@ -1,6 +1,6 @@
 // The canvas that shows the input, and is drawn on.
 
-import { html } from "./dom.js";
+import { clamp, html } from "./dom.js";
 import { picture } from "./pictures.js";
 
 const PEN = 0.07; // of the shorter side
@@ -27,9 +27,12 @@ export class Pad {
 
     let pointer = null;
     let stroke;
+    // A pen that slips over the edge runs along it, so that none of its ink is lost.
     const place = ({ clientX, clientY }) => {
       const box = canvas.getBoundingClientRect();
-      return [(clientX - box.left) / box.width, (clientY - box.top) / box.height];
+      const radius = (PEN * Math.min(box.width, box.height)) / 2;
+      const within = (at, side) => clamp(at, radius, side - radius) / side;
+      return [within(clientX - box.left, box.width), within(clientY - box.top, box.height)];
     };
     canvas.classList.add("drawable");
     canvas.addEventListener("pointerdown", (event) => {
@@ -66,6 +69,7 @@ export class Pad {
     }
   }
 
+  /** Without an image, the pad is bare. */
   showImage(image) {
     const source = picture(image);
     const { width: across, height: down } = this.canvas;

@@ -2,34 +2,56 @@
 
 import { byId } from "./dom.js";
 
-const PATIENCE = 60_000; // milliseconds
+const PATIENCE = 30_000; // milliseconds
 
 export class Gone extends Error {}
 
 let models; // what the server says that it serves
 
-/** `body` is a file, or else is sent as JSON. */
-export async function ask(route, body = {}, patience = PATIENCE) {
-  const request =
-    body instanceof Blob
-      ? { body }
-      : { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
-  let response, text;
-  try {
-    const signal = AbortSignal.timeout(patience);
-    response = await fetch(`api/${route}`, { method: "POST", signal, ...request });
-    text = await response.text();
-  } catch {
-    throw new Gone();
-  }
-  const from = response.headers.get("X-Models");
-  if (!from) throw response.status >= 500 ? new Gone() : new Error(text); // a proxy's, or the guard's
+/**
+ * `body` is a file, or else is sent as JSON. `onProgress` gets the fraction that has been sent.
+ *
+ * There is no time limit, since a link may be slow and the server may have a queue. After a long
+ * silence a second request asks whether it is still there, and this one goes on meanwhile.
+ */
+export async function ask(route, body = {}, { signal, onProgress } = {}) {
+  let heard = false;
+  const watch = setInterval(async () => {
+    const isSilent = !heard;
+    heard = false;
+    if (isSilent && !(await isThere())) untilBack();
+  }, PATIENCE);
+  const progress = ({ loaded, total }) => {
+    heard = true;
+    onProgress?.(loaded / total);
+  };
+  return post(route, body, { signal, progress }).finally(() => clearInterval(watch));
+}
+
+export const isThere = () =>
+  post("about", {}, { signal: AbortSignal.timeout(PATIENCE) }).then(Boolean, () => false);
+
+async function post(route, body, { signal, progress }) {
+  signal?.throwIfAborted();
+  const request = new XMLHttpRequest(); // `fetch` tells nothing of an upload's progress
+  request.open("POST", `api/${route}`);
+  request.upload.onprogress = progress;
+  signal?.addEventListener("abort", () => request.abort());
+  const isFile = body instanceof Blob;
+  if (!isFile) request.setRequestHeader("Content-Type", "application/json");
+  request.send(isFile ? body : JSON.stringify(body));
+  await new Promise((done) => (request.onloadend = done));
+  signal?.throwIfAborted();
+
+  const { status, responseText: text } = request;
+  const from = request.getResponseHeader("X-Models");
+  if (!from) throw !status || status >= 500 ? new Gone() : new Error(text); // a proxy's, or the guard's
   if ((models ??= from) !== from) {
     location.reload();
     return new Promise(() => {});
   }
   const answer = JSON.parse(text);
-  if (!response.ok) throw new Error(answer.error);
+  if (status >= 400) throw new Error(answer.error);
   return answer;
 }
 
@@ -41,7 +63,7 @@ export function untilBack() {
     document.body.classList.add("gone");
     byId("gone").hidden = false;
     do await new Promise((wake) => setTimeout(wake, 1500));
-    while (!(await ask("about", {}, 5000).catch(() => false)));
+    while (!(await isThere()));
     document.body.classList.remove("gone");
     byId("gone").hidden = true;
     waiting = null;

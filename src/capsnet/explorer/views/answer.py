@@ -1,8 +1,10 @@
 """What each model makes of a picture, a drawing or an example."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
+from PIL import Image
 from pydantic import NonNegativeInt
 from torch import Tensor
 from torchvision.transforms.v2.functional import pil_to_tensor
@@ -13,6 +15,7 @@ from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json, Query, as_file, encode, numbers, pick
 from capsnet.explorer.subject import Subject
+from capsnet.inference.handwriting import prepare_drawing
 from capsnet.inference.prediction import SURE
 
 PREVIEW = 480  # pixels
@@ -42,10 +45,13 @@ def read_drawing(subjects: Sequence[Subject], file: InMemory) -> Json:
     drawing = pil_to_tensor(open_picture(file).convert("L"))
 
     def prepare(subject: Subject) -> Tensor:
-        try:
+        if not subject.reads_digits or subject.why_no_pictures:
             return _on_its_paper(subject, drawing)
-        except InputError as error:  # as every digit is, at the start of its first stroke
-            raise InputError(subject.why_no_pictures or "Keep drawing, or draw larger.") from error
+        if (digit := prepare_drawing(drawing[0].numpy())) is None:  # as each stroke is at first
+            raise InputError("Keep drawing, or draw larger.")
+        # It only needs the model's frame now, and must not be read again as a scan.
+        framing = replace(subject.preparation, method="resize", trim=-subject.preparation.margin)
+        return framing.read(Image.fromarray(digit))[1]
 
     return {"answers": [_answer(subject, prepare) for subject in subjects]}
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from capsnet.inference.handwriting.card import find_card
 from capsnet.inference.handwriting.ink import find_ink, to_grey
 from capsnet.inference.handwriting.stationery import without_stationery
-from capsnet.inference.handwriting.strokes import bounds, find_strokes, near_edge, stroke_width
+from capsnet.inference.handwriting.strokes import bounds, find_strokes, is_blot, near_edge, stroke_width
 
 FRAME, BOX = 28, 20  # a digit's longer side fills the box, and its mass is centred in the frame
 CENTRE = 14
@@ -31,8 +31,18 @@ def prepare_digit(picture: Image.Image) -> np.ndarray | None:
     strokes = _strokes(grey, cropped=False)
     if _is_cropped(strokes, grey):
         strokes = _strokes(grey, cropped=True)
-    if not strokes.any():
-        return None
+    return _redraw(strokes) if strokes.any() else None
+
+
+def prepare_drawing(pixels: np.ndarray) -> np.ndarray | None:
+    """The same for uint8 [H,W], drawn white on black. Nothing is printed there: all ink counts."""
+    if pixels.shape == (FRAME, FRAME) and _is_prepared(pixels):
+        return pixels
+    strokes = pixels >= 128
+    return _redraw(strokes) if strokes.any() and not is_blot(strokes) else None
+
+
+def _redraw(strokes: np.ndarray) -> np.ndarray:
     return _centre(_shrink(_reweigh(_enlarge(strokes[bounds(strokes)]))))
 
 

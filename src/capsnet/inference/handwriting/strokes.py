@@ -32,6 +32,12 @@ def stroke_width(mask: np.ndarray) -> float:
     return float(2 * mask.sum() / (steps * np.pi / 4))  # a staircase is 4/π times its curve
 
 
+def is_blot(mask: np.ndarray) -> bool:
+    """Whether this ink is a speck or a dot, and no stroke."""
+    size = max(mask[bounds(mask)].shape)
+    return size < 10 or (size < 3.5 * stroke_width(mask) and size < 0.25 * max(mask.shape))
+
+
 def near_edge(shape: tuple[int, ...]) -> np.ndarray:
     """The mask of a page's margins."""
     rows, columns = (max(round(MARGIN * side), 1) for side in shape)
@@ -79,10 +85,8 @@ def _gather(marks: np.ndarray, ink: np.ndarray) -> np.ndarray:
 
 def _is_written(mask: np.ndarray, marks: np.ndarray) -> bool:
     """False for a speck or a blot, for a tangle of noise, and for one fleck among many."""
-    size, width = max(mask[bounds(mask)].shape), stroke_width(mask)
-    length = mask.sum() / width
-    is_blot = size < 3.5 * width and size < 0.25 * max(mask.shape)
-    return size >= 10 and not is_blot and length < 25 * size and mask.sum() > 0.05 * marks.sum()
+    size, length = max(mask[bounds(mask)].shape), mask.sum() / stroke_width(mask)
+    return not is_blot(mask) and length < 25 * size and mask.sum() > 0.05 * marks.sum()
 
 
 def _without_margins(marks: np.ndarray) -> np.ndarray:
