@@ -1,7 +1,8 @@
 """The pad and the answer belong together, whatever the order of inputs and answers."""
 
 import asyncio
-import threading
+import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ from PIL import Image
 from playwright.sync_api import expect
 from starlette.requests import Request
 
-from capsnet.explorer import app
 from tests.explorer.looking import act
 from tests.explorer.pen import draw, on_screen, settle
 
@@ -24,21 +24,22 @@ SHOWN = """() => [
 
 
 @pytest.fixture
-def late(monkeypatch, page):
-    """Make the server hold back its answers to one kind of input. Yields two events."""
-    asked, let_go = threading.Event(), threading.Event()
+def link(monkeypatch, page):
+    """Holds up the route that is `slow` as its body comes, and the one that is `late` after it."""
+    link = SimpleNamespace(slow=None, late=None, asked=[])
 
-    def hold(name):
-        def slowly(*arguments, read=getattr(app.answer, name)):
-            asked.set()
-            assert let_go.wait(120)
-            return read(*arguments)
+    async def stream(request, chunks=Request.stream):
+        link.asked.append(route := request.url.path.removeprefix("/api/"))
+        async for chunk in chunks(request):
+            yield chunk
+            while route == link.slow:
+                await asyncio.sleep(0.01)
+        while route == link.late:
+            await asyncio.sleep(0.01)
 
-        monkeypatch.setattr(app.answer, name, slowly)
-        return asked, let_go
-
-    yield hold
-    let_go.set()
+    monkeypatch.setattr(Request, "stream", stream)
+    yield link
+    link.slow = link.late = None
 
 
 def stroke(page, points):
@@ -65,22 +66,21 @@ def test_a_stroke_counts_at_every_edge_and_a_little_past_it(page):
         assert page.inner_text(".prediction strong") == digit
 
 
-def test_undo_before_a_strokes_answer_brings_back_the_example(page, late):
+def test_undo_before_a_strokes_answer_brings_back_the_example(page, link):
     page.clock.install()
     page.clock.pause_at(4_000_000_000)  # so that nothing below is the work of a timer
-    example, (asked, let_go) = page.evaluate(SHOWN), late("read_drawing")
+    example, link.late = page.evaluate(SHOWN), "drawing"
     draw(page, "1")
-    assert asked.wait(120)
     expect(page.locator("#predictions")).to_have_css("opacity", "0.25")  # it is the example's
     page.click("#undo")
     assert page.evaluate(SHOWN) == example
     expect(page.locator("#predictions")).to_have_css("opacity", "1")
-    let_go.set()
+    link.late = None
     settle(page)
     assert page.evaluate(SHOWN) == example
 
 
-def test_any_order_of_inputs_ends_as_it_does_when_each_is_answered_first(page, seven):
+def test_any_order_of_inputs_ends_as_it_does_when_each_is_answered_first(page, link, seven):
     actions = {
         "draw": lambda: stroke(page, [(0.3, 0.2), (0.7, 0.2), (0.4, 0.8)]),
         "example": lambda: page.dispatch_event("#collection .cards button >> nth=5", "click"),
@@ -96,14 +96,12 @@ def test_any_order_of_inputs_ends_as_it_does_when_each_is_answered_first(page, s
         expected[name] = page.evaluate(SHOWN)
         act(page, "press", "body", "Control+z")
 
-    held = []
-    for first in "draw", "example", "upload":
+    for first, route in {"draw": "drawing", "example": "example", "upload": "picture"}.items():
         for second in sorted(actions.keys() - {first}):
-            page.route("**/api/*", lambda route: held.append(route), times=1)
-            with page.expect_request("**/api/*"):
-                actions[first]()
+            link.late = route
+            actions[first]()
             actions[second]()
-            held.pop().continue_()
+            link.late = None
             settle(page)
             # The view of an empty pad is out of sight, and keeps what it had.
             parts = slice(3 if second == "clear" else None)
@@ -114,43 +112,30 @@ def test_any_order_of_inputs_ends_as_it_does_when_each_is_answered_first(page, s
             assert page.evaluate(SHOWN) == start, (first, second)
 
 
-def test_a_slow_upload_shows_its_progress_and_is_sent_once(page, late, tmp_path, monkeypatch):
+def test_a_slow_upload_shows_its_progress_and_is_sent_once(page, link, tmp_path):
     paper = np.full((5000, 5000), 230, np.uint8)  # 25 MB, more than the sockets' buffers hold
     paper[1000:4000, 2400:2600] = 20
     Image.fromarray(paper).save(tmp_path / "one.bmp")
-    flowing, sent, (asked, let_go) = threading.Event(), [], late("read_picture")
-
-    async def trickle(request, stream=Request.stream):
-        async for chunk in stream(request):
-            yield chunk
-            while request.url.path == "/api/picture" and not flowing.is_set():
-                await asyncio.sleep(0.05)
-
-    monkeypatch.setattr(Request, "stream", trickle)
-    page.on("request", lambda request: "/picture" in request.url and sent.append(request))
+    link.slow = link.late = "picture"
     page.clock.install()
-    try:
-        page.set_input_files("#file", tmp_path / "one.bmp")
-        page.wait_for_function("() => document.querySelector('#sending progress').position > 0")
-        expect(page.locator("#sending")).to_contain_text("% sent")
-        page.clock.fast_forward("05:00")
-    finally:
-        flowing.set()
+    page.set_input_files("#file", tmp_path / "one.bmp")
+    expect(page.locator("#sending")).to_contain_text(re.compile(r"[1-9]\d?% sent"))
+    page.clock.fast_forward("05:00")
+    link.slow = None
     expect(page.locator("#sending")).to_contain_text("Waiting for the answer")
-    assert asked.wait(120)
     with page.expect_response("**/api/about"):  # in a long silence, it asks if the server is there
         for _ in range(2):
             page.clock.fast_forward("05:00")
-    let_go.set()
+    link.late = None
     expect(page.locator(".prediction strong")).to_have_text("1")
     expect(page.locator("#sending")).to_be_hidden()
-    assert (len(sent), page.is_hidden("#gone")) == (1, True)
+    assert (link.asked.count("picture"), page.is_hidden("#gone")) == (1, True)
 
 
-def test_a_drawing_does_not_wait_for_the_upload_that_it_replaces(page, seven):
-    page.route("**/api/picture*", lambda _: None)  # never answered
-    with page.expect_request("**/api/picture*"):
-        page.set_input_files("#file", seven)
+def test_a_drawing_does_not_wait_for_the_upload_that_it_replaces(page, link, seven):
+    link.late = "picture"
+    page.set_input_files("#file", seven)
+    expect(page.locator("#sending")).to_contain_text("Waiting for the answer")
     draw(page, "2")
     expect(page.locator(".prediction strong")).to_have_text("2")
     expect(page.locator("#sending")).to_be_hidden()

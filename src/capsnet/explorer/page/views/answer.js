@@ -30,6 +30,7 @@ function card(model, isNamed) {
   const received = figure("received", "What the model receives");
   const drawn = figure("drawn", "Reconstruction");
   const list = bars();
+  list.show(scoreRows(model, { scores: model.classes.map(() => 0), best: [] })); // to take its room
   const note = html("p", { class: "quiet" });
   const refusal = html("p", { class: "why" });
   const posesTitle = html("span", { class: "extra" }, "Pose");
@@ -57,7 +58,7 @@ function card(model, isNamed) {
     received.show(answer.image, `${width}×${height} pixels, ${kind}`);
     drawn.show(
       answer.drawn,
-      `decoded from the ${model.objects > 1 ? "capsules" : "capsule"} of ${bestNames(model, answer)}`,
+      `from the ${model.objects > 1 ? "capsules" : "capsule"} of ${bestNames(model, answer)}`,
     );
     const rows = scoreRows(model, answer);
     const poses = answer.capsules?.[0].length <= MOST_CELLS ? answer.capsules : null;
@@ -71,7 +72,7 @@ function card(model, isNamed) {
       answer.unsure &&
         `The answer's ${model.presence} is low, so the image may be unlike the training images.`,
     ];
-    say(note, notes.filter(Boolean).join(" "));
+    note.textContent = notes.filter(Boolean).join(" ");
   }
   return {
     element: html("article", {}, isNamed && html("h3", {}, model.name), refusal, flow),
