@@ -1,16 +1,17 @@
 // Sliders, menus and class bars, which several views use.
 
 import { clamp, fixed, html, keep, set, signed } from "./dom.js";
+import { longest, shortNames } from "./names.js";
+import { range } from "./touch.js";
 
 export function slider(name, title, { min, max, step = 1, rest, format = String }, onChange) {
-  const input = html("input", { type: "range", name, min, max, step, "aria-label": title });
-  const output = html("span", { class: "number" });
-  const label = () =>
-    set(input, { "aria-valuetext": (output.textContent = format(input.valueAsNumber)) });
-  input.addEventListener("input", () => {
+  const input = range({ name, min, max, step, "aria-label": title }, () => {
     label();
     onChange();
   });
+  const output = html("span", { class: "number" });
+  const label = () =>
+    set(input, { "aria-valuetext": (output.textContent = format(input.valueAsNumber)) });
   const control = {
     element: html("label", { class: "slider" }, html("span", {}, title), input, output),
     get value() {
@@ -79,15 +80,17 @@ export function bars(onChoose) {
     const onclick = (event) => onChoose(Number(event.currentTarget.dataset.index));
     return html("button", { class: "bar", type: "button", onclick }, parts);
   };
-  /** `rows` are {index, name, value, best, chosen}. Returns each row's spare cell. */
+  /** `rows` are {index, value, best, chosen} with a `className`. Returns each row's spare cell. */
   const show = (rows) =>
     keep(element, rows.length, make).map((row, at) => {
-      const { index, name, value, best, chosen } = rows[at];
+      const { index, name, title = name, letters, value, best, chosen } = rows[at];
       const [label, extra, track, number] = row.children;
       row.dataset.index = index;
       row.classList.toggle("best", best);
       if (onChoose) set(row, { "aria-pressed": String(chosen) });
-      label.textContent = label.title = name;
+      Object.assign(label, { textContent: name, title });
+      label.style.setProperty("--letters", letters);
+      label.classList.toggle("long", letters > 12);
       track.firstChild.style.width = `${100 * clamp(value, 0, 1)}%`;
       number.textContent = fixed(value, 3);
       return extra;
@@ -95,11 +98,22 @@ export function bars(onChoose) {
   return { element, show };
 }
 
+/** How a row names a class. Each gets the room of the longest, so the bars never move. */
+export const className = (model, index) => ({
+  name: shortNames(model)[index],
+  title: model.classes[index],
+  letters: longest(model),
+});
+
+/** Give a view's texts the room for this model's class names. */
+export const makeRoom = (element, model) =>
+  element.style.setProperty("--name", Math.max(longest(model) - 2, 0));
+
 /** A prediction of the server's as rows for `bars`. */
 export const scoreRows = (model, { scores, best }) =>
   strongest(scores).map((index) => ({
     index,
-    name: model.classes[index],
+    ...className(model, index),
     value: scores[index],
     best: best.includes(index),
   }));

@@ -78,8 +78,8 @@ def _card(subjects: Sequence[Subject], examples: Examples, row: int) -> Json:
         best = best_classes(scores[None], len(truth))[0]
         answers.append(
             {
-                "model": subject.name,
-                "answer": " + ".join(subject.class_names[label] for label in best),
+                "best": best.tolist(),
+                "truth": truth.tolist(),
                 "score": float(scores[best].min()),
                 "right": set(best.tolist()) == set(truth.tolist()),
             }

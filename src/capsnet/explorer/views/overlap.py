@@ -1,29 +1,37 @@
 """Two images laid over each other, and the capsule of each decoded alone."""
 
 import torch
+from pydantic import NonNegativeInt
 from torch import Tensor
 
 from capsnet.analysis.figures.decoding import COLOURS
 from capsnet.data.transforms import to_bytes
 from capsnet.errors import InputError
-from capsnet.explorer.messages import ImageQuery, Json, Pixels, Shift, encode
+from capsnet.explorer.messages import ImageQuery, Json, Pixels, Shift, encode, numbers, pick
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views.answer import prediction
+
+GAIN = 0.1  # as much as the margin loss allows a class that is not there
 
 
 class OverlapQuery(ImageQuery):
     other: Pixels | None = None  # none for an image that holds two objects already
     right: Shift = 0  # from the image to the other
     down: Shift = 0
+    truths: tuple[NonNegativeInt | None, NonNegativeInt | None] = (None, None)  # as far as known
 
 
 def overlap(subject: Subject, query: OverlapQuery) -> Json:
     if len(subject.class_names) < 2:
         raise InputError("This model has one class, so it cannot name two objects.")
-    both, parts, labels = query.image.image(subject.shape), [], []
+    both, parts, alone, classes = query.image.image(subject.shape), [], [], []
     if query.other:
         images = torch.stack([both, query.other.image(subject.shape)])
-        labels = subject.observe(images).objects[:, 0].tolist()
+        alone = subject.observe(images).objects[:, 0].tolist()
+        classes = [
+            read if truth is None else pick(range(len(subject.class_names)), truth, "class")
+            for read, truth in zip(alone, query.truths, strict=True)
+        ]
         right, down = query.right // 2, query.down // 2  # each moves half the way
         parts = [
             subject.move(images[0], right=-right, down=-down),
@@ -31,10 +39,16 @@ def overlap(subject: Subject, query: OverlapQuery) -> Json:
         ]
         both = _overlay(subject, *parts)
     seen = subject.observe(torch.stack([both, *parts]), objects=2)
-    found = {"parts": list(map(encode, parts)), "both": encode(both), "alone": labels}
+    found = {"parts": list(map(encode, parts)), "both": encode(both), "alone": alone}
     found["moved"] = seen.objects[1:, 0].tolist()  # the shift alone may change an answer
-    if len(set(labels)) < 2:  # one capsule cannot hold two objects
-        labels = seen.objects[0].tolist()
+    best = seen.objects[0].tolist()
+    if classes:
+        # An image is found only if it is what raises its class: the other may look like that too.
+        scores, without = seen.scores[0, classes], seen.scores[[2, 1], classes]
+        raised = zip(classes, (scores - without).tolist(), strict=True)
+        found |= {"classes": classes, "without": numbers(without), "gain": GAIN}
+        found["found"] = [label in best and gain > GAIN for label, gain in raised]
+    labels = classes if len(set(classes)) == 2 else best  # one capsule cannot hold two objects
     if seen.can_decode:
         drawn = seen.draw(torch.tensor([0, 0]), torch.tensor(labels))
         if subject.shape[0] == 3:  # they have colours of their own

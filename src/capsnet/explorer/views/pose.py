@@ -1,10 +1,13 @@
 """One class capsule: how it follows the input, and what the decoder makes of a change to it."""
 
 import math
+from weakref import WeakKeyDictionary
 
 import torch
 from pydantic import Field, NonNegativeInt
+from torch import Tensor
 
+from capsnet.analysis.observations import sample
 from capsnet.errors import InputError
 from capsnet.explorer.messages import ImageQuery, Json, Shift, encode, numbers, pick
 from capsnet.explorer.subject import Subject
@@ -12,6 +15,9 @@ from capsnet.explorer.views.answer import prediction
 
 NUDGE = 0.25  # as in the paper's figure 4
 PREVIEW_BYTES = 200_000  # beyond this, decoding both ends of every slider would hold them all up
+FEWEST, MOST = 10, 48  # examples of a class that set its sliders' ranges
+
+_poses: WeakKeyDictionary[Subject, dict[int, Tensor]] = WeakKeyDictionary()
 
 
 class PoseQuery(ImageQuery):
@@ -30,6 +36,7 @@ def pose(subject: Subject, query: PoseQuery) -> Json:
     label = int(seen.objects[0, 0]) if query.label is None else query.label
     pick(subject.class_names, label, "class")
     found = {"image": encode(moved), "label": label, "answer": prediction(seen, 1)}
+    found["unmoved"] = prediction(seen, 0)
     if seen.capsules is None or not seen.has_poses:
         return found
 
@@ -37,15 +44,35 @@ def pose(subject: Subject, query: PoseQuery) -> Json:
     size = len(before)
     if len(query.offsets) not in (0, size):
         raise InputError(f"A pose has {size} dimensions. Send an offset for each, or none.")
-    # A squashed vector is under 1 long. A matrix pose has no bound.
-    nudge = NUDGE * max(1.0, float(before.norm()))
-    found |= {"before": numbers(before), "after": numbers(after), "nudge": nudge}
+    known = _class_poses(subject, label)
+    found["examples"] = len(known) if len(known) >= FEWEST else 0
+    if not found["examples"]:  # a squashed vector is under 1 long, and a matrix pose has no bound
+        nudge = NUDGE * max(1.0, float(before.norm()))
+        known = torch.stack([before - nudge, before + nudge])
+    low, high = torch.cat([known, seen.capsules[:, label]]).aminmax(dim=0)
+    values = {"before": before, "after": after, "low": low, "high": high}
+    found |= {name: numbers(each) for name, each in values.items()}
     if not seen.can_decode:
         return found
 
-    nudges = torch.zeros(1, size)
+    offsets = torch.tensor([query.offsets or [0.0] * size])
     if 2 * size * math.prod(subject.shape) <= PREVIEW_BYTES:
-        nudges = torch.cat([nudges, -nudge * torch.eye(size), nudge * torch.eye(size)])
-    offsets = nudges + torch.tensor(query.offsets or [0.0])
+        one = torch.eye(size, dtype=torch.bool)
+        offsets = torch.cat(
+            [offsets, *(torch.where(one, end - after, offsets) for end in (low, high))]
+        )
     drawn, *ends = map(encode, seen.perturb(1, offsets, label))
     return found | {"drawn": drawn, "ends": list(zip(ends[:size], ends[size:], strict=True))}
+
+
+def _class_poses(subject: Subject, label: int) -> Tensor:
+    """The capsules [N,E] of a class's rightly read examples. A decoder learns to draw only such."""
+    known = _poses.setdefault(subject, {})
+    if label not in known:
+        known[label] = torch.empty(0)
+        if (examples := subject.examples) and (rows := (examples.labels == label).any(dim=1)).any():
+            rows = rows.nonzero()[:, 0]
+            seen = subject.observe(examples.split.images[rows[sample(len(rows), MOST)]] / 255)
+            assert seen.capsules is not None
+            known[label] = seen.capsules[(seen.objects == label).any(dim=1), label]
+    return known[label]

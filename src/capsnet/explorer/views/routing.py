@@ -4,6 +4,7 @@ import torch
 from pydantic import NonNegativeInt
 
 from capsnet.analysis.regions import by_cell, vote_maps
+from capsnet.analysis.routing import shares
 from capsnet.analysis.tracing import Trace, traces
 from capsnet.errors import InputError, require_between
 from capsnet.explorer.messages import ImageQuery, Json, numbers, pick
@@ -40,10 +41,11 @@ def routing(subject: Subject, query: RoutingQuery) -> Json:
         return {"answer": answer}
 
     lengths = torch.stack(trace.output_lengths)[:, 0]  # [iteration,J]
-    outputs = set(best_classes(lengths[-1:], MOST_OUTPUTS)[0].tolist())
-    if query.output is not None:
-        outputs.add(pick(range(lengths.shape[1]), query.output, "output capsule"))
-    shown = sorted(outputs)
+    shown = best_classes(lengths[-1:], MOST_OUTPUTS)[0].tolist()
+    if query.output is not None and query.output not in shown:
+        shown[-1] = pick(range(lengths.shape[1]), query.output, "output capsule")
+    shown.sort()
+    cast = shares(torch.stack(trace.couplings))[:, 0] * (trace.input_lengths[0, :, None] + 1e-12)
     maps = vote_maps(trace)[:, 0]  # [iteration,J,row,column]
     # Outputs on a grid have no one direction to agree with.
     weighted = [each * trace.input_lengths[..., None] for each in trace.couplings]
@@ -55,6 +57,7 @@ def routing(subject: Subject, query: RoutingQuery) -> Json:
         "grid": maps.shape[2:],
         "lengths": numbers(lengths[:, shown]),
         "shares": numbers(maps[:, shown].flatten(2)),
+        "whole": numbers(shares(cast.sum(dim=1))),  # all the regions together, for every output
         "support": numbers(by_cell(trace, torch.stack(given))[:, 0, shown].flatten(2)),
     }
 

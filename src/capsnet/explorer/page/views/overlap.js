@@ -1,12 +1,12 @@
 // The input with a second image laid over it, and the capsule of each decoded alone.
 
-import { bars, scoreRows, shiftSlider } from "../controls.js";
+import { bars, makeRoom, scoreRows, shiftSlider } from "../controls.js";
 import { fixed, html, say } from "../dom.js";
+import { shortNames } from "../names.js";
 import { figure } from "../pictures.js";
 import { ask } from "../server.js";
 import { Collection } from "../collection.js";
-
-const ABSENT = 0.1; // the score that the margin loss allows a class that is not there
+import { tell } from "./overlap_story.js";
 
 export function overlapView({ about, refresh }) {
   let model;
@@ -31,30 +31,44 @@ export function overlapView({ about, refresh }) {
     figure("drawn", "Both, decoded"),
   ];
   const list = bars();
-  const [why, note, story] = ["why", "quiet", "story"].map((name) => html("p", { class: name }));
+  const [why, note, story, evidence] = [
+    "why",
+    "quiet",
+    "story steady",
+    "evidence quiet steady",
+  ].map((name) => html("p", { class: name }));
   const [above, below] = [laid, drawn].map((figures) =>
     html(
       "div",
-      { class: "sum" },
+      { class: "sum steady-captions" },
       figures.map(({ element }) => element),
     ),
   );
   const title = html("h3");
-  const pictures = html("div", { class: "result" }, story, above, below, why, note);
+  const pictures = html(
+    "div",
+    { class: "result" },
+    html("div", {}, story, evidence),
+    above,
+    below,
+    why,
+    note,
+  );
   const controls = html("div", {}, collection.element, right.element, down.element);
   const paired = html(
     "p",
-    { class: "why" },
+    { class: "why", inert: true },
     "This image holds two objects already. To make a pair of your own, start from a drawing or a bundled digit.",
   );
   const side = html(
     "div",
     {},
-    controls,
-    paired,
+    html("div", { class: "either" }, controls, paired),
     title,
     html("div", { class: "result" }, list.element),
   );
+
+  const element = html("div", { class: "overlap" }, pictures, side);
 
   /** Images of a model that was trained on pairs hold two objects already, so take single digits. */
   async function firstChoice() {
@@ -71,7 +85,7 @@ export function overlapView({ about, refresh }) {
     id: "overlap",
     title: "Overlap",
     lead: "Capsules can explain one image as two objects, because each part chooses which whole to vote for. Lay a second image over the input, and see what the capsule of each makes of the mixture.",
-    element: html("div", { class: "overlap" }, pictures, side),
+    element,
     why: () =>
       about.collections.length ? undefined : "There are no examples to take a second image from.",
     setUp(next) {
@@ -81,49 +95,45 @@ export function overlapView({ about, refresh }) {
       down.limit(height);
       if (!model) right.reset({ rest: Math.round(0.6 * width) });
       if (other?.reading?.answers[about.models.indexOf(next)].refusal) other = null;
-      model = next;
+      makeRoom(element, (model = next));
       title.textContent = `Each ${model.presence} for the mixture`;
       below.hidden = Boolean(model.without.decoder);
       say(why, model.without.decoder);
-      const advice = model.digits ? " A model from experiment=multimnist_deep is trained on pairs." : "";
+      const advice = model.digits
+        ? " A model from experiment=multimnist_deep is trained on pairs."
+        : "";
       say(
         note,
         model.objects < 2 &&
           `This model was trained on one object at a time, so it may miss the second.${advice}`,
       );
     },
-    async load({ index, image, objects }) {
+    async load({ index, image, objects, truth }) {
       if (objects > 1) return ask("overlap", { model: index, image });
       const chosen = other ?? (await firstChoice());
       other ??= chosen;
       chosen.reading ??= await ask("example", chosen.example);
       const { image: second, refusal } = chosen.reading.answers[index];
       if (refusal) throw new Error(refusal);
-      return ask("overlap", {
-        model: index,
-        image,
-        other: second,
-        right: right.value,
-        down: down.value,
-      });
+      const truths = [truth, chosen.reading.truth].map((name) =>
+        model.classes.includes(name) ? model.classes.indexOf(name) : null,
+      );
+      const query = { model: index, image, other: second, right: right.value, down: down.value };
+      return { truths, ...(await ask("overlap", { ...query, truths })) };
     },
-    show({ parts, both, alone, moved, labels, answer, drawn: decoded = [] }) {
-      const nameOf = (index) => model.classes[index];
-      const scored = (index) => `${nameOf(index)} at ${fixed(answer.scores[index], 3)}`;
-      paired.hidden = !(controls.hidden = !parts.length);
+    show(data) {
+      const { parts, both, classes, alone, moved, labels, answer, drawn: decoded = [] } = data;
+      const names = shortNames(model);
+      const scored = (index) => `${names[index]} at ${fixed(answer.scores[index], 3)}`;
+      [controls.inert, paired.inert] = [!classes, Boolean(classes)];
       for (const at of [0, 1]) {
-        const shifted = moved[at] === alone[at] ? "" : `, but as ${nameOf(moved[at])} once shifted`;
-        laid[at].show(parts[at], `alone, read as ${nameOf(alone[at])}${shifted}`);
+        const read = alone[at] === classes?.[at] ? "read" : `${names[classes?.[at]]}, misread`;
+        const shifted = moved[at] === alone[at] ? "" : `; shifted, as ${names[moved[at]]}`;
+        laid[at].show(parts[at], `${read} as ${names[alone[at]]}${shifted}`);
       }
       laid[2].show(both);
       drawn.forEach(({ show }, at) => show(decoded[at], at < 2 ? `of ${scored(labels[at])}` : ""));
-      const isFound = (index) => answer.best.includes(index) && answer.scores[index] > ABSENT;
-      const missed = alone.filter((index) => !isFound(index)).map(nameOf);
-      let remark = missed.length ? `It misses ${missed.join(" and ")}.` : "It finds both.";
-      if (alone[0] === alone[1])
-        remark = "Both images are of one class, whose one capsule cannot hold two.";
-      if (!parts.length || model.classes.length < 3) remark = "";
-      story.textContent = `The two best classes are ${answer.best.map(scored).join(" and ")}. ${remark}`;
+      [story.textContent, evidence.textContent] = tell(data, names);
       list.show(scoreRows(model, answer));
     },
   };

@@ -1,40 +1,47 @@
 // A class capsule's dimensions as sliders, which follow the input and lead the reconstruction.
 
-import { bestNames, bestScores, menu, shiftSlider, slider } from "../controls.js";
-import { button, clamp, fixed, html, keep, say, set, signed } from "../dom.js";
+import { bestScores, makeRoom, menu, shiftSlider, slider } from "../controls.js";
+import { button, clamp, counted, fixed, html, keep, say, set, signed } from "../dom.js";
+import { shortNames } from "../names.js";
 import { figure, paint, picture } from "../pictures.js";
 import { ask } from "../server.js";
-
-const FOLLOWERS = 3; // the dimensions that are named as having moved most
+import { range } from "../touch.js";
+import { follows, tell } from "./pose_story.js";
 
 export function poseView({ refresh }) {
   let model, data;
-  let label = null; // null for the answer
+  let label = null; // null for the class of the unmoved input
   let offsets = [];
+  let posed; // the image that the controls were set for
+
+  const move = () => {
+    offsets = []; // the sliders go to the pose of the moved input
+    refresh();
+  };
 
   const changes = {
     rotation: slider(
       "rotation",
       "Rotate",
       { min: -90, max: 90, rest: 0, format: (value) => `${signed(value, 0)}°` },
-      refresh,
+      move,
     ),
-    right: shiftSlider("right", "Shift right", refresh),
-    down: shiftSlider("down", "Shift down", refresh),
+    right: shiftSlider("right", "Shift right", move),
+    down: shiftSlider("down", "Shift down", move),
     scale: slider(
       "scale",
       "Scale",
       { min: 0.5, max: 1.5, step: 0.01, rest: 1, format: (value) => `${fixed(value)}×` },
-      refresh,
+      move,
     ),
   };
-  const classes = menu("label", "Capsule", (chosen) => {
+  const classes = menu("label", "Capsule of", (chosen) => {
     [label, offsets] = [chosen, []];
     refresh();
   });
   const [moved, drawn] = [figure("moved", "Input"), figure("drawn", "Reconstruction")];
   const dimensions = html("div", { class: "dimensions result" });
-  const [why, key, story] = ["why", "quiet", "story result"].map((name) =>
+  const [why, key, story] = ["why", "quiet steady", "story steady result"].map((name) =>
     html("p", { class: name }),
   );
   const again = button("Reset", () => {
@@ -42,13 +49,13 @@ export function poseView({ refresh }) {
     refresh();
   });
   const inputSide = [
-    html("div", { class: "pair result" }, moved.element, drawn.element),
+    html("div", { class: "pair steady-captions result" }, moved.element, drawn.element),
     html("h3", {}, "Move the input"),
     Object.values(changes).map(({ element }) => element),
     story,
   ];
   const poseSide = [
-    html("div", { class: "tools spread" }, classes.element, again),
+    html("div", { class: "chooser" }, classes.element, again),
     why,
     dimensions,
     key,
@@ -60,18 +67,12 @@ export function poseView({ refresh }) {
   }
 
   function dimension(at) {
-    const oninput = ({ target }) => {
+    const input = range({ step: "any", "aria-label": `Dimension ${at}` }, () => {
       offsets = data.after.map((value, other) =>
-        other === at ? target.valueAsNumber - value : (offsets[other] ?? 0),
+        other === at ? input.valueAsNumber - value : (offsets[other] ?? 0),
       );
       showDimensions();
       refresh();
-    };
-    const input = html("input", {
-      type: "range",
-      step: "any",
-      "aria-label": `Dimension ${at}`,
-      oninput,
     });
     const rail = html("span", { class: "rail" }, html("span", { class: "moved" }), input);
     const parts = [
@@ -85,14 +86,15 @@ export function poseView({ refresh }) {
   }
 
   function showDimensions() {
-    const { before = [], after, ends = [], nudge } = data;
-    const reach = Math.max(...before.map(Math.abs)) + 1.5 * nudge;
-    const along = (value) => `${50 + (50 * clamp(value, -reach, reach)) / reach}%`;
+    const { before = [], after, ends = [] } = data;
     dimensions.classList.toggle("with-ends", ends.length > 0);
+    dimensions.classList.toggle("following", follows(data));
     keep(dimensions, before.length, dimension).forEach((row, at) => {
       const [, low, rail, high, number] = row.children;
       const value = after[at] + (offsets[at] ?? 0);
-      Object.assign(rail.lastChild, { min: -reach, max: reach, value, disabled: !data.drawn });
+      const [min, max] = [data.low[at], data.high[at]];
+      const along = (to) => `${100 * clamp((to - min) / (max - min || 1), 0, 1)}%`;
+      Object.assign(rail.lastChild, { min, max, value, disabled: !data.drawn });
       set(rail.lastChild, { "aria-valuetext": (number.textContent = signed(value, 3)) });
       rail.style.setProperty("--rest", along(before[at]));
       rail.style.setProperty("--now", along(after[at]));
@@ -101,28 +103,22 @@ export function poseView({ refresh }) {
     });
   }
 
-  function tell({ before, after }) {
-    const moves = after
-      .map((value, at) => [at, value - before[at]])
-      .filter(([, by]) => Math.abs(by) >= 0.005);
-    const most = moves.sort((a, b) => Math.abs(b[1]) - Math.abs(a[1])).slice(0, FOLLOWERS);
-    if (!most.length) return "Move the input, and the dimensions that encode that change follow.";
-    return `Dimensions that follow most: ${most.map(([at, by]) => `${at} (${signed(by)})`).join(", ")}.`;
-  }
+  const element = html(
+    "div",
+    { class: "pose" },
+    html("div", {}, ...inputSide),
+    html("div", {}, ...poseSide),
+  );
 
   return {
     id: "pose",
     title: "Pose",
     lead: "A capsule's dimensions come to stand for things like width, slant and stroke. Move one to see what it draws, or move the input to see which ones follow.",
-    element: html(
-      "div",
-      { class: "pose" },
-      html("div", {}, ...inputSide),
-      html("div", {}, ...poseSide),
-    ),
+    element,
     setUp(next) {
       // The input stays as it was moved, so that two models can be compared on it.
-      [model, label, offsets] = [next, null, []];
+      [model, label, offsets, posed] = [next, null, [], null];
+      makeRoom(element, model);
       const [down, right] = model.shape.slice(1).map((side) => Math.ceil(side / 4));
       changes.right.limit(right);
       changes.down.limit(down);
@@ -135,34 +131,33 @@ export function poseView({ refresh }) {
     },
     reset,
     load({ index, image }) {
+      if (posed && posed !== image.data) reset(); // one more stroke may make it another class
+      posed = image.data;
       const amounts = Object.fromEntries(
         Object.entries(changes).map(([name, { value }]) => [name, value]),
       );
       return ask("pose", { model: index, image, label, offsets, ...amounts });
     },
-    show(loaded) {
+    show(loaded, { image }) {
       data = loaded;
-      const name = model.classes[data.label];
-      const options = [
-        [null, label === null ? `The answer: ${name}` : "The answer"],
-        ...model.classes.entries(),
-      ];
-      classes.show(options, label);
+      const names = shortNames(model);
+      const name = names[data.label];
+      classes.show([...names.entries()], data.label);
       classes.element.hidden = !data.before;
-      moved.show(
-        data.image,
-        `read as ${bestNames(model, data.answer)}, at ${bestScores(data.answer)}`,
-      );
-      drawn.show(data.drawn, `from the capsule of ${name}`);
+      const reading = data.answer.best.map((index) => names[index]).join(" + ");
+      const when = data.image.data === image.data ? "" : "once moved, ";
+      moved.show(data.image, `${when}read as ${reading}, at ${bestScores(data.answer)}`);
+      drawn.show(data.drawn, `from the ${offsets.length ? "edited " : ""}capsule of ${name}`);
       showDimensions();
-      say(story, data.before && tell(data));
-      const ends = data.ends?.length
-        ? ` The small pictures show the dimension moved by ±${fixed(data.nudge)}.`
-        : "";
+      say(story, data.before && tell(data, name, model.presence));
+      const span = data.examples
+        ? `A slider spans this input and ${counted(data.examples, "example")} of the class`
+        : "With few examples to go by, a slider spans a step each way";
+      const ends = data.ends?.length ? ", and the small pictures show its ends" : "";
       say(
         key,
         data.before &&
-          `A tick is the value for the unchanged input, and orange is how far moving the input took it.${ends}`,
+          `${span}${ends}. A tick is the unmoved input. The trail from it is orange while the capsule holds, and otherwise grey.`,
       );
     },
   };

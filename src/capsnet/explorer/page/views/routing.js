@@ -1,10 +1,12 @@
 // One routed layer, iteration by iteration: which layer, iteration, class and region is on show.
 
-import { bars, bestNames, bestScores, menu, slider } from "../controls.js";
+import { bars, bestScores, className, makeRoom, menu, slider } from "../controls.js";
 import { button, capital, counted, html, keep, percent, say, set } from "../dom.js";
+import { shortNames } from "../names.js";
 import { ask } from "../server.js";
 import { lengthChart } from "./routing_chart.js";
 import { voteMap } from "./routing_map.js";
+import { scaleFor } from "./routing_scale.js";
 import { tell } from "./routing_story.js";
 
 const BEAT = 900; // milliseconds that Play gives each iteration
@@ -17,7 +19,8 @@ export function routingView({ refresh }) {
   let playing = null;
 
   const layer = () => model.layers[layerIndex];
-  const nameOf = (index) => (layer().gives_scores ? model.classes[index] : `type ${index}`);
+  const nameOf = (index, room) =>
+    layer().gives_scores ? shortNames(model, room)[index] : `type ${index}`;
   const lastStep = () => data.lengths.length - 1;
 
   const layers = menu("layer", "Layer", (index) => {
@@ -55,23 +58,23 @@ export function routingView({ refresh }) {
   const steps = html("div", { class: "segments", role: "group", "aria-label": "Iteration" });
   const stepper = html(
     "div",
-    { class: "tools" },
+    { class: "stepper" },
     play,
     html("span", { class: "quiet" }, "Iteration"),
     steps,
   );
-  const story = html("p", { class: "story", role: "status" });
-  const outcome = html("p", { class: "outcome quiet result" });
+  const story = html("p", { class: "story steady", role: "status" });
+  const outcome = html("p", { class: "outcome quiet steady result" });
   const [noSteps, fixedCount] = ["why", "quiet"].map((name) => html("p", { class: name }));
   const scene = html("div", { class: "result" }, story, map.element);
-  const menus = html("div", { class: "tools" }, layers.element, outputs.element);
+  const menus = html("div", { class: "menus" }, layers.element, outputs.element);
   const controls = html(
     "div",
-    { class: "tools spread" },
+    { class: "controls" },
     stepper,
-    menus,
     iterations.element,
     fixedCount,
+    menus,
   );
   const element = html("div", {}, controls, outcome, noSteps, scene);
 
@@ -83,6 +86,7 @@ export function routingView({ refresh }) {
       index,
     );
     iterations.reset({ max: layer().most, rest: layer().iterations ?? 1 });
+    steps.style.setProperty("--most", layer().most);
     iterations.element.hidden = !layer().iterations;
     say(fixedCount, !layer().iterations && "This routing has no number of iterations to change.");
   }
@@ -94,7 +98,7 @@ export function routingView({ refresh }) {
   }
 
   function start() {
-    if (!data?.lengths) return;
+    if (!data?.lengths || !lastStep()) return;
     goTo(step < lastStep() ? step : 0);
     play.textContent = "Pause";
     playing = setInterval(() => {
@@ -114,17 +118,19 @@ export function routingView({ refresh }) {
     keep(steps, data.lengths.length, make).forEach((each, at) =>
       set(each, { "aria-pressed": String(at === now) }),
     );
-    play.hidden = !lastStep();
+    play.ariaDisabled = String(!lastStep());
 
     const rows = data.outputs.map((index, at) => ({
       index,
-      name: nameOf(index),
+      ...(layer().gives_scores ? className(model, index) : { name: nameOf(index), letters: 7 }),
       value: data.lengths[now][at],
       best: at === strongest(data.lengths[now]),
       chosen: region === null && at === place,
     }));
     list.show(rows).forEach((cell, at) => {
-      cell.textContent = region === null ? "" : percent(data.shares[now][at][region]);
+      cell.textContent = percent(
+        region === null ? data.whole[now][data.outputs[at]] : data.shares[now][at][region],
+      );
     });
     outputs.element.hidden = data.outputs.length === data.count;
     if (!outputs.element.hidden) {
@@ -134,7 +140,13 @@ export function routingView({ refresh }) {
       );
     }
     const kind = layer().gives_scores ? "Class" : "Output";
-    const titles = [kind, region === null ? "" : "Vote", capital(layer().presence)];
+    const titles = [kind, "Vote", capital(layer().presence)];
+    // One scale for all the iterations, so that a colour means the same as they play.
+    const coloured = data.shares.flatMap((shares) => [
+      ...shares[place],
+      ...(region === null ? [] : shares.map((each) => each[region])),
+    ]);
+    const scale = scaleFor(coloured, 1 / data.count);
     map.show({
       data,
       layer: layer(),
@@ -143,19 +155,17 @@ export function routingView({ refresh }) {
       place,
       region,
       titles,
+      scale,
       name: rows[place].name,
     });
     chart.show(
       data.lengths,
-      rows.map(({ name }) => name),
+      data.outputs.map((index) => nameOf(index, 12)),
       place,
       now,
       layer().presence,
     );
-    say(
-      story,
-      tell({ data, layer: layer(), now, place, region, names: rows.map(({ name }) => name) }),
-    );
+    say(story, tell({ data, layer: layer(), now, place, region, nameOf }));
   }
 
   return {
@@ -165,7 +175,7 @@ export function routingView({ refresh }) {
     element,
     why: ({ without }) => without.routing,
     setUp(next) {
-      model = next;
+      makeRoom(element, (model = next));
       layers.element.hidden = model.layers.length < 2;
       if (model.layers.length) chooseLayer(model.layers.length - 1);
     },
@@ -194,7 +204,7 @@ export function routingView({ refresh }) {
           "span",
           {},
           count ? `With ${counted(count, "iteration")}${remark}, the answer is ` : "The answer is ",
-          html("strong", {}, bestNames(model, answer)),
+          html("strong", {}, answer.best.map((index) => shortNames(model)[index]).join(" + ")),
           `, at ${model.presence} ${bestScores(answer)}. `,
         );
       const lines = [line(layer().iterations, context.answers[context.index], ", as trained")];

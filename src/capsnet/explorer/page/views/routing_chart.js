@@ -2,7 +2,7 @@
 
 import { capital, html, svg } from "../dom.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [400, 120, 28, 84, 8, 20];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [400, 120, 28, 104, 8, 20];
 
 export function lengthChart() {
   const title = html("h3");
@@ -26,8 +26,7 @@ export function lengthChart() {
       ];
       const isCrowded = at === rival && Math.abs(y(last[at]) - y(last[place])) < 11;
       if (at === place || (at === rival && !isCrowded)) {
-        const name = names[at].length > 12 ? `${names[at].slice(0, 11)}…` : names[at];
-        parts.push(svg("text", { x: x(lengths.length - 1) + 9, y: y(last[at]) + 4 }, name));
+        parts.push(svg("text", { x: x(lengths.length - 1) + 9, y: y(last[at]) + 4 }, names[at]));
       }
       return svg("g", { class: at === place ? "chosen" : at === rival ? "rival" : "other" }, parts);
     };

@@ -1,7 +1,8 @@
 // The grid of voting regions over the image, with a wire from a region to each class it votes for.
 
-import { clamp, html, keep, mix, percent, set, svg } from "../dom.js";
+import { clamp, html, keep, set, svg } from "../dom.js";
 import { paint, picture } from "../pictures.js";
+import { legend } from "./routing_scale.js";
 
 const MOST_WIRES = 64;
 const UNIT = [0, 1]; // where cells start and how far apart they are, with no image under them
@@ -12,12 +13,13 @@ export function voteMap(list, chart, onChoose) {
   let shown; // what `show` was last given, and the layout that follows from it
 
   const canvas = picture();
-  const [cells, field, ring] = [
+  const [cells, signs, field, ring] = [
+    svg("g"),
     svg("g"),
     svg("rect", { class: "field" }),
     svg("circle", { class: "ring" }),
   ];
-  const overlay = svg("svg", { "aria-hidden": "true" }, field, cells, ring);
+  const overlay = svg("svg", { "aria-hidden": "true" }, field, cells, signs, ring);
   const label = "Regions. Choose one with the arrow keys, and leave it with Escape.";
   const stage = html(
     "div",
@@ -26,9 +28,8 @@ export function voteMap(list, chart, onChoose) {
     overlay,
   );
   const wires = svg("svg", { class: "wires", "aria-hidden": "true" });
-  const ends = [html("span"), html("span"), html("span")];
-  const scale = html("div", { class: "scale" }, ends);
-  const key = html("p", { class: "quiet" });
+  const ramp = legend();
+  const key = html("p", { class: "quiet steady" });
   const titles = ["name", "extra", ""].map((name) => html("span", { class: name }));
   const outputs = html(
     "div",
@@ -37,7 +38,7 @@ export function voteMap(list, chart, onChoose) {
     list,
   );
   const columns = [
-    html("div", {}, stage, html("div", { class: "legend" }, scale, key)),
+    html("div", {}, stage, html("div", { class: "legend" }, ramp.element, key)),
     html("div", {}, outputs, chart),
   ];
   const element = html("div", { class: "votes" }, columns, wires);
@@ -80,18 +81,8 @@ export function voteMap(list, chart, onChoose) {
   /** What a cell gives to an output, from −1 to 1 for the largest. */
   const amount = (place, cell) => shown.data.support[shown.now][place][cell] / shown.largest;
 
-  /** What one class gains, all the others lose between them. The root keeps both visible. */
-  function colour(share, neutral) {
-    const lead = (share ?? shown.even) - shown.even;
-    return mix(
-      `var(--${lead < 0 ? "sky" : "amber"})`,
-      Math.sqrt(Math.abs(lead) / shown.reach),
-      neutral,
-    );
-  }
-
   function drawWires() {
-    const { data, now, place, region } = shown;
+    const { data, now, place, region, scale } = shown;
     const toScreen = overlay.getScreenCTM();
     if (!element.offsetWidth || !toScreen) return;
     const last = data.support.at(-1)[place];
@@ -116,69 +107,50 @@ export function voteMap(list, chart, onChoose) {
       const share = data.shares[now][to][cell];
       const bend = x0 + 0.6 * (x1 - x0);
       set(wire, { d: `M${x0} ${y0}C${bend} ${y0} ${bend} ${y1} ${x1} ${y1}` });
-      wire.style.stroke = colour(share, "#98a1ad");
-      const [thinnest, thickest] = region === null ? [0, 7] : [0.5, 14];
+      wire.style.stroke = scale.colour(share);
+      const [thinnest, thickest] = region === null ? [0.4, 4] : [1, 14];
       wire.style.strokeWidth = Math.max(thickest * amount(to, cell), thinnest);
-      wire.style.opacity = region === null ? 0.6 : 0.9;
     });
   }
 
   function show(given) {
-    const { data, layer, image, now, place, region } = given;
+    const { data, layer, image, now, place, region, scale } = given;
     const [height, width] = layer.spacing ? image.shape.slice(1) : data.grid;
-    const even = 1 / data.count;
-    // Over all the iterations, so that sizes and colours can be compared from one to the next.
-    const most = (values) => values.reduce((a, b) => Math.max(a, b), 1e-9);
+    // Over all the iterations, so that sizes can be compared from one to the next.
     const compared = layer.gives_scores ? data.support : data.support.map((each) => each[place]);
-    const votes = compared.flat(2).map(Math.abs);
-    const leads = data.shares.flat(2).map((share) => Math.abs((share ?? even) - even));
-    const [largest, reach] = [most(votes), Math.max(most(leads), 0.01 * even)];
-    shown = {
-      ...given,
-      even,
-      largest,
-      reach,
-      spacing: layer.spacing ?? [UNIT, UNIT],
-    };
-    const radius = Math.min(...shown.spacing.map(([, pitch]) => 0.46 * pitch), 0.045 * width);
+    const largest = compared.flat(2).reduce((most, each) => Math.max(most, Math.abs(each)), 1e-9);
+    shown = { ...given, largest, spacing: layer.spacing ?? [UNIT, UNIT] };
+    const radius = Math.min(...shown.spacing.map(([, pitch]) => 0.42 * pitch), 0.04 * width);
 
     paint(canvas, layer.spacing && image);
     set(overlay, { viewBox: `0 0 ${width} ${height}` });
-    keep(cells, layer.spacing ? data.grid[0] * data.grid[1] : layer.inputs, () =>
-      svg("circle"),
-    ).forEach((dot, cell) => {
+    const count = layer.spacing ? data.grid[0] * data.grid[1] : layer.inputs;
+    keep(cells, count, () => svg("circle")).forEach((dot, cell) => {
       const [{ x, y }, share] = [centre(cell), data.shares[now][place][cell]];
-      set(dot, {
-        cx: x,
-        cy: y,
-        r: radius * Math.max(Math.sqrt(Math.abs(amount(place, cell))), 0.14),
-        "data-share": share ?? "",
-      });
-      dot.classList.toggle("against", amount(place, cell) < 0);
-      dot.style.fill = share === null ? "none" : colour(share, "#cfd5dd");
+      set(dot, { cx: x, cy: y, r: radius, "data-share": share ?? "" });
+      dot.style.fill = share === null ? "none" : scale.colour(share);
+    });
+    keep(signs, count, () => svg("path")).forEach((sign, cell) => {
+      const [{ x, y }, gives] = [centre(cell), amount(place, cell)];
+      const arm = gives && radius * (0.2 + 0.5 * Math.sqrt(Math.abs(gives)));
+      const upright = gives > 0 ? `M${x} ${y - arm}v${2 * arm}` : "";
+      set(sign, { d: `M${x - arm} ${y}h${2 * arm}${upright}` });
     });
     element.classList.toggle("of-region", region !== null);
     field.style.display = region !== null && layer.sees ? "" : "none";
     if (region !== null) {
       const [{ x, y }, side] = [centre(region), layer.sees ?? 0];
-      set(ring, { cx: x, cy: y, r: radius });
+      set(ring, { cx: x, cy: y, r: 1.15 * radius });
       set(field, { x: x - side / 2, y: y - side / 2, width: side, height: side });
     }
 
     titles.forEach((title, at) => (title.textContent = given.titles[at]));
-    const [low, high] = [Math.max(even - reach, 0), Math.min(even + reach, 1)];
-    [percent(low), `even: ${percent(even)}`, percent(high)].forEach(
-      (text, at) => (ends[at].textContent = text),
-    );
-    scale.style.setProperty(
-      "--ramp",
-      [low, even, high].map((share) => colour(share, "#cfd5dd")).join(),
-    );
-    const area =
+    ramp.show(scale);
+    const sign =
       layer.presence === "length"
-        ? "how far its prediction agrees, and so lengthens the capsule. A ring pulls against it"
-        : "how much vote that is";
-    key.textContent = `Colour is the fraction of a dot's vote that goes to ${given.name}. Size is ${area}. ${where(layer)}`;
+        ? "A + lengthens that capsule and a − shortens it, the larger the more."
+        : "The larger its +, the more vote that is.";
+    key.textContent = `A dot's colour is the share of its vote that goes to ${given.name}. ${sign} ${where(layer)}`;
     drawWires();
   }
 

@@ -4,8 +4,9 @@ import { capital, percent } from "../dom.js";
 
 const NEARLY = 0.1; // of an even share, within which a vote has no favourite to speak of
 
-export function tell({ data, layer, now, place, region, names }) {
+export function tell({ data, layer, now, place, region, nameOf }) {
   const [shares, even] = [data.shares[now], 1 / data.count];
+  const names = data.outputs.map((index) => nameOf(index));
   const part = layer.spacing ? "region" : "input capsule";
   const known = (values) => values.filter((value) => value !== null);
   const within = (values, margin) =>
@@ -15,7 +16,8 @@ export function tell({ data, layer, now, place, region, names }) {
     if (within(shares.flat(), 1e-4))
       return `Every ${part} divides its vote ${evenly}, ${percent(even)} each.`;
     const [low, high] = [Math.min, Math.max].map((end) => percent(end(...known(shares[place]))));
-    return `${capital(part)}s send from ${low} to ${high} of their vote to ${names[place]}.`;
+    const sent = `${capital(part)}s send from ${low} to ${high} of their vote to ${names[place]}.`;
+    return `${sent} ${whereItWent(data.whole[now], data.outputs[place], nameOf)}`;
   }
 
   const [row, column] = [Math.floor(region / data.grid[1]) + 1, (region % data.grid[1]) + 1];
@@ -30,4 +32,14 @@ export function tell({ data, layer, now, place, region, names }) {
     : `sends the largest part of its vote, ${percent(Math.max(...votes))}, to ${favourite(votes)}`;
   const agrees = layer.presence === "length" && Math.max(...support) > 0;
   return `${which} ${vote}${agrees ? `, and adds most to ${favourite(support)}` : ""}.`;
+}
+
+/** `whole` is each output's share of all the regions' votes. */
+function whereItWent(whole, chosen, nameOf) {
+  const others = [...whole.keys()].filter((index) => index !== chosen);
+  const rival = others.reduce((a, b) => (whole[b] > whole[a] ? b : a));
+  const [own, theirs] = [percent(whole[chosen]), percent(whole[rival])];
+  if (whole[chosen] >= whole[rival])
+    return `In all it gets the most, ${own}. Next is ${nameOf(rival)}, with ${theirs}.`;
+  return `In all it gets ${own}. The most goes to ${nameOf(rival)}, which gets ${theirs}.`;
 }
