@@ -90,7 +90,7 @@ export function bars(onChoose) {
       if (onChoose) set(row, { "aria-pressed": String(chosen) });
       Object.assign(label, { textContent: name, title });
       label.style.setProperty("--letters", letters);
-      label.classList.toggle("long", letters > 12);
+      label.classList.toggle("long", letters > 7);
       track.firstChild.style.width = `${100 * clamp(value, 0, 1)}%`;
       number.textContent = fixed(value, 3);
       return extra;

@@ -127,7 +127,7 @@ export function overlapView({ about, refresh }) {
       const scored = (index) => `${names[index]} at ${fixed(answer.scores[index], 3)}`;
       [controls.inert, paired.inert] = [!classes, Boolean(classes)];
       for (const at of [0, 1]) {
-        const read = alone[at] === classes?.[at] ? "read" : `${names[classes?.[at]]}, misread`;
+        const read = alone[at] === classes?.[at] ? "read" : "misread";
         const shifted = moved[at] === alone[at] ? "" : `; shifted, as ${names[moved[at]]}`;
         laid[at].show(parts[at], `${read} as ${names[alone[at]]}${shifted}`);
       }

@@ -14,7 +14,7 @@ export const follows = ({ label, unmoved, answer }) =>
 export function tell(data, name, presence) {
   const { label, unmoved, answer, before, after } = data;
   const [was, is] = [unmoved, answer].map(({ scores }) => scores[label]);
-  const change = `${presence} ${is < was ? "falls" : "rises"} from ${fixed(was)} to ${fixed(is)}`;
+  const change = `${presence} goes from ${fixed(was)} to ${fixed(is)}`;
   if (!unmoved.best.includes(label)) {
     return answer.best.includes(label)
       ? `The capsule of ${name} takes over: its ${change}. It had no pose before to compare with.`
