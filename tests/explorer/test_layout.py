@@ -137,7 +137,9 @@ def test_a_phone_shows_the_reconstruction_with_the_pad(visit, shipped, width, he
     page = visit(shipped, viewport={"width": width, "height": height})
     draw(page, "3")
     settle(page)
-    near, far = map(page.locator, [".readout figure canvas", "#answer-view [data-name=drawn] canvas"])
+    near, far = map(
+        page.locator, [".readout figure canvas", "#answer-view [data-name=drawn] canvas"]
+    )
     for each in near, page.locator("#pad"):
         expect(each).to_be_in_viewport(ratio=1)
     assert near.evaluate("(one) => one.toDataURL()") == far.evaluate("(one) => one.toDataURL()")

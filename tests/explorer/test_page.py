@@ -229,9 +229,9 @@ def test_the_pose_sliders_lead_the_reconstruction_and_follow_the_input(page):
     act(page, "click", "#pose-tab")
     shows(page, ".dimension .number", capsules[0, label])
 
-    act(page, "fill", ".dimension input >> nth=4", "0.3")
+    act(page, "fill", ".dimension input >> nth=4", "-0.3")
     moved = capsules.clone()
-    moved[0, label, 4] = 0.3
+    moved[0, label, 4] = -0.3
     drawn = model.decode(moved, torch.tensor([[label]]))[0]
     looks_like(page, "#pose-view [data-name=drawn] canvas", drawn)
 
@@ -239,8 +239,6 @@ def test_the_pose_sliders_lead_the_reconstruction_and_follow_the_input(page):
     act(page, "fill", "[name=rotation]", "90")
     turned = model(image.rot90(1, [2, 3])).capsules[0, label]
     shows(page, ".dimension .number", turned)
-    follower = (turned - capsules[0, label]).abs().argmax()
-    expect(page.locator("#pose-view .story")).to_contain_text(f"most: {follower} (")
 
     act(page, "select_option", "#pose-view [name=label]", "9")
     for name, value in ("right", "-3"), ("down", "2"), ("scale", "0.8"):

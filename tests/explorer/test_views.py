@@ -99,8 +99,8 @@ def test_the_routing_is_procedure_1(shipped, iterations):
     found = shipped.ask("routing", image=pixels(TWO), iterations=iterations)
     assert (found["grid"], len(found["lengths"])) == ([6, 6], iterations)
     logits = torch.zeros(votes.shape[:2])
-    rounds = zip(found["lengths"], found["shares"], found["support"], strict=True)
-    for lengths, shares, support in rounds:
+    rounds = zip(*map(found.get, ["lengths", "shares", "support", "whole"]), strict=True)
+    for lengths, shares, support, whole in rounds:
         coupling = logits.softmax(dim=1)
         output = squash((coupling[..., None] * votes).sum(dim=0))
         logits += (votes * output).sum(dim=2)
@@ -108,6 +108,7 @@ def test_the_routing_is_procedure_1(shipped, iterations):
         along = (votes * output).sum(dim=2) / output.norm(dim=1)
         close(support, (coupling * along).view(36, -1, 10).sum(dim=1).T)
         close(shares, ((coupling.view(36, -1, 10) * strength).sum(1) / strength.sum(1)).T)
+        close(whole, strength.flatten() @ coupling / strength.sum())
     close(found["answer"]["scores"], output.norm(dim=1))
     # The model is left as it was.
     assert len(shipped.ask("routing", image=pixels(TWO))["lengths"]) == 3
@@ -161,7 +162,7 @@ def test_of_many_classes_the_strongest_are_sent_with_the_chosen_one(tmp_path):
     order = capsnet.load(path)(TWO[None] / 255).scores[0].argsort(descending=True).tolist()
     with served(subjects_of("split=null", ckpt_path=str(path))) as client:
         found = client.ask("routing", image=pixels(TWO), output=order[-1])
-    assert found["outputs"] == sorted([*order[:16], order[-1]])
+    assert found["outputs"] == sorted([*order[:15], order[-1]])
 
 
 def test_a_slider_moves_one_dimension_of_the_decoded_capsule(shipped):
@@ -174,8 +175,20 @@ def test_a_slider_moves_one_dimension_of_the_decoded_capsule(shipped):
         return model.decode(capsules + added, torch.tensor([[2]]))[0, 0]
 
     looks_like(found["drawn"], drawn(offsets))
-    for end, sign in zip(found["ends"][9], (-1, 1), strict=True):
-        looks_like(end, drawn(offsets + sign * 0.25 * torch.eye(16)[9]))
+    for picture, end in zip(found["ends"][9], ("low", "high"), strict=True):
+        offsets[9] = found[end][9] - capsules[0, 2, 9]
+        looks_like(picture, drawn(offsets))
+
+
+def test_a_slider_spans_the_poses_of_its_class_or_else_the_papers_step(shipped, unseen):
+    model = capsnet.load()
+    output = model(torch.cat([SIX[None], unseen.images[unseen.labels == 6]]) / 255)
+    poses = output.capsules[output.scores.argmax(dim=1) == 6, 6]
+    found = shipped.ask("pose", image=pixels(SIX))
+    close([found["low"], found["high"]], torch.stack(poses.aminmax(dim=0)))
+    with served(subjects_of("split=null")) as client:
+        found = client.ask("pose", image=pixels(SIX))
+    close([found["low"], found["high"]], torch.stack([poses[0] - 0.25, poses[0] + 0.25]))
 
 
 @pytest.mark.parametrize(
@@ -316,7 +329,8 @@ def test_two_models_each_prepare_the_same_photo_in_their_own_way(tmp_path):
         _, image = Preparation.of(description).read(folder / card["file"])
         assert torch.equal(unpacked(answer["image"]), image)
         name = description.class_names[capsnet.load(path)(image[None] / 255).scores.argmax()]
-        assert (listed["answer"], listed["right"]) == (name, name == card["truth"])
+        best, truth = (description.class_names[listed[key][0]] for key in ("best", "truth"))
+        assert (best, truth, listed["right"]) == (name, card["truth"], name == card["truth"])
 
 
 def test_a_model_that_cannot_take_the_firsts_data_still_sees_its_images(tmp_path, capsys):

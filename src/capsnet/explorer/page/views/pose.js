@@ -50,16 +50,11 @@ export function poseView({ refresh }) {
   });
   const inputSide = [
     html("div", { class: "pair steady-captions result" }, moved.element, drawn.element),
-    html("h3", {}, "Move the input"),
+    html("div", { class: "tools spread" }, html("h3", {}, "Move the input"), again),
     Object.values(changes).map(({ element }) => element),
     story,
   ];
-  const poseSide = [
-    html("div", { class: "chooser" }, classes.element, again),
-    why,
-    dimensions,
-    key,
-  ];
+  const poseSide = [classes.element, why, dimensions, key];
 
   function reset() {
     [label, offsets] = [null, []];

@@ -1,0 +1,274 @@
+"""No view shows one thing and says another, and none changes size with what it says."""
+
+import io
+import re
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from playwright.sync_api import expect
+
+import capsnet
+from capsnet.analysis.regions import vote_maps
+from capsnet.analysis.tracing import traces
+from tests.explorer.looking import act, numbers, shows
+from tests.explorer.pen import draw, settle
+from tests.explorer.serving import served, subjects_of
+from tests.explorer.test_page import painted, received
+from tests.inference.checkpoints import untrained
+
+pytestmark = pytest.mark.browser
+
+LAPTOP, PHONE = {"width": 1366, "height": 650}, {"width": 320, "height": 640}
+PLANTS = [
+    f"{plant}___{ill}"
+    for plant in ("Corn_(maize)", "Grape", "Pepper,_bell", "Potato", "Tomato")
+    for ill in (
+        "Early_blight",
+        "Late_blight",
+        "Spider_mites Two-spotted_spider_mite",
+        "Target_Spot",
+        "healthy",
+    )
+]
+
+
+def pick(page, digit, within="#collection"):
+    act(page, "click", f"{within} .cards button >> nth={digit}")
+
+
+def test_a_losing_classs_couplings_are_read_from_the_legend(page):
+    (traced,) = traces(capsnet.load(), received(page))
+    shares = 100 * vote_maps(traced)[:, 0, 7].flatten(1)
+    act(page, "click", "#routing-tab")
+    page.click("#routing-view .bar[data-index='7']")
+    for step in range(3):
+        page.click(f".segments button >> nth={step}")
+        screen = np.array(Image.open(io.BytesIO(page.screenshot(animations="disabled"))), int)
+        x, y, width, _ = map(round, page.locator(".scale").bounding_box().values())
+        low, _, high = map(float, re.findall(r"[\d.]+", page.inner_text(".scale")))
+        assert high - low < 2.3 * (shares - 10).abs().max()  # the scale is this class's
+        ramp, read = screen[y + 3, x : x + width], []
+        for dot in page.locator(".stage g circle").all():
+            x, y, side, _ = dot.bounding_box().values()
+            assert side > 12
+            colour = screen[int(y + 0.3 * side), int(x + 0.3 * side)]  # beside its sign
+            read.append(low + (high - low) * np.abs(ramp - colour).sum(axis=1).argmin() / width)
+        np.testing.assert_allclose(read, shares[step], atol=0.1)
+
+    lengths = traced.input_lengths[0]
+    whole = 100 * lengths @ traced.couplings[-1][0] / lengths.sum()
+    shows(page, "#routing-view .bars .extra", whole, digits=1)
+    went = (
+        f"it gets {whole[7]:.1f}%. The most goes to {whole.argmax()}, which gets {whole.max():.1f}%"
+    )
+    expect(page.locator("#routing-view .story")).to_contain_text(went)
+
+
+# The places and sizes of a view's controls, its own height, and any text that outgrows its room.
+MEASURE = """(view) => {
+  const { x, y, height } = view.getBoundingClientRect();
+  const parts = "input, select, canvas, .track, button:not(.segments *, .gallery *)";
+  const boxes = [...view.querySelectorAll(parts)].filter((each) => !each.closest(".gallery"))
+    .map((each) => each.getBoundingClientRect()).filter((box) => box.width)
+    .flatMap((box) => [box.x - x, box.y - y, box.width, box.height]);
+  const cut = [...view.querySelectorAll("p, h3, .quiet")].filter(
+    (each) => getComputedStyle(each).overflowY === "auto" && each.scrollHeight > each.clientHeight);
+  return [[height, ...boxes].map(Math.round), cut.map((each) => each.textContent)];
+}"""
+CHANGES = {
+    "routing": [
+        ("fill", "[name=iterations]", "1"),
+        ("fill", "[name=iterations]", "10"),
+        ("click", ".stage"),
+    ],
+    "pose": [("fill", "[name=rotation]", "-20"), ("fill", "[name=rotation]", "90")],
+    "overlap": [
+        ("click", "#overlap-view .cards button >> nth=3"),
+        ("click", "#overlap-view .cards button >> nth=2"),
+        ("fill", "#overlap-view [name=right]", "-10"),
+    ],
+    "mistakes": [("click", "[data-cell='4,9']"), ("click", "[data-cell='3,3']")],
+}
+WIDTHS = 320, 390, 520, 759, 760, 1000, 1110, 1150, 1330, 1920
+
+
+@pytest.mark.parametrize("view", CHANGES)
+def test_no_control_moves_as_values_and_texts_change(page, view):
+    def measure():
+        for width in WIDTHS:
+            page.set_viewport_size({"width": width, "height": 1000})
+            page.evaluate("scrollTo(0, document.documentElement.scrollHeight)")  # nothing sticks
+            boxes, cut = page.locator(f"#{view}-view").evaluate(MEASURE)
+            assert not cut, width
+            yield width, boxes
+
+    act(page, "click", f"#{view}-tab")
+    before = dict(measure())
+    for change in CHANGES[view]:
+        act(page, *change)
+        assert dict(measure()) == before, change
+
+
+def test_a_class_that_its_image_does_not_raise_is_not_found(page):
+    model, story = capsnet.load(), page.locator("#overlap-view .story")
+    act(page, "click", "#overlap-tab")
+    for first, second, verdict in (3, 6, "It finds both."), (8, 5, "It misses 5."):
+        pick(page, first)
+        pick(page, second, "#overlap-view")
+        names = "both", "first"
+        images = [painted(page, f"#overlap-view [data-name={name}] canvas") for name in names]
+        both, alone = model(torch.cat(images)).scores
+        assert both.topk(2).indices.tolist() == [first, second]
+        assert both[second] > 0.2
+        assert (both[second] < alone[second]) == ("misses" in verdict)
+        expect(story).to_contain_text(verdict)
+        rise = f"{second} from {alone[second]:.3f} to {both[second]:.3f}"
+        expect(page.locator(".evidence")).to_contain_text(rise)
+
+
+def test_a_misread_image_keeps_its_class_in_an_overlap(page):
+    act(page, "click", "#mistakes-tab")
+    act(page, "click", "[data-cell='4,9']")
+    act(page, "click", ".gallery button")
+    act(page, "click", "#overlap-tab")
+    pick(page, 9, "#overlap-view")
+    expect(page.locator("#overlap-view .story")).to_contain_text("The two best classes are")
+    expect(page.locator("[data-name=first]")).to_contain_text("misread as 9")
+    expect(page.locator("[data-name=one]")).to_contain_text("of 4 at")
+    pick(page, 4, "#overlap-view")
+    expect(page.locator("#overlap-view .story")).to_contain_text("Both images are of class 4")
+    expect(page.locator(".evidence")).to_contain_text("It misreads the input even alone.")
+
+
+def test_a_capsule_follows_a_small_rotation_and_collapses_under_a_large_one(page):
+    model, story = capsnet.load(), page.locator("#pose-view .story")
+    pick(page, 5)
+    act(page, "click", "#pose-tab")
+    before = model(received(page)).capsules[0, 5]
+    act(page, "fill", "[name=rotation]", "25")
+    after = model(painted(page, "[data-name=moved] canvas")).capsules[0, 5]
+    most = (after / after.norm() - before / before.norm()).abs().topk(3).indices
+    expect(story).to_contain_text("follow most: {}, {} and {}.".format(*most))
+
+    act(page, "fill", "[name=rotation]", "90")
+    scores = model(received(page).rot90(1, [2, 3])).scores[0]
+    fall = f"5 collapses: its length goes from {before.norm():.2f} to {scores[5]:.2f}"
+    expect(story).to_contain_text(fall)
+    expect(story).not_to_contain_text("follow most")
+    expect(page.locator("[data-name=moved]")).to_contain_text(f"moved, read as {scores.argmax()}")
+    expect(page.locator("#pose-view")).not_to_contain_text("answer")  # no second one
+
+
+def test_a_further_stroke_gets_a_fresh_pose_within_its_sliders(page):
+    act(page, "click", "#pose-tab")
+    draw(page, "1")
+    settle(page)
+    act(page, "press", ".dimension input >> nth=4", "End")
+    draw(page, "7")  # on the same pad
+    settle(page)
+    output = capsnet.load()(received(page))
+    pose = output.capsules[0, output.scores.argmax()]
+    shows(page, ".dimension .number", pose)
+    sliders = page.locator(".dimension input").evaluate_all(
+        "a => a.map(s => [+s.min, +s.value, +s.max])"
+    )
+    low, value, high = torch.tensor(sliders).T
+    torch.testing.assert_close(value, pose, atol=1e-4, rtol=0)
+    assert (high - low).max() < 1  # a capsule's whole length
+
+
+def test_a_swipe_over_a_slider_scrolls_and_a_drag_along_it_sets_it(visit, shipped, browser):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Only Chromium's own protocol moves a finger.")
+    page = visit(shipped, viewport=PHONE, has_touch=True, is_mobile=True)
+    act(page, "click", "#pose-tab")
+    device = page.context.new_cdp_session(page)
+
+    def swipe(slider, right, down):
+        slider.evaluate("(slider) => slider.scrollIntoView({block: 'end'})")
+        top, (x, y, width, height) = page.evaluate("scrollY"), slider.bounding_box().values()
+        for step in range(9):
+            point = {"x": x + 0.1 * width + step * right, "y": y + height / 2 + step * down}
+            kind = "touchMove" if step else "touchStart"
+            device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+        device.send(
+            "Input.dispatchTouchEvent",
+            {"type": "touchCancel" if down else "touchEnd", "touchPoints": []},
+        )
+        settle(page)
+        return page.evaluate("scrollY") - top
+
+    for slider in page.locator(".dimension input").nth(3), page.locator("[name=rotation]"):
+        before = numbers(page, ".dimension .number"), float(slider.input_value())
+        assert swipe(slider, 1, -12) > 0
+        after = numbers(page, ".dimension .number"), float(slider.input_value())
+        torch.testing.assert_close(after, before, atol=0, rtol=0)
+        for right, end in (0, "min"), (15, "max"):  # a tap, and a drag
+            assert swipe(slider, right, 0) == 0
+            gap = float(slider.input_value()) - float(slider.get_attribute(end))
+            assert abs(gap) < 0.2 * (
+                float(slider.get_attribute("max")) - float(slider.get_attribute("min"))
+            )
+
+
+@pytest.fixture(scope="module")
+def plants(tmp_path_factory):
+    """An explorer of 25 classes with long names, which gets most of its images wrong."""
+    root, random = tmp_path_factory.mktemp("plants"), np.random.default_rng(0)
+    for name in PLANTS:
+        (folder := root / "photos" / name).mkdir(parents=True)
+        for number in range(4):
+            pixels = random.integers(256, size=(20, 24, 3), dtype=np.uint8)
+            Image.fromarray(pixels).save(folder / f"{number}.png")
+    torch.manual_seed(0)
+    path = untrained(root / "plants.ckpt", PLANTS)
+    keys = "data=folder", f"data.path={root / 'photos'}", "split=all"
+    with served(subjects_of(*keys, ckpt_path=str(path))) as client:
+        yield client
+
+
+@pytest.mark.parametrize("window", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_long_names_differ_and_a_cells_images_open_in_the_window(visit, plants, window):
+    page = visit(plants, viewport=window)
+    is_cut = "a => a.some(e => e.scrollWidth > e.clientWidth)"
+    for view, names in ("routing", ".bars .name"), ("mistakes", "tbody th span:first-child"):
+        act(page, "click", f"#{view}-tab")
+        labels = page.locator(f"#{view}-view {names}")
+        assert len(set(labels.all_inner_texts())) == labels.count() > 15
+        assert not labels.evaluate_all(is_cut)
+        assert page.evaluate("document.documentElement.scrollWidth") <= window["width"]
+    for cell in page.locator("[data-cell]").first, page.locator("[data-cell]").last:
+        cell.click()
+        settle(page)
+        expect(page.locator(".gallery button")).to_have_count(int(cell.inner_text()))
+        expect(page.locator(".gallery canvas").first).to_be_in_viewport(ratio=0.99)
+
+
+def test_short_names_keep_what_tells_them_apart(page):
+    shorten = "async (classes) => (await import('./names.js')).shortNames({ classes })"
+    start, end = "Solanum_lycopersicum_field_2024_", "_leaf_photo_scaled_and_cropped"
+    for words in ["early", "late", "mould"], ["1", "10", "11", "2"]:
+        for pattern in start + "{}", "{}" + end, start + "{}" + end, "x" * 40 + "{}" + "y" * 40:
+            names = page.evaluate(shorten, [pattern.format(word) for word in words])
+            assert len(set(names)) == len(words)
+            assert all(
+                word in name and len(name) <= 28 for word, name in zip(words, names, strict=True)
+            )
+    assert page.evaluate(shorten, ["a_b", "a b", "c"]) == ["a b #0", "a b #1", "c"]
+
+
+@pytest.mark.parametrize("window", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_a_double_click_on_a_low_image_gives_that_image(visit, plants, window):
+    page = visit(plants, viewport=window)
+    act(page, "click", "#mistakes-tab")
+    card = page.locator(".gallery button").last
+    card.scroll_into_view_if_needed()
+    place = card.bounding_box()
+    for _ in range(2):  # slowly, so that the answer comes between the two
+        page.mouse.click(place["x"] + 20, place["y"] + 20)
+        settle(page)
+        assert card.bounding_box() == place
+    expect(page.locator("#origin")).to_contain_text(card.get_attribute("title"))
+    expect(card).to_have_attribute("aria-pressed", "true")
