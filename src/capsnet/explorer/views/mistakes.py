@@ -11,7 +11,8 @@ from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json, Query, pick
 from capsnet.explorer.subject import Subject
-from capsnet.tasks.metrics import answers_for, best_classes, confusion
+from capsnet.tasks.answers import best_classes
+from capsnet.tasks.metrics import answers_for, confusion
 
 TURN = 0.1  # seconds of scoring for one request, so that other clients get their turn
 BATCH = 8

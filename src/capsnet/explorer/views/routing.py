@@ -10,7 +10,7 @@ from capsnet.errors import InputError, require_between
 from capsnet.explorer.messages import ImageQuery, Json, numbers, pick
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views.answer import prediction
-from capsnet.tasks.metrics import best_classes
+from capsnet.tasks.answers import best_classes
 
 MOST_ITERATIONS = 10  # unless the model was trained with more
 MOST_OUTPUTS = 16
