@@ -68,7 +68,7 @@ class Client:
 
     @contextmanager
     def begin(self, route, contents, sent=None):
-        """Post the first `sent` bytes, or all. Yields the connection, for the rest and the answer."""
+        """Post the first `sent` bytes, or all. Yields the connection, to go on with."""
         with closing(HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
             length = {"Content-Length": str(len(contents))}
             connection.request("POST", f"/api/{route}", contents[:sent], length)

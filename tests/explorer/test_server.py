@@ -94,6 +94,7 @@ def test_too_large_an_upload_of_no_stated_length_is_refused(shipped):
 MALFORMED = {
     "wrong values": json.dumps({"offsets": [None] * 350_000}),
     "wrong keys": json.dumps(dict.fromkeys(range(150_000), 0)),
+    "long key": json.dumps({"image": pixels(IMAGES[0]), "k" * 2_000_000: 0}),
     "nested": "[" * 2_000_000,
     "unfinished": '{"image": "' + "A" * 2_000_000,
 }
@@ -102,9 +103,9 @@ MALFORMED = {
 @pytest.mark.parametrize("kind", MALFORMED)
 def test_malformed_json_is_refused_cheaply(shipped, peak, kind):
     body = MALFORMED[kind].encode()
-    status, _, refusal = shipped.send("POST", "/api/pose", body, {"Content-Type": "application/json"})
-    assert status == 400
-    assert re.search(b"may hold 10,000 values|Invalid JSON", refusal)
+    refusal = shipped.ask("pose", body, status=400)["error"]
+    assert re.search("may hold 10,000 values|Invalid JSON|Extra inputs", refusal)
+    assert len(refusal) < 200
     assert peak() < 5 * len(body)
 
 
@@ -194,5 +195,7 @@ def test_requests_leave_no_tensors_behind(shipped):
         gc.collect()
         return sum(type(each) is torch.Tensor for each in gc.get_objects())
 
+    for label in range(10):  # the server keeps each class's range of poses
+        shipped.ask("pose", image=pixels(IMAGES[0]), label=label)
     before = tensors_after(IMAGES[:2])
     assert tensors_after(IMAGES[2:]) <= before

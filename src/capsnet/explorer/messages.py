@@ -48,7 +48,7 @@ class Query(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, ["body", *first["loc"]]))
-            raise InputError(f"{where}: {first['msg']}.") from error
+            raise InputError(f"{where:.100}: {first['msg']}.") from error
 
 
 class ImageQuery(Query):
