@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 METRICS = ["val/accuracy", "val/margin", "test/accuracy", "test/familiar_accuracy"]
 METRICS += ["test/object_accuracy", "test/macro_f1", "test/balanced_accuracy", "test/auroc"]
-METRICS += ["train/epochs", "train/steps", "train/seconds"]
+METRICS += ["test/ece", "train/epochs", "train/steps", "train/seconds"]
 ORIGIN = ["commit", "processor", "threads", "torch"]
 
 
