@@ -4,9 +4,19 @@ import { bestNames, bestScores } from "./controls.js";
 import { byId, html, keep, percent, say } from "./dom.js";
 import { paint, picture } from "./pictures.js";
 
+/** None is called certain, since no validation set can show that. */
+export const bestChances = ({ probabilities }) =>
+  probabilities.map((each) => (each < 0.9999 ? percent(each, 2) : ">99.99%")).join(" and ");
+
 /** On a phone the views are out of sight of the pad, so a row has the reconstruction too. */
-function row(model) {
-  const words = html("div", {}, html("strong"), html("span", { class: "quiet" }));
+function row(model, isNamed) {
+  const words = html(
+    "div",
+    {},
+    isNamed && html("span", { class: "quiet model", title: model.name }, model.name),
+    html("div", {}, html("strong"), " ", html("span", { class: "unsure" }, "unsure")),
+    html("span", { class: "quiet detail" }),
+  );
   const drawn = html(
     "figure",
     { hidden: Boolean(model.without.decoder) },
@@ -20,21 +30,23 @@ function row(model) {
 export function showPredictions(models, { answers, truth, file }) {
   const origin = [truth != null && `True class: ${truth}`, file].filter(Boolean).join(" · ");
   byId("origin").textContent = byId("origin").title = origin;
-  keep(byId("predictions"), models.length, (at) => row(models[at])).forEach((each, at) => {
+  const make = (at) => row(models[at], models.length > 1);
+  keep(byId("predictions"), models.length, make).forEach((each, at) => {
     const [model, answer] = [models[at], answers[at]];
     const [received, drawn] = each.querySelectorAll("canvas");
-    const [name, detail] = each.querySelector(".prediction > div").children;
-    const parts = [
-      answer?.refusal ?? (answer ? `${model.presence} ${bestScores(answer)}` : "No image yet"),
-    ];
-    if (answer?.unsure) parts.push("unsure");
-    if (models.length > 1) parts.unshift(model.name);
+    const [name, unsure, detail] = each.querySelectorAll("strong, .unsure, .detail");
     paint(received, answer?.image);
     paint(drawn, answer?.drawn);
     name.textContent = answer?.best ? bestNames(model, answer) : "";
     name.classList.toggle("long", name.textContent.length > 12);
-    say(detail, parts.join(" · "));
+    unsure.hidden = !answer?.unsure;
+    say(detail, answer ? (answer.refusal ?? measures(model, answer)) : "No image yet");
   });
+}
+
+function measures({ presence }, answer) {
+  const chances = answer.probabilities ? `\nprobability ${bestChances(answer)}` : "";
+  return `${presence} ${bestScores(answer)}${chances}`;
 }
 
 /** How much of a file has been sent. With no name, there is no upload. */

@@ -16,7 +16,7 @@ from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json, Query, as_file, encode, numbers, pick
 from capsnet.explorer.subject import Subject
 from capsnet.inference.handwriting import prepare_drawing
-from capsnet.tasks.calibration import is_unsure
+from capsnet.tasks.calibration import LOW_SCORE, is_unsure
 
 PREVIEW = 480  # pixels
 
@@ -96,6 +96,7 @@ def _answer(subject: Subject, prepare: Callable[[Subject], Tensor]) -> Json:
         return {"refusal": str(error)}
     seen = subject.observe(image[None] / 255)
     answer = prediction(seen) | {"image": encode(image)}
+    answer["unsure_below"] = seen.calibration.unsure_below if seen.calibration else LOW_SCORE
     if seen.capsules is not None and seen.has_poses:
         answer["capsules"] = numbers(seen.capsules[0])
     if seen.can_decode:

@@ -10,7 +10,13 @@ from scipy import ndimage
 from capsnet.inference.handwriting.card import find_card
 from capsnet.inference.handwriting.ink import find_ink, to_grey
 from capsnet.inference.handwriting.stationery import without_stationery
-from capsnet.inference.handwriting.strokes import bounds, find_strokes, is_blot, near_edge, stroke_width
+from capsnet.inference.handwriting.strokes import (
+    bounds,
+    find_strokes,
+    is_blot,
+    near_edge,
+    stroke_width,
+)
 
 FRAME, BOX = 28, 20  # a digit's longer side fills the box, and its mass is centred in the frame
 CENTRE = 14

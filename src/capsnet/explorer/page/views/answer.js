@@ -1,8 +1,9 @@
 // From the image, through the class capsules, to the reconstruction. One card for each model.
 
-import { bars, bestNames, scoreRows } from "../controls.js";
-import { capital, fixed, html, keep, mix, say } from "../dom.js";
+import { bars, bestNames, bestScores, scoreRows } from "../controls.js";
+import { capital, fixed, html, keep, mix, percent, say } from "../dom.js";
 import { figure } from "../pictures.js";
+import { bestChances } from "../readout.js";
 
 const MOST_CELLS = 32; // of a pose, beyond which its cells would be too thin to see
 
@@ -30,8 +31,12 @@ function card(model, isNamed) {
   const received = figure("received", "What the model receives");
   const drawn = figure("drawn", "Reconstruction");
   const list = bars();
-  list.show(scoreRows(model, { scores: model.classes.map(() => 0), best: [] })); // to take its room
   const note = html("p", { class: "quiet" });
+  const [score, chance] = [measure("score"), measure("probability")];
+  const measures = html("div", { class: "measures" }, score.element, chance.element);
+  const blank = { scores: model.classes.map(() => 0), best: [], probabilities: [] };
+  list.show(scoreRows(model, blank)); // so that both have their room before the first answer
+  showMeasures(score, chance, model, blank);
   const refusal = html("p", { class: "why" });
   const posesTitle = html("span", { class: "extra" }, "Pose");
   const titles = [
@@ -51,8 +56,9 @@ function card(model, isNamed) {
 
   function show(answer) {
     say(refusal, answer.refusal);
-    flow.hidden = Boolean(answer.refusal);
+    flow.hidden = measures.hidden = Boolean(answer.refusal);
     if (answer.refusal) return;
+    showMeasures(score, chance, model, answer);
     const [channels, height, width] = model.shape;
     const kind = { 1: "grey", 3: "colour" }[channels] ?? `the first of ${channels} channels`;
     received.show(answer.image, `${width}×${height} pixels, ${kind}`);
@@ -69,15 +75,42 @@ function card(model, isNamed) {
       poses && "In a pose, orange is positive and blue is negative.",
       rows.length < model.classes.length &&
         `These are the best ${rows.length} of ${model.classes.length} classes.`,
-      answer.unsure &&
-        `The answer's ${model.presence} is low, so the image may be unlike the training images.`,
     ];
     note.textContent = notes.filter(Boolean).join(" ");
   }
   return {
-    element: html("article", {}, isNamed && html("h3", {}, model.name), refusal, flow),
+    element: html("article", {}, isNamed && html("h3", {}, model.name), refusal, measures, flow),
     show,
   };
+}
+
+/** A number above what it means. */
+function measure(name) {
+  const [value, unsure] = [html("strong"), html("span", { class: "unsure" }, "unsure")];
+  const meaning = html("p", { class: "quiet" });
+  const show = (number, text, isUnsure) => {
+    [value.textContent, meaning.textContent, unsure.hidden] = [number, text, !isUnsure];
+  };
+  return { element: html("div", { "data-name": name }, value, " ", unsure, meaning), show };
+}
+
+/** "Unsure" stands beside the number that decides it, which is the probability if there is one. */
+function showMeasures(score, chance, { presence }, answer) {
+  const { probabilities, unsure, unsure_below: limit } = answer;
+  const title = `${capital(presence)} ${bestScores(answer)}`;
+  const meaning = "The model's raw output, as in the bars: not the chance of being right.";
+  if (probabilities) {
+    score.show(title, meaning, false);
+    chance.show(
+      `Probability ${bestChances(answer)}`,
+      "The chance of being right, for an image like the validation set. " +
+        `By that set, this model is unsure under ${percent(limit, 2)}.`,
+      unsure,
+    );
+  } else {
+    score.show(title, `${meaning} Under ${limit} counts as unsure.`, unsure);
+    chance.show("No probability", "This checkpoint is not calibrated: run capsnet-calibrate.", false);
+  }
 }
 
 /** A pose whose length is not its score is faded by that score, or absent classes would stand out. */
