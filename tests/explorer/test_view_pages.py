@@ -66,14 +66,14 @@ def test_a_losing_classs_couplings_are_read_from_the_legend(page):
     expect(page.locator("#routing-view .story")).to_contain_text(went)
 
 
-# The places and sizes of a view's controls, its own height, and any text that outgrows its room.
+# The places and sizes of a view's controls, its own height, and whatever outgrows its room.
 MEASURE = """(view) => {
   const { x, y, height } = view.getBoundingClientRect();
   const parts = "input, select, canvas, .track, button:not(.segments *, .gallery *)";
   const boxes = [...view.querySelectorAll(parts)].filter((each) => !each.closest(".gallery"))
     .map((each) => each.getBoundingClientRect()).filter((box) => box.width)
     .flatMap((box) => [box.x - x, box.y - y, box.width, box.height]);
-  const cut = [...view.querySelectorAll("p, h3, .quiet")].filter(
+  const cut = [...view.querySelectorAll(":not(.gallery)")].filter(
     (each) => getComputedStyle(each).overflowY === "auto" && each.scrollHeight > each.clientHeight);
   return [[height, ...boxes].map(Math.round), cut.map((each) => each.textContent)];
 }"""
@@ -111,6 +111,22 @@ def test_no_control_moves_as_values_and_texts_change(page, view):
         assert dict(measure()) == before, change
 
 
+def test_the_iterations_slider_stays_under_a_drag_and_takes_the_value_aimed_at(visit, shipped):
+    page = visit(shipped, viewport={"width": 1150, "height": 800})
+    act(page, "click", "#routing-tab")
+    slider = page.locator("[name=iterations]")
+    place = slider.bounding_box()
+    x, y, width, height = place.values()
+    page.mouse.move(x + width / 2, y + height / 2)
+    page.mouse.down()
+    for value in 10, 1, 9:
+        page.mouse.move(x + 8 + (width - 16) * (value - 1) / 9, y + height / 2)  # a 16 px thumb
+        expect(page.locator("#routing-view .segments button")).to_have_count(value)
+    page.mouse.up()
+    settle(page)
+    assert (slider.input_value(), slider.bounding_box()) == ("9", place)
+
+
 def test_a_class_that_its_image_does_not_raise_is_not_found(page):
     model, story = capsnet.load(), page.locator("#overlap-view .story")
     act(page, "click", "#overlap-tab")
@@ -142,7 +158,8 @@ def test_a_misread_image_keeps_its_class_in_an_overlap(page):
     expect(page.locator(".evidence")).to_contain_text("It misreads the input even alone.")
 
 
-def test_a_capsule_follows_a_small_rotation_and_collapses_under_a_large_one(page):
+def test_a_capsule_follows_a_small_rotation_and_collapses_under_a_large_one(visit, shipped):
+    page = visit(shipped, viewport=LAPTOP)
     model, story = capsnet.load(), page.locator("#pose-view .story")
     pick(page, 5)
     act(page, "click", "#pose-tab")
@@ -157,6 +174,7 @@ def test_a_capsule_follows_a_small_rotation_and_collapses_under_a_large_one(page
     fall = f"5 collapses: its length goes from {before.norm():.2f} to {scores[5]:.2f}"
     expect(story).to_contain_text(fall)
     expect(story).not_to_contain_text("follow most")
+    expect(story).to_be_in_viewport(ratio=0.99)
     expect(page.locator("[data-name=moved]")).to_contain_text(f"moved, read as {scores.argmax()}")
     expect(page.locator("#pose-view")).not_to_contain_text("answer")  # no second one
 
@@ -197,12 +215,14 @@ def test_a_swipe_over_a_slider_scrolls_and_a_drag_along_it_sets_it(visit, shippe
             "Input.dispatchTouchEvent",
             {"type": "touchCancel" if down else "touchEnd", "touchPoints": []},
         )
+        if down:
+            page.wait_for_function("(top) => scrollY > top", arg=top)
         settle(page)
         return page.evaluate("scrollY") - top
 
     for slider in page.locator(".dimension input").nth(3), page.locator("[name=rotation]"):
         before = numbers(page, ".dimension .number"), float(slider.input_value())
-        assert swipe(slider, 1, -12) > 0
+        swipe(slider, 1, -12)
         after = numbers(page, ".dimension .number"), float(slider.input_value())
         torch.testing.assert_close(after, before, atol=0, rtol=0)
         for right, end in (0, "min"), (15, "max"):  # a tap, and a drag
