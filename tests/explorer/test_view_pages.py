@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import capsnet
 from capsnet.analysis.regions import vote_maps
 from capsnet.analysis.tracing import traces
-from tests.explorer.looking import act, numbers, shows
+from tests.explorer.looking import act, shows
 from tests.explorer.pen import draw, settle
 from tests.explorer.serving import served, subjects_of
 from tests.explorer.test_page import painted, received
@@ -197,40 +197,33 @@ def test_a_further_stroke_gets_a_fresh_pose_within_its_sliders(page):
     assert (high - low).max() < 1  # a capsule's whole length
 
 
-def test_a_swipe_over_a_slider_scrolls_and_a_drag_along_it_sets_it(visit, shipped, browser):
+@pytest.mark.parametrize("name", ["Dimension 3", "Rotate"])
+def test_a_drag_along_a_slider_sets_it_and_a_swipe_over_it_scrolls(visit, shipped, browser, name):
     if browser.browser_type.name != "chromium":
         pytest.skip("Only Chromium's own protocol moves a finger.")
     page = visit(shipped, viewport=PHONE, has_touch=True, is_mobile=True)
     act(page, "click", "#pose-tab")
-    device = page.context.new_cdp_session(page)
+    device, slider = page.context.new_cdp_session(page), page.get_by_role("slider", name=name)
+    slider.evaluate("(slider) => slider.scrollIntoView({block: 'end'})")
+    top, (x, y, width, height) = page.evaluate("scrollY"), slider.bounding_box().values()
 
-    def swipe(slider, right, down):
-        slider.evaluate("(slider) => slider.scrollIntoView({block: 'end'})")
-        top, (x, y, width, height) = page.evaluate("scrollY"), slider.bounding_box().values()
+    def swipe(right, down):
+        """From near the slider's left end. Returns how far along that leaves its value."""
         for step in range(9):
             point = {"x": x + 0.1 * width + step * right, "y": y + height / 2 + step * down}
             kind = "touchMove" if step else "touchStart"
             device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
-        device.send(
-            "Input.dispatchTouchEvent",
-            {"type": "touchCancel" if down else "touchEnd", "touchPoints": []},
-        )
-        if down:
-            page.wait_for_function("(top) => scrollY > top", arg=top)
+        device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
         settle(page)
-        return page.evaluate("scrollY") - top
+        return slider.evaluate("({value, min, max}) => (value - min) / (max - min)")
 
-    for slider in page.locator(".dimension input").nth(3), page.locator("[name=rotation]"):
-        before = numbers(page, ".dimension .number"), float(slider.input_value())
-        swipe(slider, 1, -12)
-        after = numbers(page, ".dimension .number"), float(slider.input_value())
-        torch.testing.assert_close(after, before, atol=0, rtol=0)
-        for right, end in (0, "min"), (15, "max"):  # a tap, and a drag
-            assert swipe(slider, right, 0) == 0
-            gap = float(slider.input_value()) - float(slider.get_attribute(end))
-            assert abs(gap) < 0.2 * (
-                float(slider.get_attribute("max")) - float(slider.get_attribute("min"))
-            )
+    assert swipe(0, 0) < 0.2  # a tap
+    assert (along := swipe(0.1 * width, 0)) > 0.8
+    assert page.evaluate("scrollY") == top
+    pose = page.locator(".dimension .number").all_inner_texts()
+    assert swipe(1, -12) == pytest.approx(along)
+    page.wait_for_function("(top) => scrollY > top", arg=top)
+    assert page.locator(".dimension .number").all_inner_texts() == pose
 
 
 @pytest.fixture(scope="module")
