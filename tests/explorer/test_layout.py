@@ -108,6 +108,8 @@ def test_the_pad_stays_between_strokes_as_messages_come_and_go(visit, errors):
     draw(page, "1")
     expect(page.locator("#gone")).to_be_in_viewport(ratio=1)
     assert page.locator("#pad").bounding_box() == place
+    page.evaluate("scrollTo(0, 0)")
+    expect(page.locator("#gone")).to_be_in_viewport(ratio=1)
     errors[:] = [error for error in errors if "net::ERR_" not in str(error)]
 
 
