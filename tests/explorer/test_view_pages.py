@@ -253,10 +253,19 @@ def test_long_names_differ_and_a_cells_images_open_in_the_window(visit, plants, 
         assert not labels.evaluate_all(is_cut)
         assert page.evaluate("document.documentElement.scrollWidth") <= window["width"]
     for cell in page.locator("[data-cell]").first, page.locator("[data-cell]").last:
+        cell.evaluate("(cell) => cell.scrollIntoView()")  # as high in the window as it goes
         cell.click()
         settle(page)
         expect(page.locator(".gallery button")).to_have_count(int(cell.inner_text()))
         expect(page.locator(".gallery canvas").first).to_be_in_viewport(ratio=0.99)
+
+
+def test_a_regions_favourite_is_said_to_be_among_the_listed_classes_only(visit, plants):
+    page = visit(plants)
+    act(page, "click", "#routing-tab")
+    page.click(".stage")
+    expect(page.locator("#routing-view .bars .bar")).to_have_count(16)
+    expect(page.locator("#routing-view .story")).to_contain_text(", of the 16 listed.")
 
 
 def test_short_names_keep_what_tells_them_apart(page):

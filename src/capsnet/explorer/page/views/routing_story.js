@@ -31,7 +31,8 @@ export function tell({ data, layer, now, place, region, nameOf }) {
     ? `divides its vote ${within(votes, 1e-4) ? "" : "almost "}${evenly}`
     : `sends the largest part of its vote, ${percent(Math.max(...votes))}, to ${favourite(votes)}`;
   const agrees = layer.presence === "length" && Math.max(...support) > 0;
-  return `${which} ${vote}${agrees ? `, and adds most to ${favourite(support)}` : ""}.`;
+  const among = names.length < data.count ? `, of the ${names.length} listed` : "";
+  return `${which} ${vote}${agrees ? `, and adds most to ${favourite(support)}` : ""}${among}.`;
 }
 
 /** `whole` is each output's share of all the regions' votes. */
