@@ -24,6 +24,7 @@ OPTIONS = {
         # Playwright's own settings turn off updates, telemetry, studies and Safe Browsing.
         "firefox_user_prefs": {
             "dom.push.connection.enabled": False,
+            "layout.css.prefers-color-scheme.content-override": 0,  # dark: it ignores color_scheme
             "network.captive-portal-service.enabled": False,
             "network.dns.disabled": True,
             "network.proxy.type": 0,

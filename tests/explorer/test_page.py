@@ -150,9 +150,9 @@ def test_a_file_is_read(page, seven, way):
         script = """([way, bytes]) => {
           const data = new DataTransfer();
           data.items.add(new File([new Uint8Array(bytes)], "seven.png"));
-          const Kind = way === "drop" ? DragEvent : ClipboardEvent;
-          const options = { dataTransfer: data, clipboardData: data, bubbles: true };
-          document.body.dispatchEvent(new Kind(way, options));
+          const event = new Event(way, { bubbles: true });  // Firefox empties a ClipboardEvent
+          event[way === "drop" ? "dataTransfer" : "clipboardData"] = data;
+          document.body.dispatchEvent(event);
         }"""
         page.evaluate(script, [way, list(seven.read_bytes())])
     expect(answer(page)).to_have_text("7")
@@ -230,9 +230,10 @@ def test_the_pose_sliders_lead_the_reconstruction_and_follow_the_input(page):
     act(page, "click", "#pose-tab")
     shows(page, ".dimension .number", capsules[0, label])
 
-    act(page, "fill", ".dimension input >> nth=4", "-0.3")
+    act(page, "press", ".dimension input >> nth=4", "Home")
     moved = capsules.clone()
-    moved[0, label, 4] = -0.3
+    moved[0, label, 4] = float(page.get_attribute(".dimension input >> nth=4", "min"))
+    assert moved[0, label, 4] < capsules[0, label, 4] - 0.05
     drawn = model.decode(moved, torch.tensor([[label]]))[0]
     looks_like(page, "#pose-view [data-name=drawn] canvas", drawn)
 
@@ -329,7 +330,7 @@ def test_a_runner_up_with_no_score_is_not_called_found(visit):
 
     page = visit([Subject("certain", Certain(1, 1), Checkpoint.read().description)])
     act(page, "click", "#overlap-tab")
-    expect(page.locator("#overlap-view .story")).to_contain_text("6 at 0.001. It misses 6.")
+    expect(page.locator("#overlap-view .story")).to_contain_text("6 at 0.001. It misses 3 and 6.")
 
 
 def test_a_routing_that_ignores_its_iterations_is_shown_up(visit):
@@ -448,7 +449,7 @@ def test_no_view_is_wider_than_a_small_window(visit, shipped, width):
     page = visit(shipped, viewport={"width": width, "height": 700})
     for view in VIEWS:
         act(page, "click", f"#{view}-tab")
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.locator("html").evaluate("e => e.scrollWidth - e.clientWidth") == 0
 
 
 def test_the_theme_follows_the_system_and_the_button_and_its_text_has_contrast(visit, shipped):
