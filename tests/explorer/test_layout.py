@@ -105,6 +105,8 @@ def test_the_pad_stays_between_strokes_as_messages_come_and_go(visit, errors):
         page.dispatch_event("#answer-tab", "click")  # a shorter view
         settle(page)
         assert page.locator("#pad").bounding_box() == place
+    page.clock.install()
+    page.clock.pause_at(4_000_000_000)  # or the page would go on asking, and log more errors
     draw(page, "1")
     expect(page.locator("#gone")).to_be_in_viewport(ratio=1)
     assert page.locator("#pad").bounding_box() == place
@@ -126,10 +128,14 @@ def test_a_double_click_picks_one_example(page):
     act(page, "click", "#undo")  # the two made one step
     expect(page.locator(".prediction strong")).to_have_text("2")
 
-    # Even where the first click does move the page, here by a row.
+
+def test_a_double_click_stays_on_its_example_if_the_first_click_moves_it(page, browser):
+    if browser.browser_type.name != "chromium":
+        pytest.skip("Playwright gives Firefox a double click as two single ones")
+    card = page.locator("#collection .cards button").nth(7)
     move = "(card) => (card.onclick = () => (card.parentNode.style.marginTop = '58px'))"
     card.evaluate(move)
-    page.mouse.dblclick(*point)
+    card.dblclick(position={"x": 9, "y": 2})
     settle(page)
     expect(page.locator("#origin")).to_have_text("True class: 7")
 
