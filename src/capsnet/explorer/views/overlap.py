@@ -39,7 +39,7 @@ def overlap(subject: Subject, query: OverlapQuery) -> Json:
         ]
         both = _overlay(subject, *parts)
     seen = subject.observe(torch.stack([both, *parts]), objects=2)
-    found = {"parts": list(map(encode, parts)), "both": encode(both), "alone": alone}
+    found: Json = {"parts": list(map(encode, parts)), "both": encode(both), "alone": alone}
     found["moved"] = seen.objects[1:, 0].tolist()  # the shift alone may change an answer
     best = seen.objects[0].tolist()
     if classes:
