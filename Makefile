@@ -13,10 +13,11 @@ EXPLORER := .venv/.installed-explorer
 TORCH :=
 BUILD := $(TORCH:%=.venv/.torch-%)
 PICTURES := perturbations routing_map
+MAIN_TESTS := tests/explorer/test_page.py tests/explorer/test_input.py
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo train explore tensorboard test test-slow test-gpu test-browser notebooks \
-	lint format doctor bench bench-explore weights pictures clean
+.PHONY: help install demo train explore tensorboard test test-slow test-gpu test-browser test-firefox \
+	notebooks lint format doctor bench bench-explore weights pictures clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z%-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -67,8 +68,11 @@ test-slow: $(DEV) ## Test accuracy, installing, and the kernels under other comp
 test-gpu: $(DEV) ## Test on CUDA; skips without a GPU
 	$(BIN)/pytest -m gpu $(ARGS)
 
-test-browser: $(DEV) ## Test the explorer and TensorBoard's tabs in Chromium, or with TEST_BROWSER=firefox
+test-browser: $(DEV) ## Test the explorer and TensorBoard's tabs in Chromium
 	$(BIN)/pytest -m browser $(ARGS)
+
+test-firefox: $(DEV) ## Run the explorer's main tests in Firefox, or all with ARGS=tests/explorer
+	TEST_BROWSER=firefox $(BIN)/pytest -m browser $(or $(ARGS),$(MAIN_TESTS))
 
 notebooks: $(DEV) ## Execute the notebooks, one of which downloads ResNet-18
 	$(BIN)/pytest -m notebooks tests/test_notebooks.py $(ARGS)

@@ -38,7 +38,6 @@ def visit(browser, errors, tmp_path):
             stack.callback(page.screenshot, path=tmp_path / "screenshot.png")
             if browser.browser_type.name != "chromium":
                 page.context.new_cdp_session = lambda _: pytest.skip("needs Chromium's protocol")
-                page.mouse.dblclick = lambda *_: pytest.skip("Playwright sends two single clicks")
             page.on("pageerror", lambda error: errors.append(error))
             page.on("dialog", lambda dialog: errors.append(dialog))
             page.on("console", lambda m: m.type in ("error", "warning") and errors.append(m.text))
