@@ -449,7 +449,7 @@ def test_no_view_is_wider_than_a_small_window(visit, shipped, width):
     page = visit(shipped, viewport={"width": width, "height": 700})
     for view in VIEWS:
         act(page, "click", f"#{view}-tab")
-        assert page.locator("html").evaluate("e => e.scrollWidth - e.clientWidth") == 0
+        assert page.locator("html").evaluate("e => e.scrollWidth - e.clientWidth") <= 0
 
 
 def test_the_theme_follows_the_system_and_the_button_and_its_text_has_contrast(visit, shipped):
