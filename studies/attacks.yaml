@@ -1,0 +1,17 @@
+# Whether capsules withstand adversarial attacks. They are experiment=quick's, with a decoder that
+# draws well enough to serve as a detector.
+overrides: >-
+  data=mnist data.shift=1 optimizer=adamw schedule=one_cycle trainer.max_epochs=3
+  trainer.check_val_every_n_epoch=3 model.background=0.13 callbacks.dashboard.enabled=false
+settings:
+  capsnet:
+    label: CapsNet
+    overrides: >-
+      model=capsnet_small model.stem_channels=32 model.primary_types=2 model.class_std=0.05
+      loss.reconstruction_weight=0.005
+  cnn:
+    label: CNN
+    overrides: model=cnn_small model.channels=[32,64] model.hidden=[81] model.dropout=0.2
+tuning:
+  overrides: trainer.max_epochs=1 trainer.check_val_every_n_epoch=1
+  start: 0.02
