@@ -15,3 +15,11 @@ settings:
 tuning:
   overrides: trainer.max_epochs=1 trainer.check_val_every_n_epoch=1
   start: 0.02
+robustness: split=test max_images=1000 curves=[noise,blur,fgsm,pgd,detector] restarts=4
+as_error: false
+columns: {"FGSM at 0.1": fgsm@0.1, "PGD at 0.05": pgd@0.05, "PGD at 0.1": pgd@0.1, "PGD at 0.15": pgd@0.15}
+claims:
+  - text: Capsules withstand [PGD](#attacks) better than a CNN, at ε = 0.1
+    better: capsnet
+    than: cnn
+    metric: pgd@0.1

@@ -37,19 +37,20 @@ def main() -> None:
     if options.again:
         runner.forget()
     added = runner.train()
+    curved = runner.add_curves()
     timed = bool(study.control) and _time_boards(study, runner.study, record, bool(added))
     print(f"\n{tables_of(study, record)}\n")
     if added:
         print(f"Added {added} to the rows of {record.path}")
-    else:
+    elif not curved:
         print(
             f"Nothing was trained, since {record.path} has all these runs. To replace them, as "
             "after an edit, add AGAIN=1 (--again). To repeat them, name a new file with "
             "RECORD= (--record)."
         )
-    if is_the_pages and (added or timed):
+    if is_the_pages and (added or curved or timed):
         before = PAGE.read_bytes()
-        publish(plot=bool(study.control))
+        publish(plot=bool(study.control or study.robustness))
         if PAGE.read_bytes() != before:
             print(f"Updated {PAGE}")
 

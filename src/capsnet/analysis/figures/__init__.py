@@ -6,6 +6,7 @@ from functools import partial
 
 from capsnet.analysis.figures.confusion import confusion_matrix
 from capsnet.analysis.figures.curves import History, learning_curves
+from capsnet.analysis.figures.curves import detection_curves as detection_curves
 from capsnet.analysis.figures.curves import robustness_curves as robustness_curves
 from capsnet.analysis.figures.decoding import mistakes, perturbations, reconstructions, separation
 from capsnet.analysis.figures.regions import regions

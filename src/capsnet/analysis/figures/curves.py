@@ -1,13 +1,16 @@
-"""Loss and error over the course of a run, and accuracy against affine change."""
+"""Loss and error over the course of a run, and accuracy against change and attack."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from capsnet.analysis.picture import BLUE, COLOURS, ORANGE, Picture, plain_ticks, printable
+from capsnet.analysis.attack_curves import Detection
+from capsnet.analysis.picture import BLUE, COLOURS, ORANGE, Picture, open_frame, plain_ticks, printable
 from capsnet.analysis.robustness import Curves
 
 History = Mapping[str, Sequence[Sequence[float]]]  # the steps and values under each logged name
@@ -18,6 +21,8 @@ PANELS = {
     "accuracy": "Classification error, %",
 }
 CHANGES = {"rotation": "Rotation, degrees anticlockwise", "scale": "Scale", "shear": "Shear"}
+CHANGES |= {"noise": "Noise, σ", "blur": "Blur, σ in pixels", "fgsm": "FGSM, ε", "pgd": "PGD, ε"}
+ATTACKS = {"fgsm": "FGSM, ε", "pgd": "PGD, ε", "adaptive": "PGD that knows the detector, ε"}
 POINTS = 300  # a longer training curve is averaged down to about this
 
 
@@ -44,19 +49,56 @@ def learning_curves(history: History) -> Picture:
 
 
 def robustness_curves(models: Mapping[str, Curves], note: str = "", source: str = "") -> Picture:
-    """A line for each named model."""
-    picture = Picture("Accuracy under affine change", note, 10, 3.9, source)
-    panels = picture.panels(len(CHANGES), sharey=True)
-    for axes, (change, label) in zip(panels, CHANGES.items(), strict=True):
-        for curves, colour, marker in zip(models.values(), cycle(COLOURS), cycle("os^D")):
-            curve = curves[change]
-            axes.plot(list(curve), list(curve.values()), color=colour, marker=marker, ms=3.5)
-        axes.set(xlabel=label, ylim=(0, 1.02))
-    panels[0].set_ylabel("Accuracy")
-    panels[0].yaxis.set_major_formatter("{x:.0%}")
-    names = printable(list(models), longest=32)
-    panels[-1].legend(panels[-1].lines, names, frameon=False, fontsize=9, loc="lower center")
+    """A panel for each change, and in it a line for each named model."""
+    changes = [name for name in CHANGES if any(name in curves for curves in models.values())]
+    picture, panels = _shares("Accuracy under change", note, source, len(changes), "Accuracy")
+    for axes, change in zip(panels, changes, strict=True):
+        for curves, look in zip(models.values(), _looks(), strict=False):
+            curve = curves.get(change, {})
+            axes.plot(list(curve), list(curve.values()), **look)
+        axes.set_xlabel(CHANGES[change])
+    _legend(picture, panels[0].lines, list(models))
     return picture
+
+
+def detection_curves(models: Mapping[str, Sequence[Detection]], source: str = "") -> Picture:
+    """A panel for each attack."""
+    title = "Does the reconstruction's error detect attacks?"
+    note = "Dashed: the attack succeeds. Solid: it succeeds, and is not detected."
+    picture, panels = _shares(title, note, source, len(ATTACKS), "Of images that were right")
+    for axes, (attack, label) in zip(panels, ATTACKS.items(), strict=True):
+        for rows, look in zip(models.values(), _looks(), strict=False):
+            points = [(x.epsilon, x.success, x.undetected) for x in rows if x.attack == attack]
+            epsilons, success, undetected = zip(*points, strict=True)
+            axes.plot(epsilons, undetected, **look)
+            axes.plot(epsilons, success, **look, linestyle="--", linewidth=1, fillstyle="none")
+        axes.set_xlabel(label)
+    _legend(picture, panels[0].lines[::2], list(models))
+    return picture
+
+
+def _shares(title: str, note: str, source: str, count: int, label: str) -> tuple[Picture, list[Axes]]:
+    """Panels from 0 to 100%, in rows of up to four."""
+    rows = math.ceil(count / 4)
+    columns = math.ceil(count / rows)
+    picture = Picture(title, note, 2.2 + 2.8 * columns, 0.9 + 2.8 * rows, source)
+    panels = [open_frame(picture.add_subplot(rows, columns, n + 1)) for n in range(count)]
+    for axes in panels:
+        axes.set_ylim(-0.02, 1.02)
+        axes.yaxis.set_major_formatter("{x:.0%}")
+    for axes in panels[::columns]:
+        axes.set_ylabel(label)
+    return picture, panels
+
+
+def _looks() -> Iterator[dict[str, Any]]:
+    for colour, marker in zip(cycle(COLOURS), cycle("os^D")):
+        yield {"color": colour, "marker": marker, "ms": 3.5}
+
+
+def _legend(picture: Picture, lines: Sequence[Any], names: Sequence[str]) -> None:
+    labels = printable(names, longest=32)
+    picture.legend(lines, labels, frameon=False, fontsize=9, loc="outside right center")
 
 
 def _thinned(points: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 
 Row = dict[str, Any]
+Curves = dict[str, dict[float, float]]
 
 METRICS = ["val/accuracy", "val/margin", "test/accuracy", "test/familiar_accuracy"]
 METRICS += ["test/object_accuracy", "test/macro_f1", "test/balanced_accuracy", "test/auroc"]
@@ -83,11 +84,32 @@ class Record(KeyedTable):
     def __init__(self, path: Path) -> None:
         columns = ["overrides", "status", "parameters", *METRICS, *ORIGIN]
         super().__init__(path, ["study", "setting", "seed"], columns, ["parameters", *METRICS])
+        # Beside it, a row for each curve of a run, with its points as AMOUNT:VALUE.
+        beside = path.with_name(f"{path.stem}_curves.csv")
+        self.curves = KeyedTable(beside, [*self.key, "curve"], ["points", "keys"], [])
 
     def find(self, run: StudyRun) -> Row | None:
         """The run's row, unless that was trained with other overrides."""
         row = self.rows.get(self.key_of(vars(run)))
         return row if row and row["overrides"] == cell(run.overrides) else None
+
+    def curves_of(self, run: StudyRun, keys: str | None) -> Curves:
+        """Those that capsnet-robustness gave with these keys."""
+        return {
+            row["curve"]: dict(map(_point, row["points"].split()))
+            for row in self.curves.rows.values()
+            if self.key_of(row) == self.key_of(vars(run)) and row["keys"] == cell(keys)
+        }
+
+    def set_curves(self, run: StudyRun, keys: str | None, curves: Curves) -> None:
+        rows = [
+            {name: getattr(run, name) for name in self.key}
+            | {"curve": name, "points": " ".join(f"{x:g}:{y:.4g}" for x, y in curve.items())}
+            | {"keys": keys}
+            for name, curve in curves.items()
+        ]
+        if rows or self.curves.rows:
+            self.curves.update(rows, drop=lambda row: self.key_of(row) == self.key_of(vars(run)))
 
     def add(self, run: StudyRun, folder: RunFolder, metrics: Mapping[str, float]) -> None:
         facts = folder.read_record()
@@ -98,7 +120,13 @@ class Record(KeyedTable):
         # A resumed run may have had several machines or commits.
         for name, *values in zip(ORIGIN, *map(_origin, facts["launches"]), strict=True):
             row[name] = "; ".join(dict.fromkeys(str(each or "") for each in values))
+        self.set_curves(run, None, {})  # those of a run that this one replaces
         self.update([row])
+
+
+def _point(text: str) -> tuple[float, float]:
+    amount, value = text.split(":")
+    return float(amount), float(value)
 
 
 def _origin(launch: Mapping[str, Any]) -> list[object]:

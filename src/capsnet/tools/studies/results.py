@@ -25,18 +25,28 @@ class Result:
             overrides = shlex.join(study.overrides_of(setting, tuned, f"seed={seed}" * several))
             folder = f"{study.name}/{setting}" + f"_seed{seed}" * several
             self.seeds.append(StudyRun(study.name, setting, seed, overrides, folder))
-        self.rows = [row for row in map(record.find, self.seeds) if row]
+        self.rows, self.curves = [], []
+        for run in self.seeds:
+            if row := record.find(run):
+                self.curves.append(curves := record.curves_of(run, study.robustness))
+                points = {f"{n}@{x:g}": str(y) for n in curves for x, y in curves[n].items()}
+                self.rows.append(row | points)
 
     def values(self, metric: str | None = None, as_error: bool = False) -> list[float]:
         """A figure of each seed that has it, with fractions in per cent."""
         metric = metric or self.study.metric
         scale = 100 if is_score(metric) else 1
         values = [scale * float(row[metric]) for row in self.rows if row.get(metric)]
-        return [100 - x for x in values] if as_error and metric.endswith("accuracy") else values
+        return [100 - x for x in values] if as_error and is_accuracy(metric) else values
+
+
+def is_accuracy(metric: str) -> bool:
+    """The detector's curves, which are no accuracies, have names like pgd/success."""
+    return metric.endswith("accuracy") or ("@" in metric and "/" not in metric)
 
 
 def is_score(metric: str) -> bool:
-    return metric.endswith(("accuracy", "f1", "auroc"))
+    return "@" in metric or metric.endswith(("accuracy", "f1", "auroc"))
 
 
 def results_of(study: Study, record: Record) -> dict[str, Result]:

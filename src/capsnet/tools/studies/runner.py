@@ -1,11 +1,13 @@
 """Training what the record lacks. Each run is a process of its own, and adds its row as it ends."""
 
+import csv
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,7 +21,7 @@ from capsnet.core.quoting import path_override
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 from capsnet.tools.studies import ROOT
-from capsnet.tools.studies.record import Record, Row, StudyRun
+from capsnet.tools.studies.record import Curves, Record, Row, StudyRun
 from capsnet.tools.studies.results import Result
 from capsnet.tools.studies.study import Study
 
@@ -59,6 +61,34 @@ class Runner:
                     f"{setting} diverged at every learning rate. Fix it, and add AGAIN=1 (--again)."
                 )
         return added
+
+    def add_curves(self) -> int:
+        """Run capsnet-robustness on the runs whose curves the record lacks, and return how many."""
+        if (keys := self.study.robustness) is None:
+            return 0
+        runs = [
+            run
+            for setting in self.study.settings
+            for run in Result(self.study, setting, self.record).seeds
+            if (row := self.record.find(run)) and row["status"] == "finished"
+            if not self.record.curves_of(run, keys)
+        ]
+        for run in runs:
+            folder = RunFolder(self.home / run.folder)
+            if folder.read_record().get("recorded_in") != self.record.path.resolve().as_posix():
+                raise InputError(
+                    f"The curves of {run.folder} need its checkpoint, and {folder.path} is not the "
+                    "recorded run. Add AGAIN=1 (--again) to train it."
+                )
+            print(f"\n{run.folder}: capsnet-robustness {keys}", flush=True)
+            output = folder.path / "robustness"
+            shutil.rmtree(output, ignore_errors=True)  # what other keys gave
+            words = [path_override("ckpt_path", folder.path), path_override("output", output)]
+            words += [*shlex.split(keys), "trust_code=true"]
+            if not self._succeeds("-m", "capsnet.cli.robustness", *words):
+                raise InputError(f"capsnet-robustness failed on {folder.path}.")
+            self.record.set_curves(run, keys, _read_curves(output))
+        return len(runs)
 
     def forget(self) -> None:
         """Take the study's rows out of the record, and move them and its runs out of the way."""
@@ -158,3 +188,15 @@ class Runner:
         place = self.home / "replaced" / f"{self.started:%Y-%m-%d_%H-%M-%S_%f}" / replaced
         place.parent.mkdir(parents=True, exist_ok=True)
         return place
+
+
+def _read_curves(folder: Path) -> Curves:
+    curves: Curves = defaultdict(dict)
+    for path in sorted(folder.glob("*.csv")):
+        for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines()):
+            if path.stem == "robustness":
+                curves[row["change"]][float(row["amount"])] = float(row["accuracy"])
+            else:
+                for share in "success", "undetected", "false_alarms":
+                    curves[f"{row['attack']}/{share}"][float(row["epsilon"])] = float(row[share])
+    return curves

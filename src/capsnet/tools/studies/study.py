@@ -37,6 +37,7 @@ class Claim:
     text: str = MISSING
     better: str = MISSING
     than: str = MISSING
+    metric: str | None = None  # by default the study's
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Study:
     seeds: list[int] = field(default_factory=lambda: [0, 1, 2])
     tuning: Tuning | None = None
     familiar: str | None = None  # capsnet-evaluate's data, for test images like the training ones
+    # capsnet-robustness's keys, for each run. A point of a curve is then a metric, like pgd@0.1.
+    robustness: str | None = None
     control: str | None = None  # makes it a leaderboard, whose entries are compared with this one
     claims: list[Claim] = field(default_factory=list)
     metric: str = "test/accuracy"
@@ -107,7 +110,10 @@ class Study:
                 raise InputError(f"{path} has a claim that compares {claim.than} with itself.")
         if self.control and self.control not in (name.rpartition("/")[2] for name in self.settings):
             raise InputError(f"{path} has the control {self.control}, but no such setting.")
-        for name in self.metric, *self.columns.values():
+        claimed = [claim.metric for claim in self.claims if claim.metric]
+        for name in self.metric, *self.columns.values(), *claimed:
+            if self.robustness is not None and "@" in name:
+                continue
             if name not in (known := [*METRICS, "parameters"]):
                 raise InputError(f"{path} shows {name}, but a record has only {', '.join(known)}.")
         for name in self.settings:

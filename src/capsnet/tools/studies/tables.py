@@ -59,20 +59,23 @@ def claims_table(studies: Sequence[Study], record: Record) -> str:
 
 def _judged(claim: Claim, study: Study, record: Record) -> Cells:
     pair = [Result(study, name, record) for name in (claim.better, claim.than)]
-    if not all(each.values() for each in pair):
+    if not all(each.values(claim.metric) for each in pair):
         return {"Claim": claim.text, "Verdict": "Not run"}
-    gain, margin = interval(*(each.values() for each in pair))
+    gain, margin = interval(*(each.values(claim.metric) for each in pair))
     if margin is None:
         holds = "Cannot tell from one seed"
     elif abs(gain) > margin:
         holds = "**Yes**" if gain > 0 else "**No, the reverse**"
     else:
         holds = f"**Not shown.** A gain above {gain + margin:.2f} is ruled out"
-    errors = (f"{fmean(100 - x for x in each.values()):.2f}{_shortfall(each)}" for each in pair)
+    errors = (
+        f"{fmean(100 - x for x in each.values(claim.metric)):.2f}{_shortfall(each, claim.metric)}"
+        for each in pair
+    )
     cells = {"Claim": claim.text, "Verdict": holds, "Error, %": " against ".join(errors)}
     cells["Gain, points"] = _gain(gain, margin)
     better, worse = (study.settings[each.setting].published for each in pair)
-    if better is not None and worse is not None:
+    if better is not None and worse is not None and not claim.metric:
         cells["Published gain"] = _signed(worse - better if study.as_error else better - worse)
     return cells
 
@@ -100,9 +103,9 @@ def _mean(result: Result, metric: str) -> str:
     return format(fmean(values), style) if values else ""
 
 
-def _shortfall(result: Result) -> str:
+def _shortfall(result: Result, metric: str | None = None) -> str:
     """A remark if seeds are missing, which would flatter the mean."""
-    found, seeds = len(result.values()), len(result.study.seeds)
+    found, seeds = len(result.values(metric)), len(result.study.seeds)
     return f" ({found} of {seeds} seeds)" * (found < seeds)
 
 
