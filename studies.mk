@@ -19,6 +19,7 @@ study-photos: OPTIONS += $(if $(FLOWERS),'data.path="$(FLOWERS)"')
 # Curves need checkpoints, so they are drawn only where the runs were trained.
 AFFINE = $(STUDIES)/affine
 study-affine: CURVES = test ! -d '$(AFFINE)/cnn_seed0' || $(BIN)/capsnet-robustness output=$(AFFINE) \
+	'curves=[rotation,scale,shear]' \
 	'ckpt_path=[$(AFFINE)/routing3_seed0,$(AFFINE)/routing1_seed0,$(AFFINE)/cnn_seed0]'
 
 # Goes on only if these runs are rows of the page's record, and so not from RECORD= or ARGS=.

@@ -30,7 +30,6 @@ class Detection(NamedTuple):
     epsilon: float
     success: float  # the share of the images that were right and are now wrong
     undetected: float  # the share that are also within the threshold
-    undetected_of_successes: float | None
     false_alarms: float  # the share of all the clean images that are beyond it
     threshold: float
 
@@ -65,15 +64,17 @@ class Attacker:
         names: Collection[str] = ("fgsm", "pgd"),
         threshold: float | None = None,
     ) -> tuple[Curves, list[Detection]]:
-        """The accuracy under the named attacks from ε = 0 up, and with a threshold its detections."""
+        """The accuracy under the named attacks from ε = 0 up, and what a threshold detects."""
         detect, epsilons = threshold is not None, sorted({*map(float, epsilons)} - {0})
         judged = defaultdict(list)
-        with tqdm(desc="Attacking", total=len(split) * len(epsilons), leave=False, disable=None) as bar:
+        total = len(split) * len(epsilons)
+        with tqdm(desc="Attacking", total=total, leave=False, disable=None) as bar:
             for number, (images, labels) in enumerate(self._batches(split)):
                 judged["clean", 0.0].append(self._judge(images, labels, detect))
                 for epsilon in epsilons:
+                    effort = self.steps, self.restarts
                     draws = torch.Generator().manual_seed(self.seed + number)
-                    attack = Attack(self.box, images, labels, epsilon, self.steps, self.restarts, draws)
+                    attack = Attack(self.box, images, labels, epsilon, *effort, draws)
                     # Each goes on from the one before, and so cannot be weaker.
                     found = {"fgsm": attack.fgsm()}
                     if detect or "pgd" in names:
@@ -88,15 +89,13 @@ class Attacker:
         was_right, clean_errors = joined.pop(("clean", 0.0))
         curves: Curves = {name: {0.0: _share(was_right)} for name in names}
         detections = []
-        for (name, epsilon), (right, errors) in sorted(joined.items()):
+        for (name, epsilon), (right, errors) in joined.items():
             if name in names:
                 curves[name][epsilon] = _share(right)
             if threshold is not None:
                 fooled, unseen = ~right[was_right], errors[was_right] <= threshold
-                missed = _share(unseen[fooled]) if fooled.any() else None
-                shares = _share(fooled), _share(fooled & unseen), missed
-                alarms = _share(clean_errors > threshold)
-                detections.append(Detection(name, epsilon, *shares, alarms, threshold))
+                shares = _share(fooled), _share(fooled & unseen), _share(clean_errors > threshold)
+                detections.append(Detection(name, epsilon, *shares, threshold))
         return curves, detections
 
     def _batches(self, split: Split) -> Iterator[tuple[Tensor, Tensor]]:

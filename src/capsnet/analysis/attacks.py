@@ -23,7 +23,7 @@ from capsnet.tasks.metrics import best_classes
 # From images and their view: what to raise [B], and which have succeeded [B].
 Goal = Callable[[Tensor, View], tuple[Tensor, Tensor]]
 
-HIDING = 10  # the weight of the log of the reconstruction error against the lead. 3 is weaker
+HIDING = 10  # the weight of the log of the reconstruction error against the lead
 
 
 def reconstruction_error(model: Any, images: Tensor, output: Output, objects: int) -> Tensor:
@@ -35,7 +35,7 @@ def reconstruction_error(model: Any, images: Tensor, output: Output, objects: in
 
 @dataclass
 class Attack:
-    """On one batch. Each method returns the changed images. One that `start` has fooled stays."""
+    """On one batch. Each method returns changed images. Where a search fails, `start` stays."""
 
     box: WhiteBox
     images: Tensor  # [B,C,H,W] in 0..1, on the model's device
@@ -59,13 +59,16 @@ class Attack:
         """PGD that also keeps the reconstruction error within the detector's threshold."""
         return self._search(start, partial(self._wrong_and_unseen, threshold))
 
-    def _wrong_and_unseen(self, threshold: float, images: Tensor, view: View) -> tuple[Tensor, Tensor]:
+    def _wrong_and_unseen(
+        self, threshold: float, images: Tensor, view: View
+    ) -> tuple[Tensor, Tensor]:
         error = reconstruction_error(self.box.model, images, view.output, self.labels.shape[1])
         fooled = ~view.right
         return view.lead - HIDING * error.log() * fooled, fooled & (error <= threshold)
 
     def _search(self, start: Tensor, goal: Goal) -> Tensor:
-        best, done = self._climb(start, goal, torch.zeros_like(self._clean.right), None)
+        tried, done = self._climb(start, goal, torch.zeros_like(self._clean.right), None)
+        best = tried.where(done[:, None, None, None], start)
         rivals = self._clean.wrong.argsort(dim=1, descending=True)[:, : -self.labels.shape[1]]
         for restart in range(self.restarts if rivals.numel() else 0):
             noise = 2 * torch.rand(start.shape, generator=self.generator).to(start) - 1

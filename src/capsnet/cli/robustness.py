@@ -61,8 +61,11 @@ def robustness(config: DictConfig) -> None:
             attacked = split[sample(len(split), most_attacked)]
             if set(ATTACKS) & set(config.curves):
                 clean = None
-                if detects and can_decode(model):
-                    clean = split if source.split == "val" else _validation(config, data, checkpoint)
+                if "detector" in config.curves and not can_decode(model):
+                    print("It has no decoder, so the detector is left out.")
+                elif detects:
+                    is_val = source.split == "val"
+                    clean = split if is_val else _validation(config, data, checkpoint)
                 more, detections[name] = _attack(config, model, attacked, clean)
                 curves[name] |= more
 
@@ -78,7 +81,7 @@ def robustness(config: DictConfig) -> None:
             if {"fgsm", "pgd"} & set(config.curves):
                 note += f" Attacks are on {len(attacked):,} images."
             shown = source.describe(len(split if changes else attacked))
-            picture = robustness_curves(curves, note, shown)
+            picture = robustness_curves({name: [curves[name]] for name in curves}, note, shown)
             files += [*write_figure(picture, output, "robustness", formats), "robustness.csv"]
         if detections := {name: found for name, found in detections.items() if found}:
             rows = [[name, *row] for name in detections for row in detections[name]]
@@ -87,8 +90,8 @@ def robustness(config: DictConfig) -> None:
             files += [*write_figure(picture, output, "detection", formats), "detection.csv"]
     if not files:
         raise InputError(
-            "No model has these curves. An attack needs a gradient, and the detector also a decoder "
-            "and validation images. Choose other curves=."
+            "No model has these curves. An attack needs a gradient, and the detector also a "
+            "decoder and validation images. Choose other curves=."
         )
     print(f"Wrote {', '.join(files[:-1])} and {files[-1]} to {output}")
     if skipped := max(count for *_, count in chosen):
@@ -133,7 +136,9 @@ def _attack(
     if not names and clean is None:
         return {}, []
     if (fidelity := attacker.fidelity(split)) is None:
-        print("Warning: it gives no gradient for its input, so it is not attacked.", file=sys.stderr)
+        print(
+            "Warning: it gives no gradient for its input, so it is not attacked.", file=sys.stderr
+        )
         return {}, []
     if not 0.8 < fidelity < 1.25:
         print(
@@ -152,9 +157,7 @@ def _print_table(count: int, curves: Curves, detections: Sequence[Detection]) ->
     lines = {f"Accuracy under {name.upper()}": dict(curve) for name, curve in curves.items()}
     for row in detections:
         words = {"adaptive": "adaptive PGD"}.get(row.attack, row.attack.upper())
-        line = lines.setdefault(f"Undetected, of successes of {words}", {})
-        if row.undetected_of_successes is not None:
-            line[row.epsilon] = row.undetected_of_successes
+        lines.setdefault(f"Fooled by {words}, undetected", {})[row.epsilon] = row.undetected
     epsilons = sorted({epsilon for line in lines.values() for epsilon in line})
     rows = [[name, *map(line.get, epsilons)] for name, line in lines.items()]
     header = [f"On {count:,} images, at ε =", *(f"{epsilon:.3g}" for epsilon in epsilons)]

@@ -17,7 +17,7 @@ from capsnet.tools.studies.study import Study, names
 def main() -> None:
     options = _parser().parse_intermixed_args()
     if options.publish:
-        publish()
+        publish(map(Study.load, names()))
         return
     require_counts(jobs=options.jobs)
     study, home = Study.load(options.study), options.folder.expanduser().absolute()
@@ -50,7 +50,7 @@ def main() -> None:
         )
     if is_the_pages and (added or curved or timed):
         before = PAGE.read_bytes()
-        publish(plot=bool(study.control or study.robustness))
+        publish([study])
         if PAGE.read_bytes() != before:
             print(f"Updated {PAGE}")
 

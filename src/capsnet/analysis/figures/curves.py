@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from capsnet.analysis.attack_curves import Detection
-from capsnet.analysis.picture import BLUE, COLOURS, ORANGE, Picture, open_frame, plain_ticks, printable
+from capsnet.analysis.picture import (
+    BLUE,
+    COLOURS,
+    ORANGE,
+    Picture,
+    open_frame,
+    plain_ticks,
+    printable,
+)
 from capsnet.analysis.robustness import Curves
 
 History = Mapping[str, Sequence[Sequence[float]]]  # the steps and values under each logged name
@@ -48,16 +57,19 @@ def learning_curves(history: History) -> Picture:
     return picture
 
 
-def robustness_curves(models: Mapping[str, Curves], note: str = "", source: str = "") -> Picture:
-    """A panel for each change, and in it a line for each named model."""
-    changes = [name for name in CHANGES if any(name in curves for curves in models.values())]
+def robustness_curves(
+    models: Mapping[str, Sequence[Curves]], note: str = "", source: str = ""
+) -> Picture:
+    """A panel for each change, and in it a line for each run of each named model."""
+    found = {name for runs in models.values() for curves in runs for name in curves}
+    changes = [name for name in CHANGES if name in found]
     picture, panels = _shares("Accuracy under change", note, source, len(changes), "Accuracy")
     for axes, change in zip(panels, changes, strict=True):
-        for curves, look in zip(models.values(), _looks(), strict=False):
-            curve = curves.get(change, {})
-            axes.plot(list(curve), list(curve.values()), **look)
+        for runs, look in zip(models.values(), _looks(), strict=False):
+            for curve in (curves.get(change, {}) for curves in runs):
+                axes.plot(list(curve), list(curve.values()), **look)
         axes.set_xlabel(CHANGES[change])
-    _legend(picture, panels[0].lines, list(models))
+    _legend(picture, list(models))
     return picture
 
 
@@ -73,11 +85,13 @@ def detection_curves(models: Mapping[str, Sequence[Detection]], source: str = ""
             axes.plot(epsilons, undetected, **look)
             axes.plot(epsilons, success, **look, linestyle="--", linewidth=1, fillstyle="none")
         axes.set_xlabel(label)
-    _legend(picture, panels[0].lines[::2], list(models))
+    _legend(picture, list(models))
     return picture
 
 
-def _shares(title: str, note: str, source: str, count: int, label: str) -> tuple[Picture, list[Axes]]:
+def _shares(
+    title: str, note: str, source: str, count: int, label: str
+) -> tuple[Picture, list[Axes]]:
     """Panels from 0 to 100%, in rows of up to four."""
     rows = math.ceil(count / 4)
     columns = math.ceil(count / rows)
@@ -96,7 +110,8 @@ def _looks() -> Iterator[dict[str, Any]]:
         yield {"color": colour, "marker": marker, "ms": 3.5}
 
 
-def _legend(picture: Picture, lines: Sequence[Any], names: Sequence[str]) -> None:
+def _legend(picture: Picture, names: Sequence[str]) -> None:
+    lines = [Line2D([], [], **look) for look in islice(_looks(), len(names))]
     labels = printable(names, longest=32)
     picture.legend(lines, labels, frameon=False, fontsize=9, loc="outside right center")
 

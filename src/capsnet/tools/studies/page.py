@@ -1,6 +1,7 @@
 """docs/results.md, whose tables lie between marks and are written from the record."""
 
 import re
+from collections.abc import Iterable
 
 from capsnet.core.files import write_atomically
 from capsnet.errors import InputError
@@ -8,33 +9,35 @@ from capsnet.tools.studies import ROOT
 from capsnet.tools.studies.record import Record
 from capsnet.tools.studies.results import boards_of
 from capsnet.tools.studies.step_times import read_step_times
-from capsnet.tools.studies.study import Study, names
-from capsnet.tools.studies.tables import board_table, claims_table, settings_table
+from capsnet.tools.studies.study import Study
+from capsnet.tools.studies.tables import board_table, claims_table, curves_table, settings_table
 
 PAGE = ROOT / "docs/results.md"
 RECORD = ROOT / "docs/results/runs.csv"
-PLOT = ROOT / "docs/images/leaderboard.png"
+IMAGES = ROOT / "docs/images"
 
 BLOCK = re.compile(r"(<!-- make results: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def filled(page: str, record: Record) -> str:
-    """A mark names a study, a leaderboard and its data set, or `verdicts` and their studies."""
+    """A mark names a study and any of its curves, a leaderboard and its data set, or `verdicts`
+    and their studies.
+    """
     return BLOCK.sub(lambda mark: f"{mark[1]}\n{_block(mark[2], record)}\n\n{mark[3]}", page)
 
 
-def publish(plot: bool = True) -> None:
-    """Bring the page, and the leaderboard's plot, up to the record."""
+def publish(plotted: Iterable[Study]) -> None:
+    """Bring the page, and the plots that it shows of these studies, up to the record."""
     if not RECORD.exists():
         raise InputError(f"{RECORD} is missing. Restore it from git.")
     record = Record(RECORD)
-    write_atomically(PAGE, filled(PAGE.read_text(encoding="utf-8"), record).encode())
-    if plot and "leaderboard" in names():
-        study = Study.load("leaderboard")
-        if boards := boards_of(study, record):
-            from capsnet.tools.studies.plot import leaderboard_plot  # matplotlib is slow to load
+    write_atomically(PAGE, (page := filled(PAGE.read_text(encoding="utf-8"), record)).encode())
+    for study in plotted:
+        if (study.control or study.robustness is not None) and f"images/{study.name}.png" in page:
+            from capsnet.tools.studies.plot import plot_of  # matplotlib is slow to load
 
-            write_atomically(PLOT, leaderboard_plot(boards, read_step_times(study, record)).png())
+            if picture := plot_of(study, record):
+                write_atomically(IMAGES / f"{study.name}.png", picture.png())
 
 
 def tables_of(study: Study, record: Record) -> str:
@@ -55,4 +58,4 @@ def _block(mark: str, record: Record) -> str:
     if study.control:
         entries = boards_of(study, record).get(" ".join(rest), [])
         return board_table(entries, read_step_times(study, record))
-    return settings_table(study, record)
+    return curves_table(study, record, rest) if rest else settings_table(study, record)

@@ -1,14 +1,28 @@
-"""The leaderboard's plot."""
+"""A study's plot: its leaderboard, or its curves."""
 
 from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 
+from capsnet.analysis.figures import robustness_curves
 from capsnet.analysis.picture import BLUE, CROSSES, GREY, ORANGE, Picture, printable
-from capsnet.tools.studies.results import Result
+from capsnet.tools.studies.record import Record
+from capsnet.tools.studies.results import Result, boards_of, results_of
+from capsnet.tools.studies.step_times import read_step_times
+from capsnet.tools.studies.study import Study
 from capsnet.tools.studies.tables import interval
 
 TITLES = {"fashion": "Fashion-MNIST", "smallnorb": "smallNORB"}
+
+
+def plot_of(study: Study, record: Record) -> Picture | None:
+    """None if the record has nothing to draw."""
+    if study.control:
+        boards = boards_of(study, record)
+        return leaderboard_plot(boards, read_step_times(study, record)) if boards else None
+    results = results_of(study, record).items()
+    runs = {study.settings[name].label or name: each.curves for name, each in results}
+    return robustness_curves(runs, "A line for each seed.") if any(runs.values()) else None
 
 
 def leaderboard_plot(

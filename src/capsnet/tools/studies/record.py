@@ -96,7 +96,7 @@ class Record(KeyedTable):
     def curves_of(self, run: StudyRun, keys: str | None) -> Curves:
         """Those that capsnet-robustness gave with these keys."""
         return {
-            row["curve"]: dict(map(_point, row["points"].split()))
+            row["curve"]: dict(map(self._point, row["points"].split()))
             for row in self.curves.rows.values()
             if self.key_of(row) == self.key_of(vars(run)) and row["keys"] == cell(keys)
         }
@@ -123,10 +123,13 @@ class Record(KeyedTable):
         self.set_curves(run, None, {})  # those of a run that this one replaces
         self.update([row])
 
-
-def _point(text: str) -> tuple[float, float]:
-    amount, value = text.split(":")
-    return float(amount), float(value)
+    def _point(self, text: str) -> tuple[float, float]:
+        amount, _, value = text.partition(":")
+        try:
+            return float(amount), float(value)
+        except ValueError as error:
+            found = f"{self.curves.path} has the point {text!r}."
+            raise InputError(f"{found} Write two numbers, like 0.1:0.95.") from error
 
 
 def _origin(launch: Mapping[str, Any]) -> list[object]:

@@ -5,8 +5,8 @@ import shlex
 from collections import defaultdict
 from statistics import fmean
 
-from capsnet.tools.studies.record import Record, StudyRun
-from capsnet.tools.studies.study import Study
+from capsnet.tools.studies.record import Curves, Record, Row, StudyRun
+from capsnet.tools.studies.study import Study, is_accuracy
 
 QUIET = "test=false callbacks.dashboard.enabled=false"
 PATIENCE = 9  # learning rates that may all diverge before a search gives up
@@ -25,10 +25,12 @@ class Result:
             overrides = shlex.join(study.overrides_of(setting, tuned, f"seed={seed}" * several))
             folder = f"{study.name}/{setting}" + f"_seed{seed}" * several
             self.seeds.append(StudyRun(study.name, setting, seed, overrides, folder))
-        self.rows, self.curves = [], []
+        self.rows: list[Row] = []
+        self.curves: list[Curves] = []  # of the seeds that have any
         for run in self.seeds:
             if row := record.find(run):
-                self.curves.append(curves := record.curves_of(run, study.robustness))
+                curves = record.curves_of(run, study.robustness)
+                self.curves += [curves] * bool(curves)
                 points = {f"{n}@{x:g}": str(y) for n in curves for x, y in curves[n].items()}
                 self.rows.append(row | points)
 
@@ -38,11 +40,6 @@ class Result:
         scale = 100 if is_score(metric) else 1
         values = [scale * float(row[metric]) for row in self.rows if row.get(metric)]
         return [100 - x for x in values] if as_error and is_accuracy(metric) else values
-
-
-def is_accuracy(metric: str) -> bool:
-    """The detector's curves, which are no accuracies, have names like pgd/success."""
-    return metric.endswith("accuracy") or ("@" in metric and "/" not in metric)
 
 
 def is_score(metric: str) -> bool:

@@ -22,7 +22,7 @@ from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 from capsnet.tools.studies import ROOT
 from capsnet.tools.studies.record import Curves, Record, Row, StudyRun
-from capsnet.tools.studies.results import Result
+from capsnet.tools.studies.results import Result, results_of
 from capsnet.tools.studies.study import Study
 
 
@@ -63,7 +63,7 @@ class Runner:
         return added
 
     def add_curves(self) -> int:
-        """Run capsnet-robustness on the runs whose curves the record lacks, and return how many."""
+        """Run capsnet-robustness on the runs that lack their curves, and return how many."""
         if (keys := self.study.robustness) is None:
             return 0
         runs = [
@@ -88,6 +88,7 @@ class Runner:
             if not self._succeeds("-m", "capsnet.cli.robustness", *words):
                 raise InputError(f"capsnet-robustness failed on {folder.path}.")
             self.record.set_curves(run, keys, _read_curves(output))
+        self._require_points()
         return len(runs)
 
     def forget(self) -> None:
@@ -106,6 +107,17 @@ class Runner:
             return is_search or f"{row['study']}/{row['setting']}" in names
 
         self.record.update([], drop=is_chosen)
+
+    def _require_points(self) -> None:
+        """Or a mistyped column would be left out, and a claim shown as not run."""
+        rows = [row for each in results_of(self.study, self.record).values() for row in each.rows]
+        points = dict.fromkeys(name for row in rows for name in row if "@" in name)
+        for name in self.study.more_metrics():
+            if "@" in name and points and name not in points:
+                raise InputError(
+                    f"studies/{self.study.name}.yaml shows {name}, but its curves have only "
+                    f"{', '.join(points)}."
+                )
 
     def _missing(self) -> list[StudyRun]:
         """All that can be named so far. More come once these are in the record."""

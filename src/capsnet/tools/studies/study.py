@@ -32,7 +32,7 @@ class Tuning:
 
 @dataclass
 class Claim:
-    """That one setting has a higher test accuracy than another."""
+    """That one setting has a higher accuracy than another."""
 
     text: str = MISSING
     better: str = MISSING
@@ -87,6 +87,10 @@ class Study:
         words = [word for text in texts for word in shlex.split(text)] + self.extra
         return tuple({word.partition("=")[0]: word for word in words}.values())
 
+    def more_metrics(self) -> list[str]:
+        """Those of the columns and the claims."""
+        return [*self.columns.values(), *(claim.metric for claim in self.claims if claim.metric)]
+
     def require_free_keys(self, overrides: Iterable[str]) -> None:
         """Refuse the keys that the study sets for each run, since one of the two would be lost."""
         taken = {"seed": "lists its seeds", "hydra.run.dir": "names its folders below --folder"}
@@ -100,6 +104,8 @@ class Study:
             raise InputError(f"{path} must list one or more different seeds, not {self.seeds}.")
         if self.tuning and not self.tuning.start > 0:
             raise InputError(f"{path} needs a learning rate above 0 in tuning.start.")
+        if self.control and self.control not in (name.rpartition("/")[2] for name in self.settings):
+            raise InputError(f"{path} has the control {self.control}, but no such setting.")
         for claim in self.claims:
             for name in claim.better, claim.than:
                 if name not in self.settings:
@@ -108,12 +114,11 @@ class Study:
                     )
             if claim.better == claim.than:
                 raise InputError(f"{path} has a claim that compares {claim.than} with itself.")
-        if self.control and self.control not in (name.rpartition("/")[2] for name in self.settings):
-            raise InputError(f"{path} has the control {self.control}, but no such setting.")
-        claimed = [claim.metric for claim in self.claims if claim.metric]
-        for name in self.metric, *self.columns.values(), *claimed:
-            if self.robustness is not None and "@" in name:
-                continue
+            if claim.metric and not is_accuracy(claim.metric):
+                raise InputError(f"{path} has a claim about {claim.metric}, which is no accuracy.")
+        for name in self.metric, *self.more_metrics():
+            if self.robustness is not None and "@" in name and name != self.metric:
+                continue  # the runner checks these, once it knows the points
             if name not in (known := [*METRICS, "parameters"]):
                 raise InputError(f"{path} shows {name}, but a record has only {', '.join(known)}.")
         for name in self.settings:
@@ -122,6 +127,11 @@ class Study:
             except ValueError as error:
                 raise InputError(f"{path} has wrong quotes for {name}: {error}.") from error
             self.require_free_keys(overrides)
+
+
+def is_accuracy(metric: str) -> bool:
+    """The detector's points, which are no accuracies, have names like pgd/success@0.1."""
+    return metric.endswith("accuracy") or ("@" in metric and "/" not in metric)
 
 
 def names() -> list[str]:

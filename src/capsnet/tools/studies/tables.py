@@ -53,6 +53,20 @@ def board_table(entries: Sequence[Result], milliseconds: Mapping[str, float]) ->
     return _table(lines)
 
 
+def curves_table(study: Study, record: Record, names: Sequence[str]) -> str:
+    """A line for each named curve of each setting that has it, with each seed's points in %."""
+    lines = []
+    for setting, result in results_of(study, record).items():
+        for name in names:
+            if seeds := [curves[name] for curves in result.curves if name in curves]:
+                label = study.settings[setting].label or as_markdown(result.name)
+                cells = {"Setting": label, "Curve": f"`{name}`"}
+                for x in seeds[0]:
+                    cells[f"{x:g}"] = ", ".join(f"{100 * curve[x]:.1f}" for curve in seeds)
+                lines.append(cells)
+    return _table(lines)
+
+
 def claims_table(studies: Sequence[Study], record: Record) -> str:
     return _table([_judged(claim, study, record) for study in studies for claim in study.claims])
 
