@@ -22,9 +22,9 @@ def bare(tmp_path, monkeypatch):
 
 def test_it_is_drawn_on_the_data_that_is_named(bare, tmp_path):
     figures(configured("figures", *DATA, ckpt_path=bare))
-    robustness(configured("robustness", *DATA, ckpt_path=bare))
+    robustness(configured("robustness", *DATA, "steps=1", ckpt_path=bare))
     drawn = {path.stem for path in tmp_path.glob("figures/*.png")}
-    assert drawn == EVERY_FIGURE - {"learning_curves"} | {"robustness"}
+    assert drawn == EVERY_FIGURE - {"learning_curves"} | {"robustness", "detection"}
 
 
 def test_it_is_explored_with_data_or_without(bare):

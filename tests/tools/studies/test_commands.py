@@ -80,6 +80,8 @@ def test_what_would_have_no_effect_is_refused(monkeypatch, words, cause):
     [
         ("metric: test/acuracy", "shows test/acuracy, but a record has only val/accuracy"),
         ("columns: {Steps: train/step}", "shows train/step,"),
+        ("columns: {PGD: pgd@0.1}", "shows pgd@0.1,"),
+        ("robustness: curves=pgd\nmetric: pgd@0.1", "shows pgd@0.1,"),
         ("control: y", "has the control y, but no such setting"),
         ("claims: [{text: It wins, better: x, than: x}]", "compares x with itself"),
         ("overrides: seed=7", "Leave out seed=7"),
