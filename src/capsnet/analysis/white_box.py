@@ -36,6 +36,7 @@ class WhiteBox:
 
     def __init__(self, model: nn.Module) -> None:
         self.model: Any = deepcopy(model).eval().requires_grad_(False)
+        module: Any
         for module in self.model.modules():
             if getattr(module, "detach", None) is True:  # which changes no score
                 module.detach = False
