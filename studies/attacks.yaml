@@ -1,5 +1,5 @@
-# Whether capsules withstand adversarial attacks. They are experiment=quick's, with a decoder that
-# draws well enough to serve as a detector.
+# Whether capsules withstand adversarial attacks. The reconstruction has ten times its usual weight,
+# since it is also the detector.
 overrides: >-
   data=mnist data.shift=1 optimizer=adamw schedule=one_cycle trainer.max_epochs=3
   trainer.check_val_every_n_epoch=3 model.background=0.13 callbacks.dashboard.enabled=false
