@@ -145,7 +145,7 @@ def test_every_model_gives_its_true_gradient(config, digits, choice):
             model.train()(images / 255)  # or its output hardly depends on the image
         split = Split(images, model.eval()(images / 255).scores.argmax(dim=1))
     attacker = Attacker(model, steps=3, restarts=1)
-    assert attacker.fidelity(split) == pytest.approx(1, abs=0.2)
+    assert attacker.fidelity(split) == pytest.approx(1, abs=0.1)
     curves, _ = attacker.curves(split, [0.3])
     assert curves["pgd"][0.3] <= curves["fgsm"][0.3] <= curves["fgsm"][0] == 1
 
