@@ -1,11 +1,13 @@
 """Training what the record lacks. Each run is a process of its own, and adds its row as it ends."""
 
+import csv
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -19,8 +21,8 @@ from capsnet.core.quoting import path_override
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 from capsnet.tools.studies import ROOT
-from capsnet.tools.studies.record import Record, Row, StudyRun
-from capsnet.tools.studies.results import Result
+from capsnet.tools.studies.record import Curves, Record, Row, StudyRun
+from capsnet.tools.studies.results import Result, results_of
 from capsnet.tools.studies.study import Study
 
 
@@ -60,6 +62,35 @@ class Runner:
                 )
         return added
 
+    def add_curves(self) -> int:
+        """Run capsnet-robustness on the runs that lack their curves, and return how many."""
+        if (keys := self.study.robustness) is None:
+            return 0
+        runs = [
+            run
+            for setting in self.study.settings
+            for run in Result(self.study, setting, self.record).seeds
+            if (row := self.record.find(run)) and row["status"] == "finished"
+            if not self.record.curves_of(run, keys)
+        ]
+        for run in runs:
+            folder = RunFolder(self.home / run.folder)
+            if folder.read_record().get("recorded_in") != self.record.path.resolve().as_posix():
+                raise InputError(
+                    f"The curves of {run.folder} need its checkpoint, and {folder.path} is not the "
+                    "recorded run. Add AGAIN=1 (--again) to train it."
+                )
+            print(f"\n{run.folder}: capsnet-robustness {keys}", flush=True)
+            output = folder.path / "robustness"
+            shutil.rmtree(output, ignore_errors=True)  # what other keys gave
+            words = [path_override("ckpt_path", folder.path), path_override("output", output)]
+            words += [*shlex.split(keys), "trust_code=true"]
+            if not self._succeeds("-m", "capsnet.cli.robustness", *words):
+                raise InputError(f"capsnet-robustness failed on {folder.path}.")
+            self.record.set_curves(run, keys, _read_curves(output))
+        self._require_points()
+        return len(runs)
+
     def forget(self) -> None:
         """Take the study's rows out of the record, and move them and its runs out of the way."""
         self._back_up_record()
@@ -76,6 +107,17 @@ class Runner:
             return is_search or f"{row['study']}/{row['setting']}" in names
 
         self.record.update([], drop=is_chosen)
+
+    def _require_points(self) -> None:
+        """Or a mistyped column would be left out, and a claim shown as not run."""
+        rows = [row for each in results_of(self.study, self.record).values() for row in each.rows]
+        points = dict.fromkeys(name for row in rows for name in row if "@" in name)
+        for name in self.study.more_metrics():
+            if "@" in name and points and name not in points:
+                raise InputError(
+                    f"studies/{self.study.name}.yaml shows {name}, but its curves have only "
+                    f"{', '.join(points)}."
+                )
 
     def _missing(self) -> list[StudyRun]:
         """All that can be named so far. More come once these are in the record."""
@@ -158,3 +200,15 @@ class Runner:
         place = self.home / "replaced" / f"{self.started:%Y-%m-%d_%H-%M-%S_%f}" / replaced
         place.parent.mkdir(parents=True, exist_ok=True)
         return place
+
+
+def _read_curves(folder: Path) -> Curves:
+    curves: Curves = defaultdict(dict)
+    for path in sorted(folder.glob("*.csv")):
+        for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines()):
+            if path.stem == "robustness":
+                curves[row["change"]][float(row["amount"])] = float(row["accuracy"])
+            else:
+                for share in "success", "undetected", "false_alarms":
+                    curves[f"{row['attack']}/{share}"][float(row["epsilon"])] = float(row[share])
+    return curves
