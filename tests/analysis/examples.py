@@ -14,6 +14,7 @@ EVERY_FIGURE = {
     "perturbations",
     "precision_recall_curves",
     "reconstructions",
+    "reliability",
     "roc_curves",
     "routing_health",
     "routing_map",

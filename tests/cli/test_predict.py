@@ -47,9 +47,10 @@ def rows(path="out.csv"):
 def test_the_command_prints_its_answer_and_leaves_nothing_behind(tmp_path):
     seven("my scans/数字.png")
     result = commands.run("predict", 'input="my scans/数字.png"', cwd=tmp_path)
-    label, score, path = result.stdout.strip().split("  ")
+    label, score, chance, path = re.split(" {2,}", result.stdout.strip())
     assert (label, path, result.stderr) == ("7", str(Path("my scans/数字.png")), "")
     assert 0.5 < float(score) < 1
+    assert 99 < float(chance.strip(">%")) < 100
     assert [each.name for each in tmp_path.iterdir()] == ["my scans"]
 
 
@@ -135,13 +136,14 @@ def test_another_model_gets_its_own_preparation_and_its_names_stay_text():
         *(names[indices[0]], pytest.approx(scores[0].item(), abs=1e-5)),
         *(names[indices[1]], pytest.approx(scores[1].item(), abs=1e-5)),
         True,  # untrained, and so unsure
+        None,  # and not calibrated
         *(record[f"score:{name}"] for name in names),
     ]
     assert [record[f"score:{name}"] for name in names] == pytest.approx(every.tolist(), abs=1e-5)
     run(input="*.png", ckpt_path="m.ckpt", output="out.csv", sheet="sheet.pdf")
     (row,) = rows()
     assert list(row)[:3] == ["path", "label", "score"]
-    assert list(row)[5:] == ["unsure", "score:=1+1", "score:$\\bad{$", "score:@猫"]
+    assert list(row)[5:] == ["unsure", "probability", "score:=1+1", "score:$\\bad{$", "score:@猫"]
     assert Path("out.csv") not in label_files_in(Path())
     assert row["path"] == "'=$a^{$.png"
     assert {row["label"], row["runner_up"]} < {"'=1+1", "$\\bad{$", "'@猫"}

@@ -42,14 +42,14 @@ def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
     for prediction in predictions:
         answers = [f"{name:{label_width}}  {score:.3f}" for name, score in prediction.ranking[:-1]]
         for place, chance in enumerate(prediction.probabilities or []):
-            answers[place] += f"  {as_percent(chance):>6}"
+            answers[place] += f"  {as_percent(chance):>7}"
         doubt = "unsure" if prediction.is_unsure else " " * 6
         tqdm.write("  ".join([*answers, doubt, prediction.path]))  # above the bar
 
 
 def as_percent(probability: float) -> str:
     """Never rounded up to certainty."""
-    return f"{probability:.1%}" if probability < 0.999 else ">99.9%"
+    return f"{probability:.2%}" if probability < 0.9999 else ">99.99%"
 
 
 def write_answers(
