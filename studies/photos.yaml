@@ -4,7 +4,7 @@ settings:
   backbone: {overrides: model=backbone}
   backbone_linear: {overrides: model=backbone_linear}
 as_error: false
-columns: {"Macro-F1, %": test/macro_f1, "AUROC, %": test/auroc}
+columns: {"Macro-F1, %": test/macro_f1, "AUROC, %": test/auroc, ECE: test/ece}
 claims:
   - text: Capsules beat a linear head on [photos](#photos)
     better: backbone

@@ -16,7 +16,7 @@ from capsnet.data import SampleDataModule, Split
 from capsnet.layers import DynamicRouting, squash
 from capsnet.models.output import Output
 from capsnet.runs.checkpoint import Description
-from capsnet.tasks.metrics import best_classes
+from capsnet.tasks.answers import best_classes
 from tests.commands import narrowing
 
 HEADS = {

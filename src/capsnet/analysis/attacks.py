@@ -18,7 +18,7 @@ from torch import Tensor
 
 from capsnet.analysis.white_box import View, WhiteBox, gradient
 from capsnet.models.output import Output
-from capsnet.tasks.metrics import best_classes
+from capsnet.tasks.answers import best_classes
 
 # From images and their view: what to raise [B], and which have succeeded [B].
 Goal = Callable[[Tensor, View], tuple[Tensor, Tensor]]

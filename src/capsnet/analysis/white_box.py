@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from capsnet.models.output import Output
-from capsnet.tasks.metrics import best_classes
+from capsnet.tasks.answers import are_right, best_classes
 
 # Of each pixel, to check a gradient. EM routing bends within the first, and rounding can lose the
 # second, so the better one counts.
@@ -55,7 +55,7 @@ class WhiteBox:
             odds = last.logits.float().reshape(scores.shape)
             if last.name == "softmax":  # whose logits count only against each other
                 odds = odds - odds.scatter(1, labels, -math.inf).logsumexp(dim=1, keepdim=True)
-        found = (labels[:, :, None] == best_classes(scores, labels.shape[1])[:, None]).any(dim=2)
+        found = are_right(best_classes(scores, labels.shape[1]), labels)
         true = odds.gather(1, labels).amin(dim=1)
         return View(output, found.all(dim=1), true, odds.scatter(1, labels, -math.inf))
 

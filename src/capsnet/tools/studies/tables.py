@@ -112,7 +112,8 @@ def _cells(result: Result, heading: str) -> Cells:
 
 
 def _mean(result: Result, metric: str) -> str:
-    style = ".2f" if is_score(metric) else ".4f" if "margin" in metric else ",.0f"
+    is_count = metric.startswith(("parameters", "train/"))
+    style = ".2f" if is_score(metric) else ",.0f" if is_count else ".4f"
     values = result.values(metric, result.study.as_error)
     return format(fmean(values), style) if values else ""
 
