@@ -95,6 +95,13 @@ def test_a_verdict_says_when_it_lacks_a_seed(tmp_path):
     assert "| 9.00 (2 of 3 seeds) against 49.00 |" in claims_table([claimed], record)
 
 
+def test_only_a_count_is_rounded_to_a_whole_number(tmp_path):
+    shown = study("x", columns={"ECE": "test/ece", "Steps": "train/steps"})
+    record = recorded(shown, tmp_path, x=[0.9] * 3)
+    record.update([row | {"test/ece": 0.0283, "train/steps": 1500} for row in record.rows.values()])
+    assert settings_table(shown, record).endswith("| 0.0283 | 1,500 |")
+
+
 def test_a_higher_published_accuracy_is_a_gain(tmp_path):
     claimed = study("x", "y", seeds=[0], claims=[Claim("x wins", "x", "y")], as_error=False)
     claimed.settings["x"].published, claimed.settings["y"].published = 90, 80
