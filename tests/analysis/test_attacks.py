@@ -191,3 +191,9 @@ def test_the_detector_stops_only_an_attacker_who_does_not_know_it(digits):
     found = {row.attack: row for row in rows}
     assert found["pgd"].success == found["adaptive"].success == 1
     assert found["pgd"].undetected < 0.2 < 0.6 < found["adaptive"].undetected
+
+
+def test_with_no_right_answer_nothing_is_said_of_the_detector(digits):
+    wrong = Split(digits.images[:4], (digits.labels[:4] + 1) % 10)
+    curves, detections = Attacker(capsnet.load(), steps=1).curves(wrong, [0.1], ["pgd"], 4.0)
+    assert (curves, detections) == ({"pgd": {0.0: 0, 0.1: 0}}, [])

@@ -137,4 +137,5 @@ def test_the_checkpoint_is_never_overwritten(tmp_path):
     path = untrained(tmp_path / "m.onnx", "ab")
     with pytest.raises(InputError, match="would be overwritten"):
         export(configured("export", ckpt_path=path, output=path))
-    assert ".onnx file" in commands.refusal("export", "output=last.ckpt", cwd=tmp_path)
+    last = untrained(tmp_path / "last.ckpt", "ab")
+    assert "overwritten" in commands.refusal("export", f"output={last.name}", cwd=tmp_path)

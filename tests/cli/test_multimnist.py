@@ -12,7 +12,14 @@ from capsnet.data import MultiMNISTDataModule
 from capsnet.runs.folder import RunFolder
 from tests.commands import TINY, run
 
-FIGURES = {"learning_curves", "confusion_matrix", "separation", "routing_health", "routing_map"}
+FIGURES = {
+    "reliability",
+    "learning_curves",
+    "confusion_matrix",
+    "separation",
+    "routing_health",
+    "routing_map",
+}
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +67,7 @@ def test_predict_gives_both_digits(trained, pairs, tmp_path):
     arguments = f"ckpt_path={trained}", "input=pair.png"
 
     words = run("predict", *arguments, "sheet=sheet.png", cwd=tmp_path).stdout.split()
-    assert words[::2] == [*map(str, digits[:2].tolist()), "pair.png"]
+    assert [words[0], words[3], words[-1]] == [*map(str, digits[:2].tolist()), "pair.png"]
     run("predict", *arguments, "output=answers.csv", cwd=tmp_path)
     (row,) = csv.DictReader((tmp_path / "answers.csv").read_text().splitlines())
     assert [int(row[key]) for key in ("label", "label_2", "runner_up")] == digits.tolist()

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import torch
 from lightning import Trainer
+from PIL import Image
 from torch.utils.data import DataLoader, TensorDataset
 from torchmetrics.functional.classification import binary_calibration_error
 
@@ -83,6 +84,20 @@ def test_a_checkpoint_with_no_calibration_says_so_and_can_get_one(tiny_run, tmp_
         predicted(tmp_path, f"ckpt_path={x}")[0] for x in ("calibrated.ckpt", tiny_run)
     )
     np.testing.assert_allclose(new.probability, expected.probability, atol=2e-3)
+
+
+def test_images_that_calibrate_must_be_readable_and_then_test_nothing(tmp_path):
+    for folder, names in ("scans", "38"), ("swapped", "83"):
+        for digit, name in zip([3, 8], names, strict=True):
+            (tmp_path / folder / name).mkdir(parents=True)
+            for number, image in enumerate(DIGITS.test.images[DIGITS.test.labels == digit][:3]):
+                moved = image[0].roll(1, 0).numpy()  # and so new to the shipped model
+                Image.fromarray(moved).save(tmp_path / folder / name / f"{number}.png")
+    swapped, scans = (("data=folder", f"data.path={x}") for x in ("swapped", "scans"))
+    assert "their labels" in refusal("calibrate", *swapped, "split=all", cwd=tmp_path)
+    assert "so few" in run("calibrate", *scans, "split=all", cwd=tmp_path).stderr
+    message = refusal("evaluate", "ckpt_path=calibrated.ckpt", *scans, cwd=tmp_path)
+    assert "validated on all 6" in message
 
 
 def test_a_run_of_an_earlier_release_can_be_calibrated(tmp_path):

@@ -113,3 +113,7 @@ def test_a_bad_key_is_refused_before_anything_is_written(tmp_path, key, cause):
     with pytest.raises(InputError, match=cause):
         robustness(configured("robustness", key, output=tmp_path / "figures"))
     assert not (tmp_path / "figures").exists()
+
+
+def test_an_attacks_key_is_refused_without_an_attack(tmp_path):
+    assert "steps is for attacks" in refusal("robustness", "curves=noise", "steps=5", cwd=tmp_path)

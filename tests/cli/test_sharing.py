@@ -13,7 +13,7 @@ import capsnet
 from capsnet.models import CapsNet
 from capsnet.models.cost import Cost
 from capsnet.runs.sharing import shared_config
-from tests.commands import TINY, run
+from tests.commands import TINY, refusal, run
 
 MARKUP = "[a](b) `c` *d*"
 
@@ -89,7 +89,15 @@ def test_an_export_has_no_paths_and_scores_as_the_run_did(home, tmp_path):
     assert not any(text in graph for text in (b"private name", b"site-packages", b"capsnet.py"))
 
     shutil.copytree(home / "leaves", tmp_path / "leaves")
-    run("evaluate", "ckpt_path=model.ckpt", "hydra.run.dir=scored", cwd=tmp_path)
+    assert "does not come with it" in refusal("evaluate", "ckpt_path=model.ckpt", cwd=tmp_path)
+    run(
+        "evaluate",
+        "ckpt_path=model.ckpt",
+        "data=folder",
+        "data.path=leaves",
+        "hydra.run.dir=scored",
+        cwd=tmp_path,
+    )
     found, expected = (
         json.loads((x / "metrics.json").read_bytes()) for x in (tmp_path / "scored", home / "run")
     )

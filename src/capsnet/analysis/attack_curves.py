@@ -92,7 +92,7 @@ class Attacker:
         for (name, epsilon), (right, errors) in joined.items():
             if name in names:
                 curves[name][epsilon] = _share(right)
-            if threshold is not None:
+            if threshold is not None and was_right.any():
                 fooled, unseen = ~right[was_right], errors[was_right] <= threshold
                 shares = _share(fooled), _share(fooled & unseen), _share(clean_errors > threshold)
                 detections.append(Detection(name, epsilon, *shares, threshold))
@@ -114,4 +114,4 @@ class Attacker:
 
 
 def _share(marks: Tensor) -> float:
-    return int(marks.sum()) / max(len(marks), 1)
+    return int(marks.sum()) / len(marks)

@@ -1,6 +1,7 @@
 """`capsnet-calibrate`: fit a checkpoint's probabilities on images that it was not trained on."""
 
 import sys
+from dataclasses import replace
 
 import torch
 from omegaconf import DictConfig
@@ -13,7 +14,11 @@ from capsnet.cli.outputs import output_path, writing
 from capsnet.errors import InputError, require_one_of
 from capsnet.models.running import infer
 from capsnet.runs.checkpoint import write_checkpoint
+from capsnet.runs.stored_split import union
+from capsnet.tasks.answers import are_right, best_classes
 from capsnet.tasks.calibration import Calibration
+
+FEW = 100
 
 
 def calibrate(config: DictConfig) -> None:
@@ -29,13 +34,22 @@ def calibrate(config: DictConfig) -> None:
         )
     with writing([output], inputs=[checkpoint.path]):
         parts = [(infer(model, [images]).scores, labels) for images, labels, _ in data.batches]
-        if (fitted := Calibration.fit(*map(torch.cat, zip(*parts, strict=True)))) is None:
+        scores, labels = map(torch.cat, zip(*parts, strict=True))
+        if (fitted := Calibration.fit(scores, labels)) is None:
             raise InputError(f"{checkpoint.path} gives scores that are no numbers. Did it diverge?")
-        write_checkpoint(checkpoint.contents | {"calibration": vars(fitted)}, output)
+        if not are_right(best_classes(scores.cpu(), labels.shape[1]), labels).any():
+            raise InputError("The model reads none of these images rightly. Check their labels.")
+        # They now count as validation images, and so can no longer test the model.
+        met = union(checkpoint.description.inherited, {"val": data.hashes.flatten()})
+        description = replace(checkpoint.description, inherited=met)
+        new = {"calibration": vars(fitted), "capsnet": description.stored()}
+        write_checkpoint(checkpoint.contents | new, output)
     print(
         f"Wrote {output}, calibrated on {fitted.images:,} images. An answer is unsure below a "
         f"probability of {fitted.unsure_below:.4f}."
     )
+    if fitted.images < FEW:
+        data.warnings.append(f"so few images give only rough probabilities. Use {FEW} or more.")
     for message in data.messages():
         print(message, file=sys.stderr)
     if data.skipped:

@@ -48,9 +48,12 @@ def choose_data(config: DictConfig, checkpoint: Checkpoint, mnist: bool = False)
         raise InputError(f"{checkpoint.path} names no data. Add data=, as in data=mnist_sample.")
     if "data_dir" in stored and not Path(str(stored["data_dir"])).is_dir():
         stored["data_dir"] = str(config.paths.data_dir)  # it was trained on another machine
-    if stored.get("path") and not Path(str(stored["path"])).exists():
+    # A shared file has only the name of its data, and a folder of that name may hold anything.
+    is_shared = checkpoint.contents.get("shared")
+    if (path := stored.get("path")) and (is_shared or not Path(str(path)).exists()):
+        lost = f"{path} does not come with it" if is_shared else f"was at {path}, which is gone"
         raise InputError(
-            f"The model's data was at {stored['path']}, which is gone. "
+            f"The model's data {lost}. "
             "Say where it is now with data=folder, photos, table or affnist, and data.path=PATH."
         )
     if config.trust_code:
@@ -97,10 +100,13 @@ def _bundled_digits(checkpoint: Checkpoint) -> ImageDataModule:
     return data
 
 
-def _mention_unused_keys(now: DictConfig, trained: dict) -> None:
+def typed_keys() -> set[str]:
     lines = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
-    typed = {line.partition("=")[0].lstrip("+") for line in lines}
+    return {line.partition("=")[0].lstrip("+") for line in lines}
+
+
+def _mention_unused_keys(now: DictConfig, trained: dict) -> None:
     for key in "image_size", "channels", "fit", "fill":
-        if f"data.{key}" in typed and now[key] != trained.get(key):
+        if f"data.{key}" in typed_keys() and now[key] != trained.get(key):
             warning = f"Warning: data.{key} is not applied. Pictures are prepared as in training."
             print(warning, file=sys.stderr)

@@ -13,7 +13,7 @@ from capsnet.analysis.figures import detection_curves, robustness_curves
 from capsnet.analysis.observations import sample
 from capsnet.analysis.robustness import AMOUNTS, Curves
 from capsnet.analysis.robustness import robustness as accuracy_curves
-from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.data_choice import choose_data, choose_images, typed_keys
 from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoints
 from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
@@ -64,8 +64,7 @@ def robustness(config: DictConfig) -> None:
                 if "detector" in config.curves and not can_decode(model):
                     print("It has no decoder, so the detector is left out.")
                 elif detects:
-                    is_val = source.split == "val"
-                    clean = split if is_val else _validation(config, data, checkpoint)
+                    clean = _validation(config, data, checkpoint)
                 more, detections[name] = _attack(config, model, attacked, clean)
                 curves[name] |= more
 
@@ -91,7 +90,7 @@ def robustness(config: DictConfig) -> None:
     if not files:
         raise InputError(
             "No model has these curves. An attack needs a gradient, and the detector also a "
-            "decoder and validation images. Choose other curves=."
+            "decoder, validation images and a right answer. Choose other curves=."
         )
     print(f"Wrote {', '.join(files[:-1])} and {files[-1]} to {output}")
     if skipped := max(count for *_, count in chosen):
@@ -105,6 +104,9 @@ def _check(config: DictConfig) -> int:
             config[key] = [config[key]]
     for name in config.curves or [None]:
         require_one_of([*AMOUNTS, *ATTACKS], "Each of curves", name)
+    unused = typed_keys() & {"epsilons", "steps", "restarts"}
+    if unused and not set(ATTACKS) & set(config.curves):
+        raise InputError(f"{min(unused)} is for attacks. Add pgd to curves=, or leave it out.")
     if config.epsilons is not None:
         for epsilon in config.epsilons:
             require_between(0, 1, **{"Each of epsilons, like 0.031 for 8/255,": epsilon})
@@ -118,9 +120,9 @@ def _check(config: DictConfig) -> int:
 
 
 def _validation(config: DictConfig, data: ImageDataModule, checkpoint: Checkpoint) -> Split | None:
-    """The clean images that set the detector's threshold, whichever split is scored."""
+    """The clean images that set the detector's threshold, whichever and however few are scored."""
     config = deepcopy(config)
-    config.split = "val"
+    config.split, config.max_images = "val", max(config.max_images, MOST_IMAGES)
     try:
         return choose_images(config, data, checkpoint).split
     except InputError as error:
@@ -149,6 +151,8 @@ def _attack(
     epsilons = config.epsilons or usual_epsilons(split.images.shape[1:])
     threshold = None if clean is None else attacker.threshold(clean)
     curves, detections = attacker.curves(split, epsilons, names, threshold)
+    if clean is not None and not detections:
+        print("It reads no image rightly, so the detector is left out.")
     _print_table(len(split), curves, detections)
     return curves, detections
 
@@ -158,6 +162,7 @@ def _print_table(count: int, curves: Curves, detections: Sequence[Detection]) ->
     for row in detections:
         words = {"adaptive": "adaptive PGD"}.get(row.attack, row.attack.upper())
         lines.setdefault(f"Fooled by {words}, undetected", {})[row.epsilon] = row.undetected
+        lines["Clean images flagged"] = {0.0: row.false_alarms}
     epsilons = sorted({epsilon for line in lines.values() for epsilon in line})
     rows = [[name, *map(line.get, epsilons)] for name, line in lines.items()]
     header = [f"On {count:,} images, at ε =", *(f"{epsilon:.3g}" for epsilon in epsilons)]

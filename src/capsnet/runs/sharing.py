@@ -21,7 +21,7 @@ def for_sharing(checkpoint: Checkpoint) -> dict[str, Any]:
     shared = replace(description, config=shared_config(description.config))
     kept = {k: v for k, v in checkpoint.contents.items() if k in KEPT}
     state = {f"model.{name}": each for name, each in checkpoint.weights.items()}
-    return kept | {"state_dict": state, "capsnet": shared.stored()}
+    return kept | {"state_dict": state, "capsnet": shared.stored(), "shared": True}
 
 
 def shared_config(config: dict[str, Any]) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Calibration:
         answers = best_classes(scores, labels.shape[1])
         right = are_right(answers, labels).all(dim=1)
         chances = fitted.of_answers(scores, answers).amin(dim=1)[right]
-        usual = chances.quantile(UNSURE, interpolation="lower").item() if right.any() else 1.0
+        usual = float(np.quantile(chances.numpy(), UNSURE, method="lower")) if right.any() else 1.0
         return replace(fitted, unsure_below=max(usual, 0.5))
 
 

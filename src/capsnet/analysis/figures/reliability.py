@@ -34,6 +34,7 @@ def reliability(seen: Observations) -> Picture:
     curves.set(ylim=(-0.02, 1.02), ylabel="Share of the answers that are right", **across)
     counts.set(ylabel="Answers", **across)
     counts.set_yscale("symlog", linthresh=1, linscale=0.3)
+    counts.set_ylim(0, 5 * right.numel())  # with room for the legend
     counts.yaxis.set_major_formatter("{x:,.0f}")
     counts.legend(*curves.get_legend_handles_labels(), frameon=False, fontsize=9, loc="upper left")
     return picture
