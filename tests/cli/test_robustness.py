@@ -79,8 +79,8 @@ def test_a_cnn_and_a_capsnet_share_a_plot(tmp_path):
 
 
 def test_the_threshold_comes_from_validation_whichever_split_is_scored(tmp_path):
-    for split in "val", "train":
-        keys = "curves=detector", "max_images=8", f"split={split}", *BRIEFLY
+    for split, count in ("val", 4), ("train", 8):
+        keys = "curves=detector", f"max_images={count}", f"split={split}", *BRIEFLY
         robustness(configured("robustness", *keys, output=tmp_path / split))
     assert len({row["threshold"] for path in tmp_path.glob("*/*.csv") for row in read(path)}) == 1
 
