@@ -144,6 +144,16 @@ def test_a_class_that_its_image_does_not_raise_is_not_found(page):
         expect(page.locator(".evidence")).to_contain_text(rise)
 
 
+def test_two_images_of_one_class_are_told_with_the_models_answer(page):
+    act(page, "click", "#overlap-tab")
+    pick(page, 1)
+    pick(page, 1, "#overlap-view")
+    scores = capsnet.load()(painted(page, "#overlap-view [data-name=both] canvas")).scores[0]
+    assert scores.argmax() != 1
+    told = f"class 1 at {scores[1]:.3f}. The answer is {scores.argmax()} at {scores.max():.3f}."
+    expect(page.locator("#overlap-view .story")).to_contain_text(told)
+
+
 def test_a_misread_image_keeps_its_class_in_an_overlap(page):
     act(page, "click", "#mistakes-tab")
     act(page, "click", "[data-cell='4,9']")

@@ -13,10 +13,9 @@ export function tell({ classes, alone, found, without, gain, answer, truths }, n
   if (classes[0] === classes[1]) {
     const are = truths.includes(null) ? "seem to be" : "are";
     const advice = "One capsule cannot hold two objects, so choose another class.";
-    return [
-      `Both images ${are} of class ${names[classes[0]]}, which scores ${fixed(answer.scores[classes[0]], 3)}.`,
-      `${advice} ${misread}`,
-    ];
+    const [first] = answer.best;
+    const verdict = first === classes[0] ? "That is the answer." : `The answer is ${scored(first)}.`;
+    return [`Both images ${are} of class ${scored(classes[0])}. ${verdict}`, `${advice} ${misread}`];
   }
   const missed = classes.filter((_, at) => !found[at]).map((index) => names[index]);
   const rises = classes.map(
