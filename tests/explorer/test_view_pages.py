@@ -174,16 +174,20 @@ def test_a_capsule_follows_a_small_rotation_and_collapses_under_a_large_one(visi
     pick(page, 5)
     act(page, "click", "#pose-tab")
     before = model(received(page)).capsules[0, 5]
-    act(page, "fill", "[name=rotation]", "25")
-    after = model(painted(page, "[data-name=moved] canvas")).capsules[0, 5]
-    most = (after / after.norm() - before / before.norm()).abs().topk(3).indices
-    expect(story).to_contain_text("follow most: {}, {} and {}.".format(*most))
+    end = "(rails, end) => rails.map((rail) => parseFloat(rail.style.getPropertyValue(end)))"
+    for angle in "25", "60":
+        act(page, "fill", "[name=rotation]", angle)
+        after = model(painted(page, "[data-name=moved] canvas")).capsules[0, 5]
+        rest, now = (page.locator(".rail").evaluate_all(end, name) for name in ("--rest", "--now"))
+        most = (torch.tensor(now) - torch.tensor(rest)).abs().topk(3).indices
+        expect(story).to_contain_text(f"from {before.norm():.2f} to {after.norm():.2f}")
+        expect(story).to_contain_text("Longest trails: {}, {} and {}.".format(*most))
 
     act(page, "fill", "[name=rotation]", "90")
     scores = model(received(page).rot90(1, [2, 3])).scores[0]
     fall = f"5 collapses: its length goes from {before.norm():.2f} to {scores[5]:.2f}"
     expect(story).to_contain_text(fall)
-    expect(story).not_to_contain_text("follow most")
+    expect(story).not_to_contain_text("trails")
     expect(story).to_be_in_viewport(ratio=0.99)
     expect(page.locator("[data-name=moved]")).to_contain_text(f"moved, read as {scores.argmax()}")
     expect(page.locator("#pose-view")).not_to_contain_text("answer")  # no second one

@@ -12,7 +12,7 @@ export const follows = ({ label, unmoved, answer }) =>
   answer.scores[label] >= KEPT * unmoved.scores[label];
 
 export function tell(data, name, presence) {
-  const { label, unmoved, answer, before, after } = data;
+  const { label, unmoved, answer, before, after, low, high } = data;
   const [was, is] = [unmoved, answer].map(({ scores }) => scores[label]);
   const change = `${presence} goes from ${fixed(was)} to ${fixed(is)}`;
   if (!unmoved.best.includes(label)) {
@@ -25,13 +25,12 @@ export function tell(data, name, presence) {
       ? `The capsule of ${name} collapses: its ${change}. Its dimensions no longer follow the input.`
       : `Another class overtakes ${name}, whose ${change}. Its pose is no longer the model's reading.`;
   }
-  // A vector that only gets shorter has the same pose.
-  const shrink = presence === "length" ? is / was : 1;
+  // As the trails are drawn: each on its own slider's scale.
   const most = after
-    .map((value, at) => [at, Math.abs(value - shrink * before[at])])
+    .map((value, at) => [at, Math.abs(value - before[at]) / (high[at] - low[at] || 1)])
     .filter(([, by]) => by >= 0.005)
     .sort((a, b) => b[1] - a[1])
     .slice(0, FOLLOWERS);
   if (!most.length) return "Move the input, and the dimensions that encode that change follow.";
-  return `The capsule of ${name} holds, at ${presence} ${fixed(is)}. Dimensions that follow most: ${list.format(most.map(([at]) => String(at)))}.`;
+  return `The capsule of ${name} holds: its ${change}. Longest trails: ${list.format(most.map(([at]) => String(at)))}.`;
 }
