@@ -66,6 +66,21 @@ def test_a_losing_classs_couplings_are_read_from_the_legend(page):
     expect(page.locator("#routing-view .story")).to_contain_text(went)
 
 
+def test_shares_that_are_shown_as_equal_have_no_winner(page):
+    tell = """async ([whole, region]) => (await import("./views/routing_story.js")).tell({
+      data: { shares: [whole.map((share) => [share])], support: [[[0], [0], [0]]], whole: [whole],
+        count: 3, outputs: [0, 1, 2], grid: [1, 1] },
+      layer: {}, now: 0, place: 0, region, nameOf: (index) => "abc"[index] })"""
+    for whole, region, ending in [
+        ([0.4002, 0.3998, 0.2], None, "it gets 40.0%, level with b."),
+        ([0.3998, 0.4002, 0.2], None, "it gets 40.0%, level with b."),
+        ([0.401, 0.399, 0.2], None, "the most, 40.1%. Next is b, with 39.9%."),
+        ([0.2, 0.4002, 0.3998], None, "goes to b and 1 other, which each get 40.0%."),
+        ([0.2, 0.4002, 0.3998], 0, "40.0%, to b and 1 other."),
+    ]:
+        assert page.evaluate(tell, [whole, region]).endswith(ending)
+
+
 # The places and sizes of a view's controls, its own height, and whatever outgrows its room.
 MEASURE = """(view) => {
   const { x, y, height } = view.getBoundingClientRect();

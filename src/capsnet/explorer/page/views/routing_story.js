@@ -1,6 +1,6 @@
 // What the routing map shows, in a sentence.
 
-import { capital, percent } from "../dom.js";
+import { capital, counted, percent } from "../dom.js";
 
 const NEARLY = 0.1; // of an even share, within which a vote has no favourite to speak of
 
@@ -27,9 +27,11 @@ export function tell({ data, layer, now, place, region, nameOf }) {
   );
   if (votes[0] === null) return `${which} casts no vote: no window of this layer covers it.`;
   const favourite = (values) => names[values.indexOf(Math.max(...values))];
+  const most = percent(Math.max(...votes));
+  const leaders = names.filter((_, at) => percent(votes[at]) === most);
   const vote = within(votes, NEARLY * even)
     ? `divides its vote ${within(votes, 1e-4) ? "" : "almost "}${evenly}`
-    : `sends the largest part of its vote, ${percent(Math.max(...votes))}, to ${favourite(votes)}`;
+    : `sends the largest part of its vote, ${most}, to ${few(leaders)}`;
   const agrees = layer.presence === "length" && Math.max(...support) > 0;
   const among = names.length < data.count ? `, of the ${names.length} listed` : "";
   return `${which} ${vote}${agrees ? `, and adds most to ${favourite(support)}` : ""}${among}.`;
@@ -40,7 +42,14 @@ function whereItWent(whole, chosen, nameOf) {
   const others = [...whole.keys()].filter((index) => index !== chosen);
   const rival = others.reduce((a, b) => (whole[b] > whole[a] ? b : a));
   const [own, theirs] = [percent(whole[chosen]), percent(whole[rival])];
-  if (whole[chosen] >= whole[rival])
-    return `In all it gets the most, ${own}. Next is ${nameOf(rival)}, with ${theirs}.`;
-  return `In all it gets ${own}. The most goes to ${nameOf(rival)}, which gets ${theirs}.`;
+  const rivals = others.filter((index) => percent(whole[index]) === theirs);
+  const [who, isOne] = [few(rivals.map((index) => nameOf(index))), rivals.length === 1];
+  if (own === theirs) return `In all it gets ${own}, level with ${who}.`;
+  if (whole[chosen] > whole[rival])
+    return `In all it gets the most, ${own}. Next ${isOne ? "is" : "are"} ${who}, with ${theirs}.`;
+  return `In all it gets ${own}. The most goes to ${who}, which ${isOne ? "gets" : "each get"} ${theirs}.`;
 }
+
+/** Shares that are shown as equal have no winner. There is room for only one name. */
+const few = (names) =>
+  names.length === 1 ? names[0] : `${names[0]} and ${counted(names.length - 1, "other")}`;
