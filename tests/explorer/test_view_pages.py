@@ -289,6 +289,26 @@ def test_long_names_differ_and_a_cells_images_open_in_the_window(visit, plants, 
         expect(page.locator(".gallery canvas").first).to_be_in_viewport(ratio=0.99)
 
 
+@pytest.mark.parametrize("width", [320, 900, 1366])
+def test_the_examples_stay_whatever_the_length_of_the_answers_name(visit, tmp_path, width):
+    one, other = (untrained(tmp_path / f"{name}.ckpt", PLANTS) for name in "ab")
+    subjects = subjects_of("split=null", f"ckpt_path=['{one}','{other}']")
+    page = visit(subjects, viewport={"width": width, "height": 800})
+    show = """async (classes) => {
+      const { showPredictions } = await import("./readout.js");
+      const model = { name: "a", classes, presence: "length", without: {} };
+      return [...classes.keys()].map((index) => {
+        const answer = { best: [index], scores: classes.map(() => 0.5), unsure: index % 2 };
+        showPredictions([model, model], { answers: [answer, answer] });
+        const words = document.querySelector(".prediction > div");
+        const hidden = words.scrollHeight - words.clientHeight;
+        return [document.getElementById("origin").offsetTop, hidden];
+      });
+    }"""
+    top = page.locator("#origin").evaluate("(origin) => origin.offsetTop")
+    assert page.evaluate(show, PLANTS) == [[top, 0]] * len(PLANTS)
+
+
 def test_a_regions_favourite_is_said_to_be_among_the_listed_classes_only(visit, plants):
     page = visit(plants)
     act(page, "click", "#routing-tab")

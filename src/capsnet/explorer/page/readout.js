@@ -2,6 +2,7 @@
 
 import { bestNames, bestScores } from "./controls.js";
 import { byId, html, keep, percent, say } from "./dom.js";
+import { longest, shortNames } from "./names.js";
 import { paint, picture } from "./pictures.js";
 
 /** None is called certain, since no validation set can show that. */
@@ -24,7 +25,10 @@ function row(model, isNamed) {
     html("figcaption", { class: "quiet", "aria-hidden": "true" }, "Reconstruction"),
   );
   const prediction = html("div", { class: "prediction" }, picture(), words);
-  return html("div", { class: "readout" }, prediction, drawn);
+  const element = html("div", { class: "readout" }, prediction, drawn);
+  element.classList.toggle("named", isNamed);
+  element.classList.toggle("wordy", longest(model) > 5 || model.objects > 1);
+  return element;
 }
 
 export function showPredictions(models, { answers, truth, file }) {
@@ -37,7 +41,8 @@ export function showPredictions(models, { answers, truth, file }) {
     const [name, unsure, detail] = each.querySelectorAll("strong, .unsure, .detail");
     paint(received, answer?.image);
     paint(drawn, answer?.drawn);
-    name.textContent = answer?.best ? bestNames(model, answer) : "";
+    name.title = answer?.best ? bestNames(model, answer) : "";
+    name.textContent = answer?.best?.map((index) => shortNames(model)[index]).join(" + ") ?? "";
     name.classList.toggle("long", name.textContent.length > 12);
     unsure.hidden = !answer?.unsure;
     say(detail, answer ? (answer.refusal ?? measures(model, answer)) : "No image yet");
