@@ -37,6 +37,22 @@ UPSET = """(view) => {
   dropped.hidden = true;
   window.calm = () => (words.remove(), extra.remove(), (dropped.hidden = false));
 }"""
+# The texts that reach past the edge of a clipped box, or of the readout's.
+CUT = """() => {
+  const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  const range = new Range(), cut = new Set();
+  for (let text; (text = texts.nextNode()); ) {
+    if (!text.parentElement.checkVisibility({ visibilityProperty: true })) continue;
+    range.selectNode(text);
+    const { right, bottom, width } = range.getBoundingClientRect();
+    for (let box = text.parentElement; width && box; box = box.parentElement) {
+      const edge = box.getBoundingClientRect();
+      const clips = getComputedStyle(box).clipPath !== "none" || box.matches(".prediction > div");
+      if (clips && (right > edge.right + 3 || bottom > edge.bottom + 3)) cut.add(text.data);
+    }
+  }
+  return [...cut];
+}"""
 
 
 def drag(page, points):
@@ -80,6 +96,26 @@ def test_nothing_moves_while_a_pointer_is_down(page, view):
             assert not release(page), width
             assert slider.input_value() != before
             act(page, "fill", f"#{view}-view input[type=range]:visible >> nth=0", before)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("width", [320, 1366])
+def test_no_text_is_cut_off_while_a_pointer_is_down(visit, shipped, view, width):
+    page = visit(shipped, viewport={"width": width, "height": 650})
+    act(page, "click", "#clear")
+    act(page, "dispatch_event", f"#{view}-tab", "click")
+    drag(page, on_screen(page, STROKES["7"][0]))
+    assert page.inner_text(".prediction strong") == "7"
+    assert not page.evaluate(CUT)
+    assert not release(page)
+    settle(page)
+    for slider in page.locator(f"#{view}-view input[type=range]:visible").all()[:1]:
+        slider.evaluate("(slider) => slider.scrollIntoView({block: 'end'})")
+        x, y, across, down = slider.bounding_box().values()
+        for end in 0.01, 0.99:
+            drag(page, [(x + at * across, y + down / 2) for at in (0.3, end)])
+            assert not page.evaluate(CUT), end
+            assert not release(page), end
 
 
 def test_the_page_settles_once_the_pointer_is_up(page):

@@ -2,8 +2,10 @@
 //
 // While a pointer is down, answers go on arriving. After each change, and before it is painted,
 // every box is put back to the size and the place that it had. The page settles on release.
+// So that little is cut off, words flow freely within their box, and a last box may grow downwards.
 
 const SLACK = 0.5; // pixels of rounding
+const NOT_WORDS = "button, input, select, canvas, svg, table, p, h2, h3, .bar";
 
 export function keepStill(root) {
   keepScroll();
@@ -36,9 +38,11 @@ function keepBoxes(root) {
   function putBack() {
     const shown = [...inFlow(root)];
     const known = shown.filter((element) => boxes.has(element));
+    const isLast = (one) => !known.some((other) => isUnder(boxes.get(other), one));
     // From the inside out, since a parent has its old size once its children do.
     for (const element of known.toReversed()) {
       const [was, is] = [boxes.get(element), box(element)];
+      if (is.Height > was.Height && isLast(was)) was.Height = is.Height;
       for (const side of ["Width", "Height"].filter((side) => differs(was[side], is[side]))) {
         const size = `${was[side]}px`;
         force(element, { [`min${side}`]: size, [`max${side}`]: size, clipPath: "inset(-3px)" });
@@ -88,7 +92,8 @@ function* inFlow(element) {
   const { display, position, visibility } = getComputedStyle(element);
   if (display === "none" || visibility === "hidden" || /absolute|fixed/.test(position)) return;
   if (!/^(inline|contents)$/.test(display) && !element.matches("span:empty")) yield element;
-  if (!element.matches("svg, select")) for (const child of element.children) yield* inFlow(child);
+  if (element.matches("svg, select") || !element.querySelector(NOT_WORDS)) return;
+  for (const child of element.children) yield* inFlow(child);
 }
 
 function box(element) {
@@ -97,6 +102,9 @@ function box(element) {
 }
 
 const differs = (one, other) => Math.abs(one - other) > SLACK;
+const isUnder = (one, other) =>
+  one.y > other.y + other.Height - SLACK &&
+  Math.min(one.x + one.Width, other.x + other.Width) - Math.max(one.x, other.x) > SLACK;
 
 /** If a click moves the page, the rest of a double click does not go to what has come under it. */
 function keepTarget() {
