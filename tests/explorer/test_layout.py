@@ -176,7 +176,7 @@ def test_a_double_click_stays_on_its_example_if_the_first_click_moves_it(page, b
     expect(page.locator("#origin")).to_have_text("True class: 7")
 
 
-@pytest.mark.parametrize(("width", "height"), [(320, 568), (390, 664)])
+@pytest.mark.parametrize(("width", "height"), [(320, 568), (390, 664), (844, 390), (667, 320)])
 def test_a_phone_shows_the_reconstruction_with_the_pad(visit, shipped, width, height):
     page = visit(shipped, viewport={"width": width, "height": height})
     draw(page, "3")
@@ -184,6 +184,6 @@ def test_a_phone_shows_the_reconstruction_with_the_pad(visit, shipped, width, he
     near, far = map(
         page.locator, [".readout figure canvas", "#answer-view [data-name=drawn] canvas"]
     )
-    for each in near, page.locator("#pad"):
+    for each in near, page.locator("#pad"), page.locator(".prediction strong"):
         expect(each).to_be_in_viewport(ratio=1)
     assert near.evaluate("(one) => one.toDataURL()") == far.evaluate("(one) => one.toDataURL()")
