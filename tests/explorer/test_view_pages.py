@@ -66,6 +66,21 @@ def test_a_losing_classs_couplings_are_read_from_the_legend(page):
     expect(page.locator("#routing-view .story")).to_contain_text(went)
 
 
+def test_shares_that_are_shown_as_equal_have_no_winner(page):
+    tell = """async ([whole, region]) => (await import("./views/routing_story.js")).tell({
+      data: { shares: [whole.map((share) => [share])], support: [[[0], [0], [0]]], whole: [whole],
+        count: 3, outputs: [0, 1, 2], grid: [1, 1] },
+      layer: {}, now: 0, place: 0, region, nameOf: (index) => "abc"[index] })"""
+    for whole, region, ending in [
+        ([0.4002, 0.3998, 0.2], None, "it gets 40.0%, level with b."),
+        ([0.3998, 0.4002, 0.2], None, "it gets 40.0%, level with b."),
+        ([0.401, 0.399, 0.2], None, "the most, 40.1%. Next is b, with 39.9%."),
+        ([0.2, 0.4002, 0.3998], None, "goes to b and 1 other, which each get 40.0%."),
+        ([0.2, 0.4002, 0.3998], 0, "40.0%, to b and 1 other."),
+    ]:
+        assert page.evaluate(tell, [whole, region]).endswith(ending)
+
+
 # The places and sizes of a view's controls, its own height, and whatever outgrows its room.
 MEASURE = """(view) => {
   const { x, y, height } = view.getBoundingClientRect();
@@ -144,6 +159,16 @@ def test_a_class_that_its_image_does_not_raise_is_not_found(page):
         expect(page.locator(".evidence")).to_contain_text(rise)
 
 
+def test_two_images_of_one_class_are_told_with_the_models_answer(page):
+    act(page, "click", "#overlap-tab")
+    pick(page, 1)
+    pick(page, 1, "#overlap-view")
+    scores = capsnet.load()(painted(page, "#overlap-view [data-name=both] canvas")).scores[0]
+    assert scores.argmax() != 1
+    told = f"class 1 at {scores[1]:.3f}. The answer is {scores.argmax()} at {scores.max():.3f}."
+    expect(page.locator("#overlap-view .story")).to_contain_text(told)
+
+
 def test_a_misread_image_keeps_its_class_in_an_overlap(page):
     act(page, "click", "#mistakes-tab")
     act(page, "click", "[data-cell='4,9']")
@@ -164,16 +189,20 @@ def test_a_capsule_follows_a_small_rotation_and_collapses_under_a_large_one(visi
     pick(page, 5)
     act(page, "click", "#pose-tab")
     before = model(received(page)).capsules[0, 5]
-    act(page, "fill", "[name=rotation]", "25")
-    after = model(painted(page, "[data-name=moved] canvas")).capsules[0, 5]
-    most = (after / after.norm() - before / before.norm()).abs().topk(3).indices
-    expect(story).to_contain_text("follow most: {}, {} and {}.".format(*most))
+    end = "(rails, end) => rails.map((rail) => parseFloat(rail.style.getPropertyValue(end)))"
+    for angle in "25", "60":
+        act(page, "fill", "[name=rotation]", angle)
+        after = model(painted(page, "[data-name=moved] canvas")).capsules[0, 5]
+        rest, now = (page.locator(".rail").evaluate_all(end, name) for name in ("--rest", "--now"))
+        most = (torch.tensor(now) - torch.tensor(rest)).abs().topk(3).indices
+        expect(story).to_contain_text(f"from {before.norm():.2f} to {after.norm():.2f}")
+        expect(story).to_contain_text("Longest trails: {}, {} and {}.".format(*most))
 
     act(page, "fill", "[name=rotation]", "90")
     scores = model(received(page).rot90(1, [2, 3])).scores[0]
     fall = f"5 collapses: its length goes from {before.norm():.2f} to {scores[5]:.2f}"
     expect(story).to_contain_text(fall)
-    expect(story).not_to_contain_text("follow most")
+    expect(story).not_to_contain_text("trails")
     expect(story).to_be_in_viewport(ratio=0.99)
     expect(page.locator("[data-name=moved]")).to_contain_text(f"moved, read as {scores.argmax()}")
     expect(page.locator("#pose-view")).not_to_contain_text("answer")  # no second one
@@ -258,6 +287,26 @@ def test_long_names_differ_and_a_cells_images_open_in_the_window(visit, plants, 
         settle(page)
         expect(page.locator(".gallery button")).to_have_count(int(cell.inner_text()))
         expect(page.locator(".gallery canvas").first).to_be_in_viewport(ratio=0.99)
+
+
+@pytest.mark.parametrize("width", [320, 900, 1366])
+def test_the_examples_stay_whatever_the_length_of_the_answers_name(visit, tmp_path, width):
+    one, other = (untrained(tmp_path / f"{name}.ckpt", PLANTS) for name in "ab")
+    subjects = subjects_of("split=null", f"ckpt_path=['{one}','{other}']")
+    page = visit(subjects, viewport={"width": width, "height": 800})
+    show = """async (classes) => {
+      const { showPredictions } = await import("./readout.js");
+      const model = { name: "a", classes, presence: "length", without: {} };
+      return [...classes.keys()].map((index) => {
+        const answer = { best: [index], scores: classes.map(() => 0.5), unsure: index % 2 };
+        showPredictions([model, model], { answers: [answer, answer] });
+        const words = document.querySelector(".prediction > div");
+        const hidden = words.scrollHeight - words.clientHeight;
+        return [document.getElementById("origin").offsetTop, hidden];
+      });
+    }"""
+    top = page.locator("#origin").evaluate("(origin) => origin.offsetTop")
+    assert page.evaluate(show, PLANTS) == [[top, 0]] * len(PLANTS)
 
 
 def test_a_regions_favourite_is_said_to_be_among_the_listed_classes_only(visit, plants):
