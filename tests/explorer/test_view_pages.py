@@ -83,6 +83,8 @@ def test_shares_that_are_shown_as_equal_have_no_winner(page):
 
 # The places and sizes of a view's controls, its own height, and whatever outgrows its room.
 MEASURE = """(view) => {
+  for (const each of view.querySelectorAll("*")) // or its place would depend on the scrolling
+    if (getComputedStyle(each).position === "sticky") each.style.position = "static";
   const { x, y, height } = view.getBoundingClientRect();
   const parts = "input, select, canvas, .track, button:not(.segments *, .gallery *)";
   const boxes = [...view.querySelectorAll(parts)].filter((each) => !each.closest(".gallery"))
@@ -114,7 +116,6 @@ def test_no_control_moves_as_values_and_texts_change(page, view):
     def measure():
         for width in WIDTHS:
             page.set_viewport_size({"width": width, "height": 1000})
-            page.evaluate("scrollTo(0, document.documentElement.scrollHeight)")  # nothing sticks
             boxes, cut = page.locator(f"#{view}-view").evaluate(MEASURE)
             assert not cut, width
             yield width, boxes
