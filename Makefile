@@ -72,7 +72,7 @@ test-browser: $(DEV) ## Test the explorer and TensorBoard's tabs in Chromium
 	$(BIN)/pytest -m browser $(ARGS)
 
 test-firefox: $(DEV) ## Run the explorer's main tests in Firefox, or all with ARGS=tests/explorer
-	TEST_BROWSER=firefox $(BIN)/pytest -m browser $(or $(ARGS),$(MAIN_TESTS))
+	TEST_BROWSER=firefox $(BIN)/pytest -m browser tests/explorer/test_page.py tests/explorer/test_input.py $(ARGS)
 
 notebooks: $(DEV) ## Execute the notebooks, one of which downloads ResNet-18
 	$(BIN)/pytest -m notebooks tests/test_notebooks.py $(ARGS)
