@@ -71,8 +71,8 @@ test-gpu: $(DEV) ## Test on CUDA; skips without a GPU
 test-browser: $(DEV) ## Test the explorer and TensorBoard's tabs in Chromium
 	$(BIN)/pytest -m browser $(ARGS)
 
-test-firefox: $(DEV) ## Run the explorer's main tests in Firefox, or all with ARGS=tests/explorer
-	TEST_BROWSER=firefox $(BIN)/pytest -m browser tests/explorer/test_page.py tests/explorer/test_input.py $(ARGS)
+test-firefox: $(DEV) ## Run the explorer's main tests in Firefox, or more with ARGS=tests/explorer
+	TEST_BROWSER=firefox $(BIN)/pytest -m browser $(MAIN_TESTS) $(ARGS)
 
 notebooks: $(DEV) ## Execute the notebooks, one of which downloads ResNet-18
 	$(BIN)/pytest -m notebooks tests/test_notebooks.py $(ARGS)
