@@ -22,7 +22,7 @@ def bare(tmp_path, monkeypatch):
 
 def test_it_is_drawn_on_the_data_that_is_named(bare, tmp_path):
     figures(configured("figures", *DATA, ckpt_path=bare))
-    robustness(configured("robustness", *DATA, "steps=1", ckpt_path=bare))
+    robustness(configured("robustness", *DATA, "steps=1", "max_images=60", ckpt_path=bare))
     drawn = {path.stem for path in tmp_path.glob("figures/*.png")}
     assert drawn == EVERY_FIGURE - {"learning_curves"} | {"robustness", "detection"}
 
