@@ -76,13 +76,13 @@ def test_a_spoilt_point_is_refused(tmp_path):
 
 
 def test_a_real_run_gets_the_commands_curves(tmp_path):
-    keys = "curves=[fgsm,detector] epsilons=0.5 steps=1 restarts=0 max_images=10"
+    keys = "curves=[fgsm,detector] epsilons=0.5 steps=1 restarts=0 max_images=500"
     chosen = Study("real", " ".join(TINY), {"x": StudySetting()}, seeds=[0], robustness=keys)
     made = Runner(chosen, Record(tmp_path / "runs.csv"), tmp_path / "runs")
     assert made.train() == made.add_curves() == 1
     (curves,) = results_of(chosen, made.record)["x"].curves
     assert list(curves["fgsm"]) == [0, 0.5]
-    assert curves["adaptive/false_alarms"] == {0.5: 0.1}
+    assert curves["adaptive/false_alarms"] == {0.5: 0.05}  # of the whole validation split
 
 
 def test_the_page_has_every_seeds_attacks():
