@@ -1,6 +1,7 @@
 # The keys that every data set has.
 batch_size: 128  # the whole batch, shared by the devices
 seed: ${seed}
+task: null  # multiclass or multilabel. null follows the labels
 balance: 0  # 1 draws all classes equally often, and 0.5 by the root of their sizes
 min_epoch_size: 0  # an epoch goes through fewer images than this several times
 

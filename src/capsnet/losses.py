@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from capsnet.core.labels import require_label_form
+from capsnet.core.labels import is_multilabel, presence, require_label_form
 from capsnet.errors import InputError, require_between
 from capsnet.layers.precision import full_precision
 
@@ -58,9 +58,13 @@ def spread_loss(
 
     Each true class should lead each absent one by the margin. The loss is averaged over the batch.
     """
-    require_label_form(labels, activations.shape[1])
+    if is_multilabel(labels):
+        raise InputError(
+            "The spread loss only ranks the classes, so it cannot say how many labels an example "
+            "has. For multi-label data, use loss=capsule."
+        )
     activations = full_precision(activations)
-    absent = torch.ones_like(activations).scatter_(1, labels, 0)
+    absent = 1 - presence(labels, activations)
     leads = activations.gather(1, labels)[..., None] - activations[:, None]  # [B,K,J]
     return (weights * (absent[:, None] * (margin - leads).relu().square()).sum(dim=(1, 2))).mean()
 
@@ -90,6 +94,10 @@ class ClassWeights(nn.Module):
             return 1
         if len(self.values) != classes:
             raise InputError(f"class_weights has {len(self.values)} numbers for {classes} classes.")
+        if is_multilabel(labels):  # and 1 for an image that has none
+            count = labels.sum(dim=1)
+            total = (full_precision(self.values) * labels).sum(dim=1)
+            return (total / count.clamp(min=1)).where(count > 0, 1)
         return full_precision(self.values)[labels].mean(dim=1)
 
 
@@ -118,9 +126,8 @@ class CapsuleLoss(nn.Module):
     def forward(
         self, scores: Tensor, labels: Tensor, reconstructions: Tensor | None, targets: Tensor
     ) -> dict[str, Tensor]:
-        """Return `terms`: the loss and its unweighted parts. `labels` is [B,K]."""
-        require_label_form(labels, scores.shape[1])
-        present = torch.zeros_like(scores).scatter_(1, labels, 1)
+        """Return `terms`: the loss and its unweighted parts. `labels` is [B,K], or a bool [B,J]."""
+        present = presence(labels, scores)
         weights = self.class_weights(labels, scores.shape[1])
         margin = margin_loss(scores, present, *self.margins, weights)
         return _terms("margin", margin, self.reconstruction_weight, reconstructions, targets)
@@ -173,7 +180,10 @@ def _terms(
 
 
 class CrossEntropyLoss(nn.Module):
-    """The CNN's loss, on the scores divided by their sum. An image's K labels weigh alike."""
+    """The CNN's loss, on the scores divided by their sum. An image's K labels weigh alike.
+
+    For multi-label, it is the binary cross-entropy of each score, summed over the classes.
+    """
 
     def __init__(
         self, reconstruction_weight: float = 0, class_weights: Sequence[float] | None = None
@@ -190,7 +200,10 @@ class CrossEntropyLoss(nn.Module):
     ) -> dict[str, Tensor]:
         """Return `terms`, as `CapsuleLoss` does."""
         require_label_form(labels, scores.shape[1])
-        # Capsule lengths do not sum to 1, and left as they are would all grow together.
-        chances = nn.functional.normalize(full_precision(scores), p=1, dim=1).gather(1, labels)
-        weights = self.class_weights(labels, scores.shape[1])
-        return {"loss": -(weights * chances.clamp(min=1e-30).log().mean(dim=1)).mean()}
+        scores, weights = full_precision(scores), self.class_weights(labels, scores.shape[1])
+        if is_multilabel(labels):  # by hand, since CUDA's autocast refuses torch's
+            logs = (scores.where(labels, 1 - scores) + 1e-30).log().sum(dim=1)
+        else:  # capsule lengths do not sum to 1, and left as they are would all grow together
+            chances = nn.functional.normalize(scores, p=1, dim=1).gather(1, labels)
+            logs = chances.clamp(min=1e-30).log().mean(dim=1)
+        return {"loss": -(weights * logs).mean()}

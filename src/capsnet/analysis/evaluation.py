@@ -11,7 +11,7 @@ from capsnet.data import Batch
 from capsnet.models.running import infer
 from capsnet.tasks.calibration import Calibration
 from capsnet.tasks.class_metrics import ClassMetrics
-from capsnet.tasks.metric_names import describe_class_means
+from capsnet.tasks.metric_names import OVERALL, describe_class_means
 from capsnet.tasks.metrics import ClassTotals
 
 MOST_PRINTED = 20  # classes in a confusion matrix that still fits a terminal
@@ -22,6 +22,7 @@ class Evaluation:
     class_names: Sequence[str]
     results: dict[str, float]  # what validation logs
     by_class: ClassMetrics
+    noun: str = "images"
 
     @property
     def correct(self) -> int:
@@ -37,12 +38,15 @@ class Evaluation:
         return self.by_class.table(self.class_names)
 
     def confusion_table(self) -> list[list]:
+        """Empty for multi-label, where no answer stands in a label's place."""
+        if self.by_class.confusion is None:
+            return []
         rows = zip(self.class_names, self.by_class.confusion.tolist(), strict=True)
         return [["true \\ answer", *self.class_names], *([name, *row] for name, row in rows)]
 
     def __str__(self) -> str:
         metrics, tables = self.metrics(), [self.class_table()]
-        if len(self.class_names) <= MOST_PRINTED:
+        if len(self.class_names) <= MOST_PRINTED and self.confusion_table():
             tables.append(self.confusion_table())
         # Or a class named 007 would be printed as 7.
         parts = [
@@ -50,12 +54,14 @@ class Evaluation:
             for header, *rows in tables
         ]
         accuracy = (
-            "Accuracy: {accuracy:.2%}, or {correct:,} of {count:,} images "
+            "Accuracy: {accuracy:.2%}, or {correct:,} of {count:,} {noun} "
             "(95% interval: {accuracy_low:.2%} to {accuracy_high:.2%})"
-        ).format(**metrics, correct=self.correct)
+        ).format(**metrics, correct=self.correct, noun=self.noun)
         if "object_accuracy" in metrics:
             accuracy += f"\nCounting each object on its own: {metrics['object_accuracy']:.2%}"
         accuracy += f"\nMean over the classes: {describe_class_means(metrics)}"
+        if overall := describe_class_means(metrics, names=OVERALL):
+            accuracy += f"\nOverall: {overall}"
         if "ece" in metrics:
             accuracy += f"\nExpected calibration error: {metrics['ece']:.4f}"
         return "\n\n".join([*parts, accuracy])

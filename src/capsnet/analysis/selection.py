@@ -17,6 +17,7 @@ from capsnet.errors import InputError, listed, require_one_of
 from capsnet.inference.preparation import Preparation
 from capsnet.runs.checkpoint import Checkpoint, Description
 from capsnet.runs.stored_split import leak_warning, restore_split, union
+from capsnet.tasks.task import task_of
 
 SERVING = ["read", "val_dataloader", "test_dataloader"]
 SERVING += ["on_before_batch_transfer", "on_after_batch_transfer"]
@@ -109,16 +110,23 @@ def _only(batches: Iterable[Batch], rows: Tensor) -> Iterator[Batch]:
             yield Batch(*(each[chosen] for each in batch))
 
 
-def _served(data: ImageDataModule, splits: Sequence[str], indices: Tensor) -> Iterator[Batch]:
+def _served(
+    data: ImageDataModule, splits: Sequence[str], indices: Tensor, classes: int
+) -> Iterator[Batch]:
     """Some splits as validation would get them."""
     loaders = {"val": data.val_dataloader, "test": data.test_dataloader}
     loaders["train"] = lambda: EvaluationBatches(data.splits.train, data.batch_size)
     for each in (batch for split in splits for batch in loaders[split]()):
         batch = as_batch(data.on_after_batch_transfer(data.on_before_batch_transfer(each, 0), 0))
-        yield batch._replace(labels=indices[batch.labels])
+        yield batch._replace(labels=task_of(batch.labels).renumber(batch.labels, indices, classes))
 
 
 def _as_served(data: ImageDataModule, split: str, model: Description) -> Selection:
+    if data.splits.input.is_picture != model.input.is_picture:
+        raise InputError(
+            f"The data holds {data.splits.input.noun}, and the model takes {model.input.noun}. "
+            "Choose other data=, or another model."
+        )
     if list(shape := data.splits.image_shape) != model.image_shape:
         given, taken = ("×".join(map(str, each)) for each in (shape, model.image_shape))
         raise InputError(
@@ -126,7 +134,8 @@ def _as_served(data: ImageDataModule, split: str, model: Description) -> Selecti
             "Choose other data=, or another model."
         )
     names = SPLITS if split == "all" else [split]
-    batches = _served(data, names, _class_indices(data.splits.class_names, model))
+    indices = _class_indices(data.splits.class_names, model)
+    batches = _served(data, names, indices, len(model.class_names))
     parts = [getattr(data.splits, name).hashes() for name in names]
     width = max(each.shape[1] for each in parts)
     if not len(hashes := torch.cat([each.repeat(1, width)[:, :width] for each in parts])):
@@ -149,7 +158,8 @@ def _from_files(
     rows = whole.of(*(SPLITS if split == "all" else [split]))
     if not len(rows):
         raise InputError(f"None of the run's {split} images is in {data.path}. Try split=all.")
-    labels = _class_indices(rows.label.tolist(), model)
+    _class_indices(list(data.classes_of(rows)), model)
+    labels = data.task.encode(rows.label, model.class_names)
     examples = data.examples(rows)
     skipped, sources = [*examples.failures.values()], examples.rows.source.tolist()
     if not sources:

@@ -15,8 +15,7 @@ from capsnet.errors import InputError, require_one_of
 from capsnet.models.running import infer
 from capsnet.runs.checkpoint import write_checkpoint
 from capsnet.runs.stored_split import union
-from capsnet.tasks.answers import are_right, best_classes
-from capsnet.tasks.calibration import Calibration
+from capsnet.tasks.task import task_of
 
 FEW = 100
 
@@ -35,11 +34,11 @@ def calibrate(config: DictConfig) -> None:
     with writing([output], inputs=[checkpoint.path]):
         parts = [(infer(model, [images]).scores, labels) for images, labels, _ in data.batches]
         scores, labels = map(torch.cat, zip(*parts, strict=True))
-        if (fitted := Calibration.fit(scores, labels)) is None:
+        if (fitted := (task := task_of(labels)).calibration.fit(scores, labels)) is None:
             raise InputError(f"{checkpoint.path} gives scores that are no numbers. Did it diverge?")
-        if not are_right(best_classes(scores.cpu(), labels.shape[1]), labels).any():
+        if not (task.decide(scores, labels, fitted) == labels).any():
             raise InputError("The model reads none of these images rightly. Check their labels.")
-        # They now count as validation images, and so can no longer test the model.
+        # These count as validation images, which cannot test the model.
         met = union(checkpoint.description.inherited, {"val": data.hashes.flatten()})
         description = replace(checkpoint.description, inherited=met)
         new = {"calibration": vars(fitted), "capsnet": description.stored()}

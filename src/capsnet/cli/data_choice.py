@@ -21,6 +21,7 @@ from capsnet.data import ImageDataModule, MNISTDataModule, SampleDataModule
 from capsnet.data.splits import Split, among
 from capsnet.data.transforms import to_bytes
 from capsnet.data.user.datamodule import UserDataModule
+from capsnet.data.user.series import ArrayDataModule
 from capsnet.errors import InputError
 from capsnet.runs.checkpoint import SHIPPED, Checkpoint
 
@@ -38,7 +39,7 @@ def choose_data(config: DictConfig, checkpoint: Checkpoint, mnist: bool = False)
     stored = dict(checkpoint.description.config.get("data") or {})
     if config.get("data") is not None:
         data = instantiate(config.data, _convert_="all")
-        if prepares_pictures(data):
+        if prepares_pictures(data) or isinstance(data, ArrayDataModule):
             _mention_unused_keys(config.data, stored)
         return data
     if checkpoint.path.resolve() == SHIPPED.resolve():
@@ -54,7 +55,7 @@ def choose_data(config: DictConfig, checkpoint: Checkpoint, mnist: bool = False)
         lost = f"{path} does not come with it" if is_shared else f"was at {path}, which is gone"
         raise InputError(
             f"The model's data {lost}. "
-            "Say where it is now with data=folder, photos, table or affnist, and data.path=PATH."
+            "Say where it is now with its kind, such as data=folder, and data.path=PATH."
         )
     if config.trust_code:
         return instantiate(stored, _convert_="all")
@@ -84,7 +85,8 @@ def choose_images(
     for message in whole.messages():
         print(message, file=sys.stderr)
     part = whole[sample(len(whole.seen), config.max_images)]
-    batches = [(to_bytes(batch.images), batch.labels.squeeze(1)) for batch in part.batches]
+    keep = to_bytes if checkpoint.description.input.is_picture else torch.clone
+    batches = [(keep(batch.images), batch.labels.squeeze(1)) for batch in part.batches]
     split = Split(*map(torch.cat, zip(*batches, strict=True)))
     source = Source(whole.split, len(whole.seen))
     return ChosenImages(split, source, int(part.seen.sum()), part.sources, len(whole.skipped))
@@ -106,7 +108,7 @@ def typed_keys() -> set[str]:
 
 
 def _mention_unused_keys(now: DictConfig, trained: dict) -> None:
-    for key in "image_size", "channels", "fit", "fill":
+    for key in "image_size", "channels", "fit", "fill", "axes", "window", "sample_rate", "patch":
         if f"data.{key}" in typed_keys() and now[key] != trained.get(key):
-            warning = f"Warning: data.{key} is not applied. Pictures are prepared as in training."
+            warning = f"Warning: data.{key} is not applied. Files are prepared as in training."
             print(warning, file=sys.stderr)

@@ -1,6 +1,7 @@
 """`capsnet-evaluate`: score a checkpoint on a data set."""
 
 import sys
+from dataclasses import replace
 
 from omegaconf import DictConfig
 
@@ -30,6 +31,7 @@ def evaluate(config: DictConfig) -> None:
     data = select(module, config.split, checkpoint, config.preparation)
     description = checkpoint.description
     evaluation = score(model, data.batches, description.class_names, checkpoint.calibration)
+    evaluation = replace(evaluation, noun=description.input.noun)
 
     part = "all" if data.split == "all" else f"the {data.split} split"
     source = getattr(module, "path", None) or type(module).__name__.removesuffix("DataModule")
@@ -49,7 +51,8 @@ def evaluate(config: DictConfig) -> None:
     with writing([folder.metrics, folder.classes, confusion, text], key="hydra.run.dir"):
         folder.write_metrics({f"{stage}/{name}": value for name, value in metrics.items()})
         write_csv(folder.classes, evaluation.class_table())
-        write_csv(confusion, evaluation.confusion_table())
+        if table := evaluation.confusion_table():
+            write_csv(confusion, table)
         write_atomically(text, "\n".join([report, *warnings, ""]).encode(errors="backslashreplace"))
 
     print(f"{report}Saved in: {folder.path}", flush=True)

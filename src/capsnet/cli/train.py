@@ -17,7 +17,7 @@ from capsnet.core.process import keep_freed_memory, quick_imports
 from capsnet.core.quoting import command_line
 from capsnet.errors import DivergedError
 from capsnet.runs.folder import RunFolder
-from capsnet.tasks.metric_names import describe_class_means
+from capsnet.tasks.metric_names import OVERALL, describe_class_means
 from capsnet.training.launch import signals, slurm
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
@@ -109,19 +109,21 @@ def _is_finished(folder: RunFolder) -> bool:
 
 
 def _summarise(folder: RunFolder) -> None:
-    metrics = folder.read_metrics()
+    metrics, noun = folder.read_metrics(), folder.read_record().get("examples", "images")
     lines = [f"\nTraining time:        {metrics['train/seconds']:.1f} s"]
     if "val/accuracy" in metrics:
         lines.append(f"Validation accuracy:  {metrics['val/accuracy']:.2%}")
     if "test/accuracy" not in metrics and (means := describe_class_means(metrics, "val/")):
         lines.append(f"  mean over classes:  {means}")
     if "test/accuracy" in metrics:
-        count = f" on {metrics['test/count']:,} images" if "test/count" in metrics else ""
+        count = f" on {metrics['test/count']:,} {noun}" if "test/count" in metrics else ""
         lines.append(f"Test accuracy:        {metrics['test/accuracy']:.2%}{count}")
     if "test/object_accuracy" in metrics:
         lines.append(f"  counting objects:   {metrics['test/object_accuracy']:.2%}")
     if means := describe_class_means(metrics, "test/"):
         lines.append(f"  mean over classes:  {means}")
+    if overall := describe_class_means(metrics, "test/", OVERALL):
+        lines.append(f"  overall:            {overall}")
     if "test/ece" in metrics:
         lines.append(f"  calibration error:  {metrics['test/ece']:.3f}")
     lines.append(f"Run folder:           {folder.path}")

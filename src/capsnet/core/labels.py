@@ -1,15 +1,30 @@
-"""What labels look like: class indices, [B,K] for the K objects of each image."""
+"""What labels look like: class indices [B,K] for K objects, or for multi-label a bool [B,J]."""
 
 import torch
 from torch import Tensor
 
 from capsnet.errors import InputError
 
-FIX = "Give class indices: labels.argmax(dim=1) for one-hot rows, labels.topk(K).indices for K-hot."
+JOIN = "|"  # between the labels of one example, in a manifest and in a prediction
+FIX = "Give class indices, as labels.argmax(dim=1) does, or for multi-label give labels.bool()."
+
+
+def is_multilabel(labels: Tensor) -> bool:
+    return labels.dtype == torch.bool
+
+
+def presence(labels: Tensor, scores: Tensor) -> Tensor:
+    """1 for each class that is present and else 0, in the shape and the type of scores [B,J]."""
+    require_label_form(labels, scores.shape[1])
+    if is_multilabel(labels):
+        return labels.to(scores.dtype)
+    return torch.zeros_like(scores).scatter_(1, labels, 1)
 
 
 def require_label_form(labels: Tensor, classes: int) -> None:
-    """Refuse what cannot be indices. This reads no value, so it never waits for a GPU."""
+    """Refuse what cannot be labels. This reads no value, so it never waits for a GPU."""
+    if is_multilabel(labels) and labels.shape[1:] == (classes,):
+        return
     if labels.ndim != 2:
         raise InputError(f"Expected labels [B,K], got {list(labels.shape)}. {FIX}")
     if labels.shape[1] >= max(classes, 2):
@@ -21,6 +36,8 @@ def require_label_form(labels: Tensor, classes: int) -> None:
 
 
 def require_label_range(labels: Tensor, classes: int) -> None:
+    if is_multilabel(labels):
+        return
     low, high = map(int, labels.aminmax()) if labels.numel() else (0, 0)
     if labels.ndim == 2 and labels.shape[1] > 2 and high == 1:  # narrower than the model's classes
         raise InputError(f"Labels {list(labels.shape)} of 0 and 1 look one-hot or multi-hot. {FIX}")

@@ -27,6 +27,9 @@ DATAMODULES = {
     "FolderDataModule": "user.pictures",
     "PhotoDataModule": "user.photos",
     "TableDataModule": "user.tables",
+    "ArrayDataModule": "user.series",
+    "SoundDataModule": "user.series",
+    "SceneDataModule": "user.scenes",
 }
 __all__ = ["Batch", "Split", "Splits", *DATAMODULES]
 

@@ -9,18 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.core.inputs import as_input
+from capsnet.core.labels import is_multilabel
 from capsnet.data.sending import send
 from capsnet.data.splits import Split
 from capsnet.data.splitter import ranks
 from capsnet.data.transforms import Augmentation
 from capsnet.errors import InputError, require_between, require_counts
+from capsnet.tasks.task import task_of
 
 HOST = torch.device("cpu")
 
 
 class Batch(NamedTuple):
-    images: Tensor  # [B,C,H,W] in 0..1
-    labels: Tensor  # [B,K]
+    images: Tensor  # pictures [B,C,H,W] in 0..1, or arrays [B,C,*axes] in their own units
+    labels: Tensor  # [B,K], or for multi-label a bool [B,J]
     targets: Tensor  # [B,K,C,H,W]: what the decoder should draw for each label
 
     @classmethod
@@ -29,14 +32,14 @@ class Batch(NamedTuple):
         labels = labels[:, None] if labels.ndim == 1 else labels
         if labels.dtype in (torch.uint8, torch.int8, torch.int16, torch.int32):
             labels = labels.long()
-        objects = labels.shape[1] if labels.ndim == 2 else 1
+        objects = labels.shape[1] if labels.ndim == 2 and not is_multilabel(labels) else 1
         return cls(images, labels, images[:, None].expand(-1, objects, *images.shape[1:]))
 
     @classmethod
     def of_split(cls, split: Split) -> "Batch":
         if split.parts is None:
-            return cls.of(split.images / 255, split.labels)
-        return cls(split.images / 255, split.labels, split.parts / 255)
+            return cls.of(as_input(split.images), split.labels)
+        return cls(as_input(split.images), split.labels, as_input(split.parts))
 
 
 def as_batch(batch: Any) -> Batch:
@@ -48,7 +51,9 @@ def as_batch(batch: Any) -> Batch:
             raise InputError(f"Images must be floats in 0..1, not {images.dtype}. Divide by 255.")
         case [Tensor() as images, Tensor() as labels]:
             return Batch.of(images, labels)
-        case [Tensor() as images, Tensor() as labels, Tensor() as targets] if targets.ndim == 5:
+        case [Tensor() as images, Tensor() as labels, Tensor() as targets] if (
+            targets.ndim == images.ndim + 1
+        ):
             return Batch.of(images, labels)._replace(targets=targets)
     raise InputError(
         "A batch must be the tensors (images, labels), or (images, labels, targets [B,K,C,H,W]), "
@@ -88,7 +93,7 @@ class EvaluationBatches:
         starts = range(0, len(self.split), self.batch_size)
         shares: list[Any] = [slice(n + self.rank, n + self.batch_size, self.ranks) for n in starts]
         if self.mixed and len(self.split):
-            labels = self.split.labels.view(len(self.split), -1)[:, 0].cpu().numpy()
+            labels = self.split.strata()
             order = (ranks(labels) / np.bincount(labels)[labels]).argsort(kind="stable")
             shares = [torch.from_numpy(order[each]) for each in shares]
         yield from map(Batch.of_split, self.split.take(shares))
@@ -100,7 +105,7 @@ class Sampling:
 
     Args:
         balance: A class of n images is drawn in proportion to n^(1 − balance), so at 1 all classes
-            are drawn equally often.
+            are drawn equally often. Of several labels, the rarest counts.
         min_epoch_size: An epoch goes through fewer images than this several times.
     """
 
@@ -124,9 +129,9 @@ class Sampling:
             return shuffled
         chances = np.ones(len(labels))
         if self.balance:
-            if labels.numel() > len(labels):
+            if labels.numel() > len(labels) and not is_multilabel(labels):
                 raise InputError("data.balance needs one label for each image. Set it to 0.")
-            classes = labels.flatten().cpu().numpy()
+            classes = task_of(labels).strata(labels).cpu().numpy()
             shuffled = shuffled[classes[shuffled].argsort(kind="stable")]  # so that sums are exact
             chances = np.bincount(classes)[classes[shuffled]] ** -float(self.balance)
         # Evenly spaced points on the chances, laid end to end.
@@ -186,8 +191,8 @@ class TrainingBatches:
         return self.augmented(self.split[rows], draws)
 
     def augmented(self, chosen: Split, draws: Tensor) -> Batch:
-        batch = Batch.of(self.augmentation(chosen.images / 255, draws), chosen.labels)
+        batch = Batch.of(self.augmentation(as_input(chosen.images), draws), chosen.labels)
         if chosen.parts is None:
             return batch
-        parts = [self.augmentation(part / 255, draws) for part in chosen.parts.unbind(1)]
+        parts = [self.augmentation(as_input(part), draws) for part in chosen.parts.unbind(1)]
         return batch._replace(targets=torch.stack(parts, dim=1))

@@ -9,16 +9,19 @@ import torch
 from lightning import LightningDataModule
 from torch import Tensor
 
+from capsnet.core.inputs import InputSpec
 from capsnet.core.internals import batches_done
+from capsnet.data.array_transforms import ArrayAugmentation
 from capsnet.data.batches import EvaluationBatches, Sampling, TrainingBatches
 from capsnet.data.manifest import SPLITS, Manifest
 from capsnet.data.splits import Seen, Split, Splits, border_colour, compromised
 from capsnet.data.transforms import Augmentation, Colour
-from capsnet.errors import InputError, require_counts
+from capsnet.errors import InputError, require_counts, require_one_of
+from capsnet.tasks.task import MULTILABEL, TASKS
 
 
 class ImageDataModule(LightningDataModule):
-    """Serves uint8 images. A data set is a subclass with a `read` method.
+    """Serves uint8 pictures or float arrays. A data set is a subclass with a `read` method.
     conf/data/ explains the arguments of each, and base.yaml those that all have.
     """
 
@@ -31,6 +34,7 @@ class ImageDataModule(LightningDataModule):
         *,
         batch_size: int = 128,
         seed: int = 0,
+        task: str | None = None,
         balance: bool | float = 0,
         min_epoch_size: int = 0,
         **augmentation: Any,
@@ -38,7 +42,8 @@ class ImageDataModule(LightningDataModule):
         super().__init__()
         require_counts(batch_size=batch_size)
         require_counts(0, seed=seed)
-        self.batch_size, self.seed = batch_size, seed
+        require_one_of([None, *TASKS], "data.task", task)
+        self.batch_size, self.seed, self.task_name = batch_size, seed, task
         self.augmentation = replace(self.augmentation, **augmentation)
         if self.augmentation.trim and not self.can_trim:
             raise InputError("data.trim is for cifar10, svhn and smallnorb. Leave it out.")
@@ -56,6 +61,13 @@ class ImageDataModule(LightningDataModule):
     def splits(self) -> Splits:
         """The data, read at first use: a model's sizes depend on it, so `setup` is too late."""
         splits = self.read()
+        if self.task_name not in (None, splits.task.name):
+            if splits.task is MULTILABEL:
+                raise InputError("The data is multi-label, and the model or data.task is not.")
+            parts = zip(SPLITS, splits, strict=True)
+            splits = replace(splits, **{k: v.multilabel(len(splits.class_names)) for k, v in parts})
+        if not splits.input.is_picture:
+            self.augmentation = ArrayAugmentation(**vars(self.augmentation))
         for name in ("val", "test") if self.inherited else ():
             split = getattr(splits, name)
             if (met := compromised(split.hashes(), self.inherited, name)).any():
@@ -73,8 +85,7 @@ class ImageDataModule(LightningDataModule):
         parts, names = [], self.splits.class_names
         for name in SPLITS:
             split = getattr(self.splits, name)
-            objects = torch.column_stack([split.labels]).tolist()
-            labels = [" + ".join(str(names[label]) for label in each) for each in objects]
+            labels = self.splits.task.spell(split.labels, names)
             digests = self.fingerprints[name] if split.digests is None else split.hashes()[:, 0]
             sources = (f"{name}[{row}]" for row in range(len(split)))
             parts.append(Manifest.of_columns(sources, labels, None, name, digests.numpy()))
@@ -82,12 +93,13 @@ class ImageDataModule(LightningDataModule):
 
     def prepare_for(self, names: Sequence[str], shape: Sequence[int], preparation: dict) -> None:
         """Take what is otherwise inferred from the images from a trained model."""
-        if self.augmentation.fill is None:
+        if self.augmentation.fill is None and InputSpec.stored(shape, preparation).is_picture:
             self.augmentation = replace(self.augmentation, fill=preparation.get("fill", 0))
 
     def fill(self) -> Colour:
         """The colour of what moves into the frame: by default, that of the images' edges."""
-        if self.augmentation.fill is None and not self.augmentation.extend_edges:
+        is_needed = self.splits.input.is_picture and not self.augmentation.extend_edges
+        if self.augmentation.fill is None and is_needed:
             colour = border_colour(self.splits.train.sample())
             self.augmentation = replace(self.augmentation, fill=colour)
         return self.augmentation.fill or 0

@@ -23,7 +23,9 @@ AUGMENTED = re.compile(r"^aug(?:mented)?(?:[_-]|$)|[_-]aug(?:mented)?$", re.IGNO
 Keys = Sequence[Hashable]  # one for each row. Those of one key belong together, unless it is None
 
 
-def merge(manifest: Manifest, reasons: Mapping[str, Keys]) -> tuple[np.ndarray, list[str]]:
+def merge(
+    manifest: Manifest, reasons: Mapping[str, Keys], noun: str = "images"
+) -> tuple[np.ndarray, list[str]]:
     """Each row's group, which all `reasons` join, and what each of them joined.
 
     A group is named by its key, if that is a name, and otherwise by its first row.
@@ -40,7 +42,7 @@ def merge(manifest: Manifest, reasons: Mapping[str, Keys]) -> tuple[np.ndarray, 
         sets = [rows for rows in members.values() if len(rows) > 1]
         if joined := [rows for rows in sets if sum(groups.merge(rows[0], row) for row in rows)]:
             count, example = sum(map(len, joined)), " and ".join(manifest.source[joined[0][:2]])
-            said.append(f"{count:,} images in {len(joined):,} {reason}, such as {example}")
+            said.append(f"{count:,} {noun} in {len(joined):,} {reason}, such as {example}")
     names: dict[int, str] = {}
     for row, name in [*named, *enumerate(manifest.source)]:
         names.setdefault(groups[row], name)

@@ -1,8 +1,9 @@
 """The manifest: a row for each example, which a run stores as `split.csv`."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class Manifest:
     """Each field is an array [N]. Indexing takes rows."""
 
     source: np.ndarray  # a file's path below the data's, or a table's row
-    label: np.ndarray  # the name of its class
+    label: np.ndarray  # the name of its class. For multi-label a|b, or empty
     group: np.ndarray  # the name of what has to stay in one split
     split: np.ndarray  # from a reader, "train" is what may yet be divided
     digest: np.ndarray  # int64, of its content as it is stored
@@ -53,6 +54,12 @@ class Manifest:
 
     def of(self, *splits: str) -> "Manifest":
         return self[np.isin(self.split, splits)]
+
+    def by_class(self, classes_in: Callable[[str], list[str]]) -> tuple["Manifest", np.ndarray]:
+        """A row for each class of each example, or one if it has none. And whose row each is."""
+        names = [classes_in(label) or [""] for label in self.label]
+        rows = np.repeat(np.arange(len(self)), np.array([*map(len, names)], dtype=int))
+        return replace(self[rows], label=np.array([*chain(*names)], dtype=object)), rows
 
     def leaks(self, split: str) -> np.ndarray:
         """For each row of a held-out split, whether an earlier one has its group or its content."""

@@ -9,19 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet.core.labels import require_label_form, require_label_range
+from capsnet.core.inputs import InputSpec
+from capsnet.core.labels import presence, require_label_form, require_label_range
 from capsnet.data.manifest import SPLITS, digest_of
 from capsnet.data.sending import send
 from capsnet.data.splitter import deal, numbered, shuffled
-from capsnet.errors import InputError
+from capsnet.errors import InputError, listed
+from capsnet.tasks.task import MULTILABEL, Task, task_of
 
 Seen = Mapping[str, Tensor]  # the int64 hashes of the images that a model has met, by split
 
 
 @dataclass(frozen=True)
 class Split:
-    images: Any  # a uint8 tensor [N,C,H,W], or `LazyImages`
-    labels: Tensor  # int64 [N], or [N,K] if an image shows K objects
+    images: Any  # uint8 pictures [N,C,H,W] or floats [N,C,*axes]. Or `LazyImages`, or `Windows`
+    labels: Tensor  # int64 [N], or [N,K] if an image shows K objects. Multi-label is a bool [N,J]
     parts: Tensor | None = None  # those objects apart, uint8 [N,K,C,H,W]
     digests: Tensor | None = None  # int64 [N] or [N,K]: hashes of what each image was made from
 
@@ -56,11 +58,35 @@ class Split:
                 f"Holding out {count} leaves none of {len(self):,}. Lower data.val_size."
             )
         order = shuffled(len(self))
-        held = deal(numbered(self.labels.numpy()), np.arange(len(self)), [count])[order] == 0
+        held = deal(numbered(self.strata()), np.arange(len(self)), [count])[order] == 0
         return self[torch.from_numpy(order[~held])], self[torch.from_numpy(order[held])]
+
+    def multilabel(self, classes: int) -> "Split":
+        """With its class indices as a bool [N,J]. Its objects are then drawn together."""
+        marks = presence(torch.column_stack([self.labels]), torch.empty(len(self), classes))
+        return replace(self, labels=marks.bool(), parts=None)
+
+    def strata(self) -> np.ndarray:
+        labels = _as_marks(self.labels)
+        return task_of(labels).strata(labels).cpu().numpy()
+
+    def mean_and_std(self) -> list[list[float]]:
+        """Of each channel. One that never changes has a deviation of 1."""
+        shape = self.images.shape
+        step, first = max(2**22 // shape[1:].numel(), 1), self.images[:1].flatten(2)[..., :1]
+        sums = np.zeros((2, shape[1]))
+        for start in range(0, len(self), step):  # about one value, so that no offset cancels
+            part = (self.images[start : start + step].flatten(2) - first).numpy()
+            sums += [part.sum((0, 2), dtype=float), np.square(part, dtype=float).sum((0, 2))]
+        mean, square = sums * shape[1] / shape.numel()
+        deviation = np.sqrt((square - mean**2).clip(min=0))
+        mean += first.flatten().numpy()
+        return [mean.tolist(), np.where(deviation > 0, deviation, 1).tolist()]
 
     def background(self) -> list[float]:
         """The median of each channel in 0..1, over a thousand or so images. MNIST's is 0."""
+        if self.images.dtype != torch.uint8:  # the model centres floats
+            return [0]
         return [int(channel.median()) / 255 for channel in self.sample().transpose(0, 1).flatten(1)]
 
     def sample(self) -> Tensor:
@@ -86,6 +112,12 @@ class Split:
         return replace(self, **{k: change(v) for k, v in vars(self).items() if v is not None})
 
 
+def _as_marks(labels: Tensor) -> Tensor:
+    """A column of 0 and 1 for each class, as multi-label's bool, unless every row has one 1."""
+    is_table = labels.ndim == 2 and labels.shape[1] > 1 and ((labels == 0) | (labels == 1)).all()
+    return labels.bool() if is_table and (labels.sum(dim=1) != 1).any() else labels
+
+
 def border_colour(images: Tensor) -> list[float]:
     """The median of each channel in 0..1, along the edges of uint8 images [N,C,H,W]."""
     edges = torch.cat([images[:, :, [0, -1]].flatten(2), images[..., [0, -1]].flatten(2)], dim=2)
@@ -105,7 +137,7 @@ class Splits:
     val: Split
     test: Split
     class_names: list[str]
-    # How a picture file becomes an input like these. Checkpoints keep it for prediction.
+    # How a file becomes an input like these, which checkpoints keep. Floats add their `normalize`.
     preparation: dict[str, Any] = field(default_factory=lambda: {"method": "resize"})
     # What training batches are cut or put together from, where that is not `train` itself.
     source: Split | None = None
@@ -114,18 +146,21 @@ class Splits:
 
     def __post_init__(self) -> None:
         for name, split in zip(SPLITS, self, strict=True):
-            images, labels = split.images, split.labels
-            if not (hasattr(images, "select") and isinstance(labels, Tensor)):  # lazy ones too
+            if not (hasattr(split.images, "select") and isinstance(split.labels, Tensor)):
                 raise InputError(f"The {name} split must hold tensors. Use torch.as_tensor.")
-            if images.dtype != torch.uint8 or images.ndim != 4:
-                raise InputError(
-                    f"The {name} images must be uint8 [N,C,H,W] in 0..255, not {images.dtype} "
-                    f"{list(images.shape)}. For floats in 0..1, use (255 * images).round().byte()."
-                )
+        has_marks = _as_marks(self.train.labels).dtype == torch.bool
+        has_marks &= self.train.labels.shape[1:] == (len(self.class_names),)
+        for name, split in zip(SPLITS, self, strict=True):
+            images = _checked(split.images, name, self.train.images)
+            labels = split.labels.bool() if has_marks else split.labels
             if len(images) != len(labels):
                 raise InputError(f"{len(images):,} {name} images have {len(labels):,} labels.")
             require_label_form(torch.column_stack([labels]), len(self.class_names))
             require_label_range(labels, len(self.class_names))
+            vars(self)[name] = replace(split, images=images, labels=labels)
+        if self.train.images.dtype != torch.uint8 and len(self.train):
+            reader = self.preparation if self.input.kind != "picture" else {"method": "array"}
+            vars(self)["preparation"] = reader | {"normalize": self.train.mean_and_std()}
 
     def __iter__(self) -> Iterator[Split]:
         return iter([self.train, self.val, self.test])
@@ -134,13 +169,44 @@ class Splits:
     def image_shape(self) -> tuple[int, ...]:
         return tuple(self.train.images.shape[1:])
 
+    @property
+    def input(self) -> InputSpec:
+        return InputSpec.stored(self.image_shape, self.preparation)
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.train.labels)
+
     def __str__(self) -> str:
         shown = ", ".join(self.class_names[:12]) + (", …" if len(self.class_names) > 12 else "")
         return (
             f"{len(self.train):,} training, {len(self.val):,} validation and {len(self.test):,} "
-            f"test images of {'×'.join(map(str, self.image_shape))} "
+            f"test {self.input.noun} of {'×'.join(map(str, self.image_shape))} "
             f"in {len(self.class_names)} classes ({shown})"
+            + ", multi-label" * (self.task is MULTILABEL)
         )
+
+
+def _checked(images: Any, name: str, train: Any) -> Any:
+    """Bytes stay as they are, and floats become float32."""
+    is_float, shape = images.dtype.is_floating_point, list(images.shape)
+    if not (3 <= images.ndim <= 5 if is_float else (images.dtype, images.ndim) == (torch.uint8, 4)):
+        raise InputError(
+            f"The {name} split must be uint8 pictures [N,C,H,W] in 0..255, or floats [N,C,…] with "
+            f"one to three axes, not {images.dtype} {shape}. Use .byte() or .float(), and for one "
+            "channel [:, None]."
+        )
+    if len(images) and (is_float != train.dtype.is_floating_point or shape[1:] != [*train.shape[1:]]):
+        raise InputError(
+            f"The {name} split is {images.dtype} {shape}, and the training split {train.dtype} "
+            f"{list(train.shape)}. Make them alike."
+        )
+    if is_float and isinstance(images, Tensor):
+        images = images.detach().float()
+        if rows := (~images.isfinite().flatten(1).all(dim=1)).nonzero()[:, 0].tolist():
+            places = listed(f"{name}[{row}]" for row in rows)
+            raise InputError(f"NaN or infinite values are in {places}. Fill them in, or drop those.")
+    return images
 
 
 def bundled_digits() -> Splits:

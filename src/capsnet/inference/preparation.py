@@ -7,6 +7,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import pad
 
+from capsnet.core.inputs import ARRAYS
 from capsnet.core.messages import warn
 from capsnet.data.readers.depth import DIM
 from capsnet.data.readers.framing import Framing
@@ -37,13 +38,17 @@ class Preparation(Framing):
         """The preparation that a model was trained for, unless `method` names another."""
         require_one_of([None, *METHODS], "preparation", method)
         stored = cls.stored(model.image_shape, model.preparation)
-        require_one_of([*METHODS, "stereo"], "The checkpoint's preparation", stored.method)
+        require_one_of([*METHODS, "stereo", *ARRAYS], "The checkpoint's preparation", stored.method)
+        if method and not model.input.is_picture:
+            raise InputError(f"preparation= is for pictures, and this model takes {model.input.noun}.")
         if (method := method or stored.method) == "resize":
             return replace(stored, method=method)
         return replace(stored, method=method, fit=None, pixel_range=None, deep_colour=True)
 
     def require_pictures(self) -> None:
         """Refuse a model that no picture file can feed: once, and not for each file."""
+        if self.method in ARRAYS:
+            raise InputError(f"This model takes {ARRAYS[self.method]}, and no picture files.")
         if self.method == "stereo":
             raise InputError(
                 "This model takes stereo pairs as two channels, which a picture file does not "

@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from capsnet.core.labels import is_multilabel
 from capsnet.errors import InputError, require_widths
 
 
@@ -30,9 +31,13 @@ class Decoder(nn.Module):
         self.layers.extend([nn.Linear(widths[-1], math.prod(image_shape)), nn.Sigmoid()])
 
     def forward(self, capsules: Tensor, labels: Tensor) -> Tensor:
-        """Capsules [B,J,E] and labels [B,K] -> one image for each label, [B,K,C,H,W]."""
+        """Capsules [B,J,E] and labels [B,K] -> one image for each label, [B,K,C,H,W].
+
+        Multi-label's bool [B,J] gives one image of all the labels together.
+        """
         if labels.ndim != 2 or len(labels) != len(capsules):
             raise InputError(f"Expected labels [{len(capsules)}, K], got {list(labels.shape)}.")
-        mask = torch.eye(capsules.shape[1], dtype=capsules.dtype, device=capsules.device)[labels]
+        one_hot = torch.eye(capsules.shape[1], dtype=capsules.dtype, device=capsules.device)
+        mask = labels[:, None] if is_multilabel(labels) else one_hot[labels]
         masked = capsules[:, None] * mask[..., None]  # [B,K,J,E]
         return self.layers(masked.flatten(2)).unflatten(2, self.image_shape)

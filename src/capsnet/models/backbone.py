@@ -99,7 +99,7 @@ class BackboneLinear(nn.Module):
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
         features = self.neck(self.backbone(parts.take_in(self, images)))
-        return parts.softmax_output(self.head(features.mean(dim=(2, 3))))
+        return parts.logit_output(self, self.head(features.mean(dim=(2, 3))))
 
 
 def _neck(channels: int, dropout: float) -> nn.Module:

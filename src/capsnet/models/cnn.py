@@ -75,4 +75,4 @@ class CNN(nn.Module):
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
         images = channels_last(parts.take_in(self, images))
-        return parts.softmax_output(self.head(self.features(images)))
+        return parts.logit_output(self, self.head(self.features(images)))

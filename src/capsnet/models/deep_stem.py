@@ -114,7 +114,7 @@ class DeepStemCNN(nn.Module):
     def forward(self, images: Tensor) -> Output:
         """Classify images [B,C,H,W] with values in 0..1."""
         features = self.stem(channels_last(parts.take_in(self, images)))
-        return parts.softmax_output(self.head(features))
+        return parts.logit_output(self, self.head(features))
 
 
 def _stem(

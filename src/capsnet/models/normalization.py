@@ -1,4 +1,4 @@
-"""Making a model take images in 0..1, though its weights expect normalised ones."""
+"""Making a model normalise its own input, so that every caller gives it the same."""
 
 from typing import Any
 
@@ -27,5 +27,6 @@ def normalize_inputs(model: Any, normalize: Normalize) -> None:
 
 
 def _normalize(model: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
-    (images,), (mean, std) = (*args, *kwargs.values()), model.input_mean_std[:, :, None, None]
+    (images,) = *args, *kwargs.values()
+    mean, std = model.input_mean_std.view(2, -1, *[1] * (images.ndim - 2))
     return ((images - mean) / std,), {}

@@ -21,6 +21,11 @@ def declare_input(
 ) -> None:
     """Give `model` the `image_shape` and the `background` that `take_in` goes by."""
     require_counts(num_classes=classes)
+    if len(image_shape) != 3 and not getattr(model, "takes_any_axes", False):
+        raise InputError(
+            f"{type(model).__name__} takes pictures [C,H,W], and the data is {list(image_shape)}. "
+            "Use model=array or model=linear_head."
+        )
     colour = torch.tensor(background).view(-1, 1, 1) if background else None
     if colour is not None and len(colour) not in (1, channels := image_shape[0]):
         raise InputError(f"background={background} does not suit {channels}-channel images.")
@@ -51,9 +56,13 @@ def class_output(capsules: Tensor | Capsules) -> Output:
     return Output(scores=full_precision(activations), capsules=poses)
 
 
-def softmax_output(logits: Tensor) -> Output:
-    """A CNN's scores are probabilities, and each capsule is just that one score."""
-    scores = full_precision(logits).softmax(dim=1)
+def logit_output(model: nn.Module, logits: Tensor) -> Output:
+    """A CNN's scores are probabilities, and each capsule is just that one score.
+
+    They add up to 1, unless multi-label data has set the model's `multilabel`.
+    """
+    logits = full_precision(logits)
+    scores = logits.sigmoid() if getattr(model, "multilabel", False) else logits.softmax(dim=1)
     return Output(scores=scores, capsules=scores[..., None])
 
 

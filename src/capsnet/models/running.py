@@ -1,6 +1,7 @@
 """Running a model without training it."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +14,18 @@ def like_weights(values: Tensor, model: nn.Module) -> Tensor:
     return values.to(next(model.parameters()))
 
 
+def follow_task(model: Any, task: str) -> None:
+    """Tell a model that ends in a softmax if it should end in a sigmoid. Capsules need neither."""
+    model.multilabel = task == "multilabel"
+
+
 def can_decode(model: nn.Module) -> bool:
     return hasattr(model, "decode") and getattr(model, "decoder", True) is not None
 
 
 @torch.no_grad()
 def infer(model: nn.Module, batches: Iterable[Tensor]) -> Output:
-    """A model's output for all the batches of images in 0..1, joined, in fp32 on the CPU."""
+    """A model's output for all the batches of inputs, joined, in fp32 on the CPU."""
     scores, capsules = [], []
     for images in batches:
         output = model(like_weights(images, model))

@@ -21,6 +21,9 @@ RESULTS = {
     "count": ("Images", ",.0f"),
     "accuracy": ("Accuracy", ".2%"),
     "object_accuracy": ("Accuracy, counting each object", ".2%"),
+    "kappa": ("Cohen's kappa", ".4f"),
+    "exact_match": ("Exact match", ".2%"),
+    "micro_f1": ("Micro-F1", ".2%"),
     "macro_f1": ("Macro-F1", ".2%"),
     "balanced_accuracy": ("Balanced accuracy", ".2%"),
     "auroc": ("AUROC", ".2%"),
@@ -29,11 +32,9 @@ RESULTS = {
 SETTINGS = ["model", "loss", "optimizer", "schedule", "finetune", "init_from", "data", "trainer"]
 USE = """Make a file to share with `capsnet-export ckpt_path=RUN output=model.ckpt`. Then:
 
-    capsnet-predict ckpt_path=model.ckpt input=PICTURES output=answers.csv"""
-LIMITS = [
-    "The figures come from one run, and hold only for images like its data.",
-    "The model gives one of its classes for any image, even one of none.",
-]
+    capsnet-predict ckpt_path=model.ckpt input=FILES output=answers.csv"""
+ONE_RUN = "The figures come from one run, and hold only for {} like its data."
+ALWAYS_ANSWERS = "The model gives one of its classes for any input, even one of none."
 
 
 def write_card(
@@ -59,9 +60,9 @@ def _page(
     config, launch = shared_config(model.config), record["launches"][-1]
     name = str(config["model"]["_target_"]).rpartition(".")[2]
     data = config["data"].get("path") or str(config["data"]["_target_"]).rpartition(".")[2]
-    flops = record["flops"]
+    flops, units = record["flops"], "0..1" if model.input.is_picture else "the data's own units"
     facts = {
-        "Input": f"{'×'.join(map(str, model.image_shape))}, in 0..1",
+        "Input": f"{'×'.join(map(str, model.image_shape))}, in {units}",
         "Classes": f"{len(model.class_names)}: {listed(model.class_names, 100)}",
         "Parameters": f"{record['parameters']:,}",
         "FLOPs to classify an image": "Not counted" if flops is None else f"{flops:,}",
@@ -72,7 +73,8 @@ def _page(
         "Versions": ", ".join(f"{k} {v}" for k, v in launch["versions"].items() if v),
         "Commit": launch["commit"] or "None",
     }
-    limits = [*LIMITS, *(_without_paths(each, model.config) for each in record["warnings"])]
+    limits = [ONE_RUN.format(model.input.noun), *[ALWAYS_ANSWERS] * (model.task == "multiclass")]
+    limits += [_without_paths(each, model.config) for each in record["warnings"]]
     settings = OmegaConf.to_yaml({key: config[key] for key in SETTINGS if config.get(key)})
     parts = [
         f"# Model card: {as_markdown(name)} on {as_markdown(str(data).removesuffix('DataModule'))}",

@@ -20,12 +20,14 @@ from hydra.utils import instantiate
 from torch import Tensor, nn
 
 from capsnet.core.files import write_atomically
+from capsnet.core.inputs import InputSpec
 from capsnet.errors import InputError, listed
 from capsnet.models.normalization import normalize_inputs
+from capsnet.models.running import follow_task
 from capsnet.runs.migrate import FORMAT, upgrade_checkpoint
 from capsnet.runs.provenance import edited_since
 from capsnet.runs.trust import require_trusted
-from capsnet.tasks.calibration import Calibration
+from capsnet.tasks.task import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class Description:
     config: dict[str, Any]  # the run's resolved config
     image_shape: list[int]
     class_names: list[str]
-    # How a picture file becomes an input.
+    # How a file becomes an input, and how the model normalises that.
     preparation: dict[str, Any] = field(default_factory=lambda: {"method": "resize"})
     # Hashes of each split's images: as the model took them, as the data stored them, and of those
     # that the weights had met before this run.
@@ -48,6 +50,11 @@ class Description:
     inherited: dict[str, Tensor] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)  # hashes, for a resume to compare
     code: dict[str, str] = field(default_factory=dict)  # and of the layers' source, by module
+    task: str = "multiclass"  # what the labels mean: a name in `TASKS`
+
+    @property
+    def input(self) -> InputSpec:
+        return InputSpec.stored(self.image_shape, self.preparation)
 
     @property
     def trained_and_validated(self) -> Tensor:
@@ -59,6 +66,7 @@ class Description:
         model = instantiate(self.config["model"], **sizes, _convert_="all")
         if "normalize" in self.preparation:
             normalize_inputs(model, self.preparation["normalize"])
+        follow_task(model, self.task)
         return model
 
     def stored(self) -> dict[str, Any]:
@@ -71,7 +79,7 @@ class Checkpoint:
     description: Description
     weights: dict[str, Tensor]
     contents: dict[str, Any]  # the whole file
-    calibration: Calibration | None = None
+    calibration: Any = None  # a `Calibration`, or for multi-label `Thresholds`
 
     @classmethod
     def read(cls, path: str | Path | None = None) -> "Checkpoint":
@@ -156,8 +164,9 @@ class Checkpoint:
                 )
 
 
-def stored_calibration(contents: Mapping[str, Any]) -> Calibration | None:
-    return Calibration(**stored) if (stored := contents.get("calibration")) else None
+def stored_calibration(contents: Mapping[str, Any]) -> Any:
+    task = TASKS[contents.get("capsnet", {}).get("task", "multiclass")]
+    return task.calibration(**stored) if (stored := contents.get("calibration")) else None
 
 
 def write_checkpoint(contents: Mapping[str, Any], path: Path) -> None:

@@ -1,7 +1,8 @@
 """Bringing what earlier releases stored up to date, as it is read. It loads without torch.
 
 Format 1 stored no split: only one list of the training and validation images. Up to format 2, a
-config listed three of the run's callbacks, and the learning rate had no scheduler.
+config listed three of the run's callbacks, and the learning rate had no scheduler. Up to format 3,
+every model took pictures and gave one class.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from capsnet.data.manifest import Manifest
 
-FORMAT = 3
+FORMAT = 4
 FRAMED_DIGITS = ("PlacedMNIST", "AffNIST", "AffNISTStyle", "MultiMNIST")
 CALLBACKS = "capsnet.training.callbacks"
 ADDED_CALLBACKS = {
@@ -64,6 +65,8 @@ def upgrade_checkpoint(contents: dict[str, Any]) -> None:
         contents["capsnet"] |= {"format": 3, "labels": states.pop("Labels", {})}
         schedule = {"released": []} | states.pop("Schedule", {})
         contents["lr_schedulers"] = contents.get("lr_schedulers") or [schedule]
+    if contents["capsnet"]["format"] == 3:
+        contents["capsnet"] |= {"format": 4, "task": "multiclass"}
     code = dict(contents["capsnet"].get("code", {}))
     contents["capsnet"]["code"] = {
         name: each for name, each in code.items() if each not in REWRITTEN.split()

@@ -26,10 +26,13 @@ NOT_IN_0_1 = (
 
 def describe(model: Any, class_names: Sequence[object] | None = None) -> Description:
     """What rebuilds `model`. It is refused unless the rebuilt one gives the same outputs."""
-    preparation: dict[str, Any] = {"method": "resize"}
+    any_values = getattr(model, "takes_any_axes", False)
+    is_array = any_values and (len(model.image_shape) != 3 or hasattr(model, "fed_outside_0_1"))
+    preparation: dict[str, Any] = {"method": "array" if is_array else "resize"}
+    task = "multilabel" if getattr(model, "multilabel", False) else "multiclass"
     if hasattr(model, "input_mean_std"):
         preparation["normalize"] = model.input_mean_std.tolist()
-    elif getattr(model, "fed_outside_0_1", False):  # as `CapsuleModule` has seen
+    elif getattr(model, "fed_outside_0_1", False) and not is_array:  # as `CapsuleModule` has seen
         raise InputError(NOT_IN_0_1)
     code = code_digests(model)
     if patched := list(patches(code)):
@@ -44,7 +47,7 @@ def describe(model: Any, class_names: Sequence[object] | None = None) -> Descrip
             expected = _outputs(deepcopy(model), images)
             classes = expected[0].shape[1]  # the class layer may have been replaced
             names = list(map(str, range(classes)))
-            description = Description({"model": settings}, shape, names, preparation)
+            description = Description({"model": settings}, shape, names, preparation, task=task)
             (rebuilt := description.build()).load_state_dict(model.state_dict())
             torch.testing.assert_close(_outputs(rebuilt, images), expected, rtol=1e-4, atol=1e-7)
     except Exception as error:  # a user's class may fail in any way

@@ -27,6 +27,7 @@ def restore_split(data: ImageDataModule, checkpoint: Checkpoint, as_trained: boo
     framing whatever the data's keys say.
     """
     model = checkpoint.description
+    data.task_name = model.task
     data.prepare_for(model.class_names, model.image_shape, model.preparation)
     seen = union(model.fingerprints, model.digests)
     if not isinstance(data, UserDataModule):

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 
 CLASS_MEANS = {"macro_f1": "macro-F1", "balanced_accuracy": "balanced accuracy", "auroc": "AUROC"}
+OVERALL = {"exact_match": "exact match", "micro_f1": "micro-F1", "kappa": "Cohen's kappa"}
 
 
-def describe_class_means(metrics: Mapping[str, float], prefix: str = "") -> str:
+def describe_class_means(
+    metrics: Mapping[str, float], prefix: str = "", names: Mapping[str, str] = CLASS_MEANS
+) -> str:
     """Those that `metrics` has, on one line."""
-    found = [(words, metrics.get(prefix + name)) for name, words in CLASS_MEANS.items()]
+    found = [(words, metrics.get(prefix + name)) for name, words in names.items()]
     return ", ".join(f"{words} {value:.2%}" for words, value in found if value is not None)

@@ -1,6 +1,7 @@
 """Accuracy, loss terms and the metrics by class, summed over images and devices."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,23 +9,15 @@ from torch.nn.functional import pad
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
+from capsnet.core.labels import is_multilabel
 from capsnet.errors import InputError
-from capsnet.tasks.answers import are_right, best_classes
-from capsnet.tasks.calibration import BINS, Calibration, binned
-from capsnet.tasks.class_metrics import ClassMetrics
+from capsnet.tasks.answers import answers_for, are_right, best_classes
+from capsnet.tasks.calibration import BINS, binned
+from capsnet.tasks.class_metrics import ClassMetrics, LabelMetrics
+from capsnet.tasks.task import MULTILABEL, task_of
 
 COUNTS = ("count", "correct", "objects", "found")
 LISTS = {"confusions": torch.int32, "scores": torch.float32, "labels": torch.int64}
-
-
-def answers_for(scores: Tensor, labels: Tensor) -> Tensor:
-    """The K best classes [B,K], in an order that puts each right one in its label's place."""
-    answers = best_classes(scores, labels.shape[1])
-    matches = labels[:, :, None] == answers[:, None]  # [B,K,K]
-    missed, right = ~matches.any(dim=2), matches.any(dim=1)
-    # An image has as many missed labels as wrong answers, so these pair up in order.
-    wrong_first = answers.gather(1, right.int().argsort(dim=1, stable=True))
-    return wrong_first.gather(1, (missed.cumsum(dim=1) - 1).clamp(min=0)).where(missed, labels)
 
 
 def confusion(labels: Tensor, answers: Tensor, classes: int) -> Tensor:
@@ -38,7 +31,8 @@ class Totals(Metric):
     """The accuracy, the image count, and the mean per image of each of the loss's terms.
 
     An image is right when its K highest scores are its K labels. With K over 1, `object_accuracy`
-    is the fraction of labels among them. Updates never wait for the device.
+    is the fraction of labels among them. Of multi-label, all scores must be on the right side of 0.5.
+    Updates never wait for the device.
 
     Args:
         names: The terms to expect. Any other joins them when it first comes.
@@ -70,11 +64,11 @@ class Totals(Metric):
             self.sums = pad(self.sums, [0, missing])
         if not len(labels):
             return
-        found = are_right(labels, best_classes(scores, labels.shape[1]))
+        found = task_of(labels).found(scores, labels)
         # Not in place, since a state may have been made in inference mode.
         self.correct = self.correct + found.all(dim=1).sum()
         self.found = self.found + found.sum()
-        self.objects = self.objects + labels.numel()
+        self.objects = self.objects + found.numel()
         self.count = self.count + len(labels)
         values = [scores.amin(dim=1).mean(), scores.amax(dim=1).mean()]
         for term in (means.get(name, 0) for name in self.names):
@@ -104,12 +98,13 @@ class ClassTotals(Totals):
 
     AUROC keeps every score until `take`. So it is left out for K over 1, where a test set can
     pair its images by the million. Given a `calibration`, there is also `ece`: the expected
-    calibration error of the answers' probabilities.
+    calibration error of the answers' probabilities. Multi-label is decided by its thresholds.
     """
 
-    calibration: Calibration | None = None
+    calibration: Any = None
     keeps_every_score = False
     classes: Tensor
+    multilabel: Tensor
     excess: Tensor  # by bin, the answers' probabilities less the number that are right
     # These are flat, since a rank that has had no image does not know J.
     confusions: list[Tensor]
@@ -119,7 +114,8 @@ class ClassTotals(Totals):
     def __init__(self, names: Sequence[str] = (), sync_on_compute: bool = True) -> None:
         super().__init__(names, sync_on_compute)
         self.by_class: ClassMetrics | None = None  # of the last `take` that had images
-        self.add_state("classes", torch.tensor(0), dist_reduce_fx="max")
+        for name in "classes", "multilabel":
+            self.add_state(name, torch.tensor(0), dist_reduce_fx="max")
         self.add_state("excess", torch.zeros(BINS), dist_reduce_fx="sum")
         for name in LISTS:
             self.add_state(name, [], dist_reduce_fx="cat")
@@ -129,34 +125,44 @@ class ClassTotals(Totals):
         super().update(scores, labels, means)
         if not len(labels):
             return
+        self.classes = torch.full_like(self.classes, scores.shape[1])
+        self.multilabel = torch.full_like(self.multilabel, is_multilabel(labels))
+        if not is_multilabel(labels):
+            self._count(scores, labels)
+        if labels.shape[1] == 1 or is_multilabel(labels) or self.keeps_every_score:
+            # Copies, since a CUDA graph writes over its outputs.
+            self.scores.append(scores.to(LISTS["scores"], copy=True).flatten())
+            self.labels.append(labels.to(LISTS["labels"], copy=True).flatten())
+
+    def _count(self, scores: Tensor, labels: Tensor) -> None:
         counts = confusion(labels, answers_for(scores, labels), scores.shape[1])
         self.confusions = [sum(self.confusions, counts.flatten())]
-        self.classes = torch.full_like(self.classes, len(counts))
         if self.calibration:
             answers = best_classes(scores, labels.shape[1])
             chances = self.calibration.of_answers(scores, answers)
             excess = binned(chances, chances - are_right(answers, labels).float())
             self.excess = self.excess.float() + excess
-        if labels.shape[1] == 1 or self.keeps_every_score:
-            # Copies, since a CUDA graph writes over its outputs.
-            self.scores.append(scores.to(LISTS["scores"], copy=True).flatten())
-            self.labels.append(labels.to(LISTS["labels"], copy=True).flatten())
 
     def compute(self) -> dict[str, float]:
         if not (classes := int(self.classes)):
             return {}
         confusions, scores, labels = (dim_zero_cat(getattr(self, name)).cpu() for name in LISTS)
+        scores, results = scores.view(-1, classes), super().compute()
+        labels = labels.view_as(scores).bool() if self.multilabel else labels
+        calibration = self.calibration_for(scores, labels)
+        if self.multilabel:
+            answers = MULTILABEL.decide(scores, labels, calibration)
+            self.by_class = LabelMetrics(answers, scores, labels)
+            return results | self.by_class.means()
+        rows = len(scores) if len(scores) == len(labels) else 0
         counts = confusions.view(-1, classes, classes).sum(dim=0)
-        self.summarise(counts, scores.view(-1, classes), labels)
-        assert self.by_class
-        results = super().compute() | self.by_class.means()
+        self.by_class = ClassMetrics(counts, scores[:rows], labels[:rows])
         if self.calibration:
             results["ece"] = self.excess.abs().sum().item() / int(self.objects)
-        return results
+        return results | self.by_class.means()
 
-    def summarise(self, counts: Tensor, scores: Tensor, labels: Tensor) -> None:
-        rows = len(scores) if len(scores) == len(labels) else 0
-        self.by_class = ClassMetrics(counts, scores[:rows], labels[:rows])
+    def calibration_for(self, scores: Tensor, labels: Tensor) -> Any:
+        return self.calibration
 
     def take(self) -> dict[str, float]:
         # Ranks must send the same dtypes, and torchmetrics sends floats for an empty list.
@@ -172,11 +178,11 @@ class ValidationTotals(ClassTotals):
 
     def __init__(self, names: Sequence[str] = (), sync_on_compute: bool = True) -> None:
         super().__init__(names, sync_on_compute)
-        self.fitted: list[Calibration | None] = []
+        self.fitted: list[Any] = []
 
-    def summarise(self, counts: Tensor, scores: Tensor, labels: Tensor) -> None:
-        super().summarise(counts, scores, labels)
-        self.fitted.append(Calibration.fit(scores, labels.view(len(scores), -1)))
+    def calibration_for(self, scores: Tensor, labels: Tensor) -> Any:
+        self.fitted.append(task_of(labels).calibration.fit(scores, labels.view(len(scores), -1)))
+        return self.fitted[-1]
 
 
 def totals_by_stage(names: Sequence[str]) -> dict[str, Totals]:

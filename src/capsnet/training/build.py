@@ -97,7 +97,7 @@ def model(
     if not loss.reconstruction_weight and "decoder" in settings:
         settings["decoder"] = None
     # Weights that go on must see their images as before. Other runs subtract the data's median.
-    before = start and start.fixed_input(description.image_shape[0])
+    before = start and start.fixed_input(description.input)
     if before and "normalize" in before.preparation:
         description.preparation["normalize"] = before.preparation["normalize"]
     if settings.get("background", 0) is None:

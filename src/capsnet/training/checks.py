@@ -4,15 +4,18 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import callbacks as lightning
 from omegaconf import DictConfig
 
-from capsnet.data import ImageDataModule
+from capsnet.core.inputs import as_input
+from capsnet.core.labels import is_multilabel
+from capsnet.data import ImageDataModule, Splits
 from capsnet.errors import InputError
-from capsnet.models.running import can_decode
+from capsnet.models.running import can_decode, infer
 from capsnet.training.callbacks import BestCheckpoint, Finetune
 from capsnet.training.description import require_plain_forward
 from capsnet.training.sync_batchnorm import synced_kinds
@@ -58,6 +61,7 @@ def require_trainable(trainer: Any, module: Any, data: ImageDataModule, config: 
     if norms and trainer.world_size > 1 and trainer.strategy.root_device.type == "cpu":
         raise InputError("torch synchronises batch norm only on GPUs. Drop trainer.sync_batchnorm.")
     require_plain_forward(module)
+    _require_independent_scores(module.model, data.splits)
     try:
         module.make_optimizer(module.parameters())
         module.schedule(0, math.inf if trainer.max_epochs == trainer.max_steps == -1 else 1)
@@ -68,6 +72,16 @@ def require_trainable(trainer: Any, module: Any, data: ImageDataModule, config: 
             f"{type(module.model).__name__} has a decoder that this loss does not train, so its "
             "reconstructions will be noise. Give the model a `decoder` setting that may be None."
         )
+
+
+def _require_independent_scores(model: Any, splits: Splits) -> None:
+    if is_multilabel(splits.train.labels):
+        totals = infer(deepcopy(model).eval(), [as_input(splits.train.images[:4])]).scores.sum(dim=1)
+        if (totals - 1).abs().max() < 1e-5:
+            raise InputError(
+                f"The scores of {type(model).__name__} add up to 1, so it cannot give several "
+                "labels. End it in a sigmoid, or use model=linear_head."
+            )
 
 
 def _require_interval(config: DictConfig, batches: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
+from capsnet.core.labels import is_multilabel
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError, listed, require_between
 
@@ -12,7 +13,9 @@ def class_weights(given: object, data: ImageDataModule) -> list[float]:
     """`balanced` makes all classes count alike, also if `data.balance` has gone part of the way."""
     names = data.splits.class_names
     if given == "balanced":
-        counts = data.splits.train.labels.flatten().bincount(minlength=len(names))
+        labels = data.splits.train.labels
+        indices = labels.nonzero()[:, 1] if is_multilabel(labels) else labels.flatten()
+        counts = indices.bincount(minlength=len(names))
         drawn = counts[counts > 0].double() ** (1 - data.sampling.balance)
         weights = torch.ones(len(names), dtype=torch.float64)
         return weights.masked_scatter(counts > 0, drawn.mean() / drawn).tolist()

@@ -6,7 +6,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from capsnet.core.inputs import InputSpec
 from capsnet.core.labels import require_label_form, require_label_range
+from capsnet.data import ImageDataModule
 from capsnet.data.batches import Batch, as_batch
 from capsnet.errors import InputError
 from capsnet.losses import CapsuleLoss
@@ -43,6 +45,14 @@ def require_factories(optimizer: object, schedule: object) -> None:
         )
 
 
+def input_of(module: Any) -> InputSpec | None:
+    """That of the run, or under a user's own Trainer that of its data, if that is one of ours."""
+    if module.description:
+        return module.description.input
+    data = module.trainer.datamodule
+    return data.splits.input if isinstance(data, ImageDataModule) else None
+
+
 def note_range(model: Any, batch: Any) -> None:
     """Images outside 0..1 were normalised, which a checkpoint must know or leave undescribed."""
     if isinstance(batch, Mapping):  # as a subclass's own step may take
@@ -51,7 +61,7 @@ def note_range(model: Any, batch: Any) -> None:
     if isinstance(batch, Batch) or not isinstance(images, Tensor):
         return
     if (images.float() - 0.5).abs().max() > 0.75:  # with room for noise
-        if hasattr(model, "input_mean_std"):
+        if hasattr(model, "input_mean_std") and not getattr(model, "takes_any_axes", False):
             raise InputError("This model normalises its images itself. Give it them in 0..1.")
         model.fed_outside_0_1 = True
 

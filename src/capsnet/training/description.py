@@ -29,6 +29,7 @@ def describe_data(data: ImageDataModule, config: dict[str, Any]) -> Description:
         fingerprints=data.fingerprints,
         digests=digests,
         inherited=dict(data.inherited),
+        task=splits.task.name,
         labels={
             "training": _digest(splits.train.labels, splits.val.labels),
             "test": _digest(test.labels, test_images),
@@ -50,10 +51,11 @@ def describe_module(module: Any) -> dict[str, Any]:
         return {"undescribed": str(error)}
     if ours:
         known = describe_data(data, found.config)
+        read_as = {k: v for k, v in known.preparation.items() if k != "normalize"}
         found = replace(
             known,
             class_names=found.class_names,
-            preparation=found.preparation | known.preparation,
+            preparation=found.preparation | read_as,
             inherited=union(found.inherited, known.inherited),
             code=found.code,
         )

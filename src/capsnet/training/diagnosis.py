@@ -7,10 +7,12 @@ from typing import Any
 
 from torch import Tensor
 
+from capsnet.core.inputs import as_input
+from capsnet.core.labels import is_multilabel
 from capsnet.data import ImageDataModule, Split
+from capsnet.errors import listed
 from capsnet.models.running import infer
 from capsnet.runs.stored_split import leak_warning
-from capsnet.tasks.metrics import answers_for
 from capsnet.training.callbacks.exact_resume import passed_threshold
 from capsnet.training.callbacks.health import HealthCheck, scores_are_apart
 from capsnet.training.scheduler import StepScheduler
@@ -19,12 +21,18 @@ log = logging.getLogger(__name__)
 
 FEW_STEPS = 50
 IMAGES_TO_ASK = 500
+RANKS_WELL = 0.6  # an AUROC
 
 
 def of_data(data: ImageDataModule, test: bool) -> list[str]:
     """Scored images that the model has been trained or chosen on, or that have changed."""
     leaks = {name: data.manifest.leaks(name) for name in ["val", "test"][: 1 + test]}
     warnings = [leak_warning(int(v.sum()), len(v), name) for name, v in leaks.items() if v.any()]
+    splits = data.splits
+    if test and not data.warnings and len(splits.test):
+        tested = splits.test.multilabel(len(splits.class_names)).labels.any(dim=0).tolist()
+        if names := [name for name, is_in in zip(splits.class_names, tested, strict=True) if not is_in]:
+            warnings.append(f"The test has none of {listed(names)}, so its figures leave that out.")
     return warnings + data.warnings
 
 
@@ -74,8 +82,10 @@ def of_outcome(trainer: Any, metrics: Mapping[str, float]) -> list[str]:
         split = _some(split)
         scores = _scores(trainer, split)
         labels = split.labels.view(len(split), -1)
-        accuracy = float((answers_for(scores, labels) == labels).all(dim=1).float().mean())
-    if accuracy > _within_luck(guess := majority(split), len(split)) or guess == 1:
+        accuracy = float(splits.task.found(scores, labels).all(dim=1).float().mean())
+    # Rare labels can be ranked well, and still seldom all be right.
+    ranks = is_multilabel(split.labels) and metrics.get("val/auroc", 0) > RANKS_WELL
+    if accuracy > _within_luck(guess := majority(split), len(split)) or guess == 1 or ranks:
         return _capsule_faults(trainer)
     scores = _scores(trainer, _some(split)) if scores is None else scores
     first, *others = scores.argmax(dim=1).unique().tolist()
@@ -89,7 +99,8 @@ def of_outcome(trainer: Any, metrics: Mapping[str, float]) -> list[str]:
 
 def majority(split: Split) -> float:
     """The accuracy of the best answer that is given without looking."""
-    answers = split.labels.view(len(split), -1).sort().values
+    answers = split.labels.view(len(split), -1)
+    answers = answers if is_multilabel(answers) else answers.sort().values
     return int(answers.unique(dim=0, return_counts=True)[1].max()) / len(split)
 
 
@@ -105,7 +116,7 @@ def _some(split: Split) -> Split:
 def _scores(trainer: Any, split: Split) -> Tensor:
     share = max(trainer.datamodule.batch_size // trainer.world_size, 1)
     model = trainer.lightning_module.model.to(trainer.strategy.root_device)  # Lightning took it off
-    return infer(model.eval(), (split.images / 255).split(share)).scores
+    return infer(model.eval(), as_input(split.images).split(share)).scores
 
 
 def _capsule_faults(trainer: Any) -> list[str]:

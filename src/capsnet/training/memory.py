@@ -24,11 +24,13 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
     if isinstance(data, UserDataModule) and data.image_size:
         # Scaling every image to a size that is then refused could take minutes.
         shape: Sequence[int] = (data.channels or 3, *data.image_size)
-        classes, images, on_device = len(set(data.found.label)), len(data.found), not data.is_lazy
+        classes, images = len(data.classes_of(data.found)), len(data.found)
+        pixels = 0 if data.is_lazy else images * math.prod(shape)
     else:
-        splits, on_device = data.splits, True
+        splits = data.splits
         shape, classes = splits.image_shape, len(splits.class_names)
         images = len(splits.train) + len(splits.val) + len(splits.test)
+        pixels = sum(getattr(split.images, "nbytes", 0) for split in splits)
     options: dict[str, Any] = {"image_shape": shape, "num_classes": classes}
     if not config.loss.get("reconstruction_weight") and "decoder" in config.model:
         options["decoder"] = None
@@ -41,7 +43,6 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
     fused = device.type == "cpu" and trainer.precision not in ("bf16-true", "16-true")
     batch = activation_bytes(model, (share, *shape), fused)
     batch //= 2 if "16" in trainer.precision else 1
-    pixels = on_device * images * math.prod(shape)
     if device.type == "cuda":
         present, where = torch.cuda.get_device_properties(device).total_memory, "the GPU has"
         weights *= 4  # with their gradients and Adam's two averages
@@ -52,9 +53,10 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
         batch *= 2 * ranks  # convolutions' workspaces take at least as much again
         pixels *= ranks
     if (needed := weights + batch + pixels) > present:
-        size = "data.image_size, " if "image_size" in config.data else ""
+        size = "".join(f"data.{k}, " for k in ("image_size", "window", "patch") if k in config.data)
+        sides = "×".join(map(str, shape[1:]))
         raise InputError(
-            f"Training on images of {shape[1]}×{shape[2]} needs about {gigabytes(needed)} of "
+            f"Training on images of {sides} needs about {gigabytes(needed)} of "
             f"memory, and {where} {gigabytes(present)}: {gigabytes(weights)} for the weights and "
             f"the optimiser, {gigabytes(batch)} for a batch and {gigabytes(pixels)} for the data. "
             f"Lower {size}data.batch_size or the model's size (model=capsnet_small, or a larger "

@@ -14,10 +14,11 @@ from capsnet.data.batches import as_batch, images_of
 from capsnet.errors import InputError
 from capsnet.models import Output
 from capsnet.models.normalization import Normalize, normalize_inputs
+from capsnet.models.running import follow_task
 from capsnet.runs.checkpoint import Description, stored_calibration
 from capsnet.runs.migrate import upgrade_checkpoint
-from capsnet.tasks.calibration import Calibration
-from capsnet.tasks.metrics import answers_for, totals_by_stage
+from capsnet.tasks.metrics import totals_by_stage
+from capsnet.tasks.task import task_of
 from capsnet.training import contracts
 from capsnet.training.callbacks.finetune import parameters_to_optimize
 from capsnet.training.callbacks.seeding import SeedEachStep
@@ -66,7 +67,13 @@ class CapsuleModule(LightningModule):
         self.totals = totals_by_stage(self.loss.terms)  # torchmetrics, for train, val and test
         self.all_totals = nn.ModuleList(self.totals.values())  # so that they move with the module
         self.history = History()
-        self.calibration: Calibration | None = None  # of these weights, by their last validation
+        self.calibration: Any = None  # of these weights, by their last validation
+        self.input = description.input if description else None
+
+    def setup(self, stage: str) -> None:
+        self.input = spec = contracts.input_of(self)
+        if spec and not spec.is_picture and not hasattr(self.model, "input_mean_std"):
+            normalize_inputs(self.model, (spec.offset, spec.scale))
 
     def forward(self, images: Tensor) -> Output:
         return self.model(images)
@@ -75,13 +82,15 @@ class CapsuleModule(LightningModule):
         images, labels, targets = as_batch(batch)
         if not len(labels):  # this device's part of a short last batch
             return None
+        follow_task(self.model, (task := task_of(labels)).name)
         output = self(images)
         contracts.require_match(self, batch, output)
         drawn = None
         if self.loss.reconstruction_weight:
             # The true class picks the capsule in training, and the longest capsule otherwise.
-            picked = labels if self.training else answers_for(output.scores, labels)
+            picked = labels if self.training else task.decide(output.scores, labels)
             drawn = self.model.decode(output.capsules, picked)
+            targets = self.input.shown(targets) if self.input else targets
         update_progress(self)  # for a loss that changes during the run
         terms = self.loss(output.scores, labels, drawn, targets)  # margin + 0.0005 · reconstruction
         if stage == "train":  # the weights are about to change
@@ -113,7 +122,7 @@ class CapsuleModule(LightningModule):
         self, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         totals = self.totals["test" if self.trainer.testing else "val"]
-        self.totals["test"].calibration = self.calibration  # for test/ece
+        self.totals["test"].calibration = self.calibration  # for test/ece, or the thresholds
         self.history.turn_to_loader(dataloader_idx, totals)
 
     on_test_batch_start = on_validation_batch_start
@@ -184,6 +193,7 @@ class CapsuleModule(LightningModule):
             upgrade_checkpoint(checkpoint)
             stored = checkpoint["capsnet"]
             self.class_names = self.class_names or stored["class_names"]
+            follow_task(self.model, stored["task"])
             if "normalize" in stored["preparation"]:
                 normalize_inputs(self.model, stored["preparation"]["normalize"])
         self.calibration = stored_calibration(checkpoint)

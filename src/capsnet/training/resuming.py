@@ -9,6 +9,7 @@ from lightning.pytorch.callbacks import EarlyStopping, Timer
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.core import internals
+from capsnet.core.inputs import InputSpec
 from capsnet.core.settings import flatten, is_below
 from capsnet.data import ImageDataModule
 from capsnet.data.user.datamodule import UserDataModule
@@ -27,6 +28,7 @@ FIXED = [
     "data.min_epoch_size",
     *(f"data.{key}" for key in ("val_fraction", "test_fraction", "groups", "folds", "fold")),
     *(f"data.{key}" for key in ("image_size", "channels", "fit", "pixel_range", "shape")),
+    *(f"data.{key}" for key in ("task", "axes", "window", "sample_rate", "patch", "random_split")),
     "trainer.limit_train_batches",
     "trainer.accumulate_grad_batches",
     "optimizer._target_",
@@ -73,13 +75,14 @@ class Start:
             return "Keep the run's settings, or start a new run."
         return "Repeat that run's settings beside ckpt_path=, or give its folder to resume=."
 
-    def fixed_input(self, channels: int) -> Description | None:
+    def fixed_input(self, now: InputSpec) -> Description | None:
         """The run that goes on, or a donor whose script chose how its images are normalised."""
         if self.donor is None:
             return self.resumed.description if self.resumed else None
         before = self.donor.description
         chosen = "data" not in before.config or "normalize" in before.preparation
-        return before if chosen and before.image_shape[0] == channels else None
+        alike = now.is_picture and before.input.is_picture and before.image_shape[0] == now.shape[0]
+        return before if chosen and alike else None
 
     def restore_data(self, data: ImageDataModule, config: DictConfig) -> None:
         """Give `data` the run's split, and tell it what the weights have already seen."""

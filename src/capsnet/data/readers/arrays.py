@@ -9,12 +9,21 @@ import numpy as np
 from PIL import Image
 
 from capsnet.data.manifest import Manifest
+from capsnet.data.readers.kinds import NOT_PICTURES
+from capsnet.data.readers.pictures import is_band
 from capsnet.errors import InputError
 
 
 def as_picture(pixels: np.ndarray) -> Image.Image:
     """From uint8 [H,W,C]."""
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _run_on(squares: np.ndarray) -> bool:
+    """Whether each row of [N,H,W] goes on in the next, as a folded series does, and no picture."""
+    across, down = (np.abs(np.diff(squares, axis=axis)).mean() for axis in (2, 1))
+    seams = np.abs(squares[:, 1:, 0] - squares[:, :-1, -1]).mean()
+    return bool(0.6 * across < seams < 1.6 * across and down > 1.3 * across)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,18 @@ class PixelRows:
             images = images.transpose(0, 2, 3, 1)
         return images
 
+    def require_pictures(self) -> None:
+        """Refuse series and bands, which would train as pictures, and badly."""
+        some, name = self.pixels[:: len(self.pixels) // 500 + 1], f"{self.path} seems to hold"
+        sides, fix = some.shape[1:], "If they are pictures, say so with data.shape="
+        is_flat = len(sides) == 1 and (side := math.isqrt(sides[0])) ** 2 == sides[0] > 9
+        if is_flat and _run_on(some.reshape(-1, side, side).astype(float)):
+            raise InputError(f"{name} series. Use experiment=signals. {fix}[{side},{side}].")
+        if len(sides) == 2 and max(sides) >= 8 * min(sides):
+            raise InputError(f"{name} series. Use experiment=signals. {fix}[{sides[0]},{sides[1]}].")
+        if len(sides) == 3 and sides[0] not in (1, 3) and sides[2] == 4 and is_band(some[..., 3]):
+            raise InputError(f"{name} four bands. Use experiment=arrays, or drop the fourth.")
+
     def _layout(self, shape: Sequence[int] | None) -> Sequence[int]:
         """The axes of one image."""
         layout = list(shape or self.pixels.shape[1:])
@@ -58,11 +79,12 @@ class PixelRows:
             case [_]:
                 raise InputError(
                     f"{self.path} has {count} pixel columns, which make no square. Look for a "
-                    "missing or extra column, or set data.shape=[HEIGHT,WIDTH]."
+                    "missing or extra column, or set data.shape=[HEIGHT,WIDTH]. "
+                    "For series, use experiment=signals."
                 )
         raise InputError(
             f"{self.path} holds arrays of shape {layout}, which are not grey or colour images. "
-            "Save them as [N,H,W], [N,H,W,3] or [N,3,H,W]."
+            f"Save them as [N,H,W], [N,H,W,3] or [N,3,H,W]. {NOT_PICTURES}"
         )
 
     def _bytes(self, scale: Sequence[float] | None) -> np.ndarray:
@@ -71,7 +93,7 @@ class PixelRows:
         if bad := np.flatnonzero(~(np.isfinite(lows) & np.isfinite(highs))).tolist():
             raise InputError(f"{self.place(bad[0])} has a NaN or infinite pixel. Fix or remove it.")
         black, white = scale or (0, 1 if highs.max() <= 1 else 255)
-        fix = "Set data.pixel_range=[BLACK,WHITE], such as [0,255]."
+        fix = f"Set data.pixel_range=[BLACK,WHITE], such as [0,255]. {NOT_PICTURES}"
         span = f"the pixels of this table run from {lows.min():g} to {highs.max():g}"
         if bad := np.flatnonzero((lows < black) | (highs > white)).tolist():
             raise InputError(

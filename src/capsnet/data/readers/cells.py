@@ -4,11 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
+from capsnet.core.labels import JOIN
+from capsnet.core.table import column_named
 from capsnet.errors import InputError, listed
 
 # As programs and people write it. In other letter cases some are names: na is a Japanese syllable.
@@ -17,8 +21,32 @@ MISSING = re.compile(
 )
 # Likewise. Python would also take 1_10, the hexadecimal 30E1 and the Arabic ٣ for numbers.
 NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]*)?([eE][+-][0-9]+)?")
-LABEL_NAMES = ["label", "labels", "class", "target", "digit", "character", "category", "y"]
+LABEL_NAMES = ["label", "labels", "class", "target", "digit", "character", "category"]
+LABEL_NAMES += ["finding labels", "findings", "tags", "y"]
+SUBJECTS = re.compile(r"(subject|patient|participant|speaker|recording|record|group)s?[ _-]?(id)?s?")
+NO_LABEL = re.compile(r"|none|no[ _]findings?", re.IGNORECASE)  # among several labels
 SPELLING = "another spelling of"
+
+
+@dataclass(frozen=True)
+class LabelKeys:
+    """The keys of `data` that say where the labels and the groups are, and what they mean."""
+
+    files: Sequence[Path] = ()
+    column: str | None = None
+    encoding: str | None = None
+    keep: Collection[str] = ()
+    task: str | None = None
+    groups: str | None = None  # a column or a pattern
+    subjects: bool = False  # whether a column such as `subject` gives groups unasked
+
+    def group_among(self, names: Sequence[str], path: Path) -> int | None:
+        if self.groups is None:
+            subjects = (column for column, name in enumerate(names) if SUBJECTS.fullmatch(name))
+            return next(subjects, None) if self.subjects else None
+        if (column := column_named(names, self.groups)) is None:
+            raise InputError(f"data.groups={self.groups} is no column of {path}. Name one.")
+        return column
 
 
 def number(text: str) -> float | None:
@@ -66,13 +94,51 @@ def label_column(path: Path, names: list[str], others: list[int], wanted: str | 
     )
 
 
-def classes_in(
-    labels: Sequence[str], place: Callable[[int], str], keep: Collection[str]
-) -> np.ndarray:
-    """The class that each label names. One that looks like none is refused, unless in `keep`."""
+def classes_in(labels: Sequence[str], place: Callable[[int], str], keys: LabelKeys) -> np.ndarray:
+    """The class that each label names, or its classes, as `a|b`. With none, it is empty."""
+    if keys.task == "multiclass" or not (separator := _separator({*labels}, bool(keys.task))):
+        return _checked(labels, place, keys.keep)
+    pairs = [
+        (row, name)
+        for row, label in enumerate(labels)
+        for name in _parts(label, separator)
+        if name in keys.keep or not NO_LABEL.fullmatch(name)
+    ]
+    names = _checked([name for _, name in pairs], lambda n: place(pairs[n][0]), keys.keep)
+    sets: list[set[str]] = [set() for _ in labels]
+    for (row, _), name in zip(pairs, names, strict=True):
+        sets[row].add(name)
+    return np.array([JOIN.join(sorted(each)) for each in sets], dtype=object)
+
+
+def _parts(label: str, separator: str) -> list[str]:
+    is_list = label.strip()[:1] + label.strip()[-1:] == "[]"  # as pandas writes one
+    parts = label.strip()[1:-1].split(",") if is_list else label.split(separator)
+    return [part.strip().strip("'\"" * is_list) for part in parts]
+
+
+def _separator(labels: set[str], is_multilabel: bool) -> str | None:
+    """What stands between several labels, if there are any such."""
+    if any(JOIN in each for each in labels) or all(re.fullmatch(r"\[.*]", x) for x in labels):
+        return JOIN
+    for mark in ";, " if is_multilabel else ";,":
+        parts = {part for each in labels for part in _parts(each, mark)}
+        are_sums = len(parts) < len(labels) and any(mark in x for x in labels)  # a few classes make many combinations
+        if is_multilabel and any(mark in each for each in labels) and (are_sums or mark != " "):
+            return mark
+        if are_sums and parts & labels and not all(map(NUMBER.fullmatch, labels)):
+            return mark
+    return JOIN if is_multilabel else None
+
+
+def _checked(labels: Sequence[str], place: Callable[[int], str], keep: Collection[str]) -> Any:
+    """A label that looks like no class is refused, unless it is in `keep`."""
     names = [plain(label) for label in labels]
     if "" in names:
-        raise InputError(f"{place(names.index(''))} has the label ''. Fill it in, or remove it.")
+        raise InputError(
+            f"{place(names.index(''))} has the label ''. Fill it in, or remove it. If an example "
+            "may have no label, set data.task=multilabel."
+        )
     if doubts := suspect_labels(Counter(names), keep):
         name, why = next(iter(doubts.items()))
         raise InputError(

@@ -1,4 +1,4 @@
-"""Pictures that are labelled by their folders: CLASS/, train/CLASS/ or CLASS/train/."""
+"""Files that are labelled by their folders: CLASS/, train/CLASS/ or CLASS/train/."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -7,6 +7,7 @@ from pathlib import Path
 from capsnet.core.messages import warn
 from capsnet.data.manifest import Manifest
 from capsnet.data.readers.cells import SPELLING, keep_key, suspect_labels
+from capsnet.data.readers.kinds import FileKind, preset_for
 from capsnet.data.readers.names import (
     by_split,
     is_clutter,
@@ -15,30 +16,31 @@ from capsnet.data.readers.names import (
     visible_in,
     words,
 )
-from capsnet.data.readers.pictures import is_picture, pictures_in
 from capsnet.errors import InputError, listed
 
 LAYOUT = "Give each class a folder, as in cats/1.jpg, or add a CSV file with filename and label."
 
 
-def has_class_folders(root: Path, keep: Collection[str]) -> bool:
+def has_class_folders(root: Path, keep: Collection[str], kind: FileKind) -> bool:
     """Whether the pictures seem sorted by class, and not loose or in images/, train/ or test/."""
-    folders = [folder for folder in _folders_in(root) if any(pictures_in(folder))]
-    if sum(map(is_picture, visible_in(root))) * 2 > sum(1 for _ in pictures_in(root)):
+    folders = [folder for folder in _folders_in(root) if any(kind.within(folder))]
+    if sum(map(kind.has, visible_in(root))) * 2 > sum(1 for _ in kind.within(root)):
         return False
     others = [folder for folder in folders if not split_named(folder.name)]
     named = [folder for folder in folders if folder not in others]
     return len(others) > 1 or any(map(_holds_classes, named)) or any(f.name in keep for f in others)
 
 
-def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
+def read_class_folders(root: Path, keep: Collection[str], kind: FileKind) -> Manifest:
     """In the order of their paths. A folder named in `keep` is a class, whatever it looks like."""
+    if not any(kind.within(root)) and (preset := preset_for(root)):
+        raise InputError(f"{root} holds no {kind.noun}. {preset}")
     folders = _folders_in(root)
     named = [folder for folder in folders if split_named(folder.name)]
     # A folder named train that holds pictures, beside car and ship, is a class.
     are_classes = named != folders and not any(map(_holds_classes, named))
     if not named or are_classes or all(folder.name in keep for folder in folders):
-        return _splits_within(root, _classes(root, keep, "train"))
+        return _splits_within(root, _classes(root, keep, kind, "train"))
     fix = f"If its folders are the classes, add {keep_key([each.name for each in folders])}."
     if not any(split_named(folder.name) == "train" for folder in named):
         raise InputError(f"{root} has no train folder. {fix}")
@@ -48,7 +50,7 @@ def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
             f"{root} holds both splits ({listed(f.name for f in named)}) and other folders of "
             f"classes ({listed(f.name for f in strays)}). Move those into a split, or away."
         )
-    unlabelled = [f for f in folders if f not in named and any(pictures_in(f))]
+    unlabelled = [f for f in folders if f not in named and any(kind.within(f))]
     if len(named) == 1 and len(unlabelled) > 1:  # as car/ and bus/ are beside train/metro/
         raise InputError(f"{named[0]} may be a class. If not, point data.path at it. {fix}")
     if misplaced := [f.name for f in unlabelled if (splits["train"] / f.name).is_dir()]:
@@ -58,7 +60,7 @@ def read_class_folders(root: Path, keep: Collection[str]) -> Manifest:
     if unlabelled:
         warn(f"Left out, since they hold no class folders: {listed(unlabelled)}.")
     labelled = {split: folder for split, folder in splits.items() if folder not in unlabelled}
-    return Manifest.join([_listing(root, _classes(f, keep, s), s) for s, f in labelled.items()])
+    return Manifest.join([_listing(root, _classes(f, keep, kind, s), s) for s, f in labelled.items()])
 
 
 def _listing(root: Path, classes: Mapping[str, list[Path]], split: object) -> Manifest:
@@ -92,16 +94,16 @@ def _holds_classes(folder: Path) -> bool:
     return len(_folders_in(folder)) > 1
 
 
-def _classes(folder: Path, keep: Collection[str], split: str) -> dict[str, list[Path]]:
-    folders = _folders_in(folder) + _dotted_classes(folder, keep)
-    classes = {each.name: list(pictures_in(each)) for each in folders}
+def _classes(folder: Path, keep: Collection[str], kind: FileKind, split: str) -> dict[str, list[Path]]:
+    folders = _folders_in(folder) + _dotted_classes(folder, keep, kind)
+    classes = {each.name: list(kind.within(each)) for each in folders}
     if not classes:
         raise InputError(f"{folder} holds no class folders. {LAYOUT}")
     if split == "train":  # a held-out split may lack classes
         _refuse_wrapper(folder, classes, keep)
         if empty := [name for name, paths in classes.items() if not paths and name not in keep]:
-            raise InputError(f"Classes in {folder} hold no pictures: {listed(empty)}. Remove them.")
-    if loose := [path.name for path in visible_in(folder) if is_picture(path)]:
+            raise InputError(f"Classes in {folder} hold no {kind.noun}: {listed(empty)}. Remove them.")
+    if loose := [path.name for path in visible_in(folder) if kind.has(path)]:
         warn(f"Left out, since they are in no class folder of {folder}: {listed(loose)}.")
     doubts = suspect_labels(Counter({name: len(paths) for name, paths in classes.items()}), keep)
     doubt = (
@@ -116,10 +118,10 @@ def _classes(folder: Path, keep: Collection[str], split: str) -> dict[str, list[
     return classes
 
 
-def _dotted_classes(folder: Path, keep: Collection[str]) -> list[Path]:
+def _dotted_classes(folder: Path, keep: Collection[str], kind: FileKind) -> list[Path]:
     """The hidden folders in `keep`. Any other that could be a class, such as .22, is reported."""
     dotted = [each for each in sorted(folder.glob(".*")) if each.is_dir() and not is_clutter(each)]
-    if left := [each.name for each in dotted if each.name not in keep and any(pictures_in(each))]:
+    if left := [each.name for each in dotted if each.name not in keep and any(kind.within(each))]:
         warn(
             f"Left out, since a dot hides them: {listed(left)} in {folder}. "
             f"If they are classes, add {keep_key([*keep, *left])}."

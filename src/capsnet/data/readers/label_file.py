@@ -7,11 +7,12 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from capsnet.core.labels import JOIN
 from capsnet.core.table import Table, column_named, filled_width
 from capsnet.data.readers.cells import LABEL_NAMES, label_column, number
+from capsnet.data.readers.kinds import ARRAYS, PICTURES, SERIES, SOUNDS
 from capsnet.data.readers.names import split_column, split_in, split_named
 from capsnet.data.readers.picture_index import PictureIndex
-from capsnet.data.readers.pictures import SUFFIXES
 from capsnet.errors import InputError, listed
 
 PICTURE_NAME = re.compile(r"(?=.)(image|img|picture|photo)?(file)?(name|path|id)?s?")
@@ -59,10 +60,13 @@ class LabelFile:
         others = [column for column in self._others() if column != column_named(self.names, groups)]
         if wanted is None and not others:
             raise InputError(f"{self.path} names pictures and no labels. Add a column named label.")
-        values = {number(cell) for column in others for cell in self._cells(column)}
-        is_one_hot = values == {0, 1} and "label" not in self.names  # beside which they are remarks
-        if wanted is None and (len(others) == 1 or is_one_hot):
-            return others
+        marks = [c for c in others if {*map(number, self._cells(c))} <= {0, 1}]
+        # Beside a column that is named as the label, those of 0 and 1 are remarks.
+        is_named = "label" in self.names or any(
+            self.names[c] in LABEL_NAMES for c in others if c not in marks
+        )
+        if wanted is None and (len(others) == 1 or (len(marks) > 1 and not is_named)):
+            return marks or others
         return [label_column(self.path, self.names, others, wanted)]
 
     def columns_like(self, names: list[str]) -> list[int]:
@@ -75,12 +79,7 @@ class LabelFile:
         if len(columns) == 1:
             return self.rows[line][columns[0]]
         marked = [self.header[column] for column in columns if number(self.rows[line][column])]
-        if len(marked) != 1:
-            raise InputError(
-                f"Line {line} of {self.path} marks {listed(marked) or 'no class'}. Give each "
-                "picture one class, or take one column as the label with data.label_column=NAME."
-            )
-        return marked[0]
+        return JOIN.join(marked) or JOIN
 
     def splits(self) -> Iterator[tuple[int, str | None]]:
         """Each line, and its split if the file says."""
@@ -140,7 +139,8 @@ def _picture_column(
 
 
 def _is_file_name(cell: str) -> bool:
-    return Path(cell.strip()).suffix.lower() in SUFFIXES
+    suffix = Path(cell.strip()).suffix.lower()
+    return any(suffix in kind.suffixes for kind in (PICTURES, SOUNDS, SERIES, ARRAYS))
 
 
 def _names_pictures(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from capsnet.core.messages import warn
 from capsnet.core.table import Table, column_named, is_table
 from capsnet.data.manifest import Manifest
-from capsnet.data.readers.cells import LABEL_NAMES, classes_in, group_in
+from capsnet.data.readers.cells import LABEL_NAMES, SUBJECTS, LabelKeys, classes_in, group_in
+from capsnet.data.readers.kinds import FileKind, preset_for
 from capsnet.data.readers.label_file import LabelFile
 from capsnet.data.readers.names import split_named, visible_in, words
 from capsnet.data.readers.picture_index import PictureIndex
@@ -41,26 +43,25 @@ def label_files_in(root: Path) -> Iterator[Path]:
 class LabelFiles:
     """What tables say about the pictures of a folder. Each is parsed once."""
 
-    def __init__(self, root: Path, encoding: str | None) -> None:
-        self.root = root
-        self.read = cache(lambda path: LabelFile.read(Table(path, encoding), self.index))
+    def __init__(self, root: Path, kind: FileKind, keys: LabelKeys) -> None:
+        self.root, self.kind, self.keys = root, kind, keys
+        self.read = cache(lambda path: LabelFile.read(Table(path, keys.encoding), self.index))
 
     @cached_property
     def index(self) -> PictureIndex:
-        return PictureIndex(self.root)
+        return PictureIndex(self.root, self.kind)
 
-    def labelled(
-        self, paths: Sequence[Path], wanted: str | None, key: str | None, keep: Collection[str]
-    ) -> Manifest:
-        """The pictures that have a label in the column `wanted`. That of `key` holds none."""
+    def labelled(self, paths: Sequence[Path]) -> Manifest:
+        """The files that these tables give a label."""
         if not self.index.splits:
-            raise InputError(f"{self.root} holds no pictures. For pixels, use data=table.")
+            fix = f"For pixels, use data=table. {preset_for(self.root)}"
+            raise InputError(f"{self.root} holds no {self.kind.noun}. {fix}")
         main, *others = self._by_split(paths)
-        columns = main.label_columns(wanted, groups=key)
+        columns = main.label_columns(self.keys.column, self.group_column(paths))
         entries, names = [*self._entries(main, columns)], [main.names[c] for c in columns]
         for file in others:
             entries += self._entries(file, file.columns_like(names))
-        labels = classes_in([each.label for each in entries], lambda row: entries[row].place, keep)
+        labels = classes_in([e.label for e in entries], lambda n: entries[n].place, self.keys)
         once: dict[str, LabelRow] = {}
         for entry in (e._replace(label=label) for e, label in zip(entries, labels, strict=True)):
             if (first := once.setdefault(entry.source, entry))[:3] != entry[:3]:
@@ -74,6 +75,14 @@ class LabelFiles:
         if len(set(splits)) == 1 == len(paths):  # all that there is, whatever it is called
             splits = ["train"] * len(rows)
         return Manifest.of_columns([r.source for r in rows], [r.label for r in rows], split=splits)
+
+    def group_column(self, paths: Sequence[Path]) -> str | None:
+        """What `data.groups` names, or else a column such as `subject` if that counts unasked."""
+        for path in paths if self.keys.subjects else ():
+            with suppress(InputError):  # it may be about anything
+                for name in filter(SUBJECTS.fullmatch, getattr(self.read(path), "names", [])):
+                    return name
+        return self.keys.groups
 
     def column(self, paths: Sequence[Path], key: str | None) -> tuple[dict[str, str], str]:
         """The column `key`, or for None the split, by source. And why other tables lack it."""

@@ -7,21 +7,21 @@ from pathlib import Path
 from unicodedata import normalize
 
 from capsnet.data.readers.cells import group_name
+from capsnet.data.readers.kinds import PICTURES, FileKind
 from capsnet.data.readers.names import split_named
-from capsnet.data.readers.pictures import pictures_in
 
 
 class PictureIndex:
     """Cells are looked up and never opened, so that none can lead out of the folder."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, kind: FileKind = PICTURES) -> None:
         self.root = root
         # Each picture's source, and the split that its folder stands for.
         self.splits: dict[str, str | None] = {}
         self._named: dict[str, list[str]] = defaultdict(list)
         whole = Path(os.path.abspath(root))  # noqa: PTH100, as resolve would rename a link
         self._above = _key(whole.parent.as_posix()).rstrip("/") + "/"
-        for path in pictures_in(root):
+        for path in kind.within(root):
             folders = path.parts[len(root.parts) : -1]
             source = "/".join([*folders, path.name])
             self.splits[source] = next(filter(None, map(split_named, folders)), None)

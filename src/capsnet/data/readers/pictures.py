@@ -6,25 +6,24 @@ from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pillow_heif
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from capsnet.data.readers.depth import colour_to_eight_bits, is_deep_colour, to_eight_bits
-from capsnet.data.readers.names import visible_in
+from capsnet.data.readers.kinds import PICTURES
 from capsnet.errors import InputError
 
 MAX_PIXELS = 80_000_000  # admits a 64-megapixel phone camera
 # Not everything that Pillow knows: it opens PostScript, for one, by running it.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
+MORE_BANDS = "For more bands or slices use experiment=arrays, or for one scene experiment=hyperspectral."
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
-SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic", ".heif"),
-}
+is_picture, pictures_in = PICTURES.has, PICTURES.within
 
 
 @dataclass(frozen=True)
@@ -39,25 +38,6 @@ class InMemory:
 
 
 PictureFile = str | Path | InMemory | Image.Image  # or a picture that is open already
-
-
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.is_dir()
-
-
-def pictures_in(folder: str | Path) -> Iterator[Path]:
-    """The picture files in a folder and its subfolders, sorted. Hidden ones are left out."""
-
-    def walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-        if (real := folder.resolve()) in above:  # a link back to a parent
-            return
-        for path in visible_in(folder):
-            if is_picture(path):
-                yield path
-            elif path.is_dir():
-                yield from walk(path, above | {real})
-
-    return walk(Path(folder), frozenset())
 
 
 def open_picture(
@@ -86,6 +66,8 @@ def open_picture(
         ):
             if picture.width * picture.height > MAX_PIXELS:  # only the header has been read
                 raise Image.DecompressionBombError
+            if picture.format == "TIFF":
+                _require_one_picture(picture)
             if at_least:
                 picture.draft(None, (at_least, at_least))
             if deep_colour and is_deep_colour(picture):
@@ -102,12 +84,30 @@ def open_picture(
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
+        bands = f" {MORE_BANDS}" * str(path).lower().endswith((".tif", ".tiff"))
         raise InputError(
-            f"{path} is damaged, or not a picture in a known format. Save it as PNG or JPEG."
+            f"{path} is damaged, or not a picture in a known format. Save it as PNG or JPEG.{bands}"
         ) from error
     except Exception as error:  # a damaged file fails in more ways than Pillow documents
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path} cannot be read ({reason}). Replace or remove it.") from error
+
+
+def _require_one_picture(tiff: Any) -> None:
+    """Pillow would show the first page of a stack, and take a fourth band for transparency."""
+    size, extra = tiff.size, tiff.tag_v2.get(ExifTags.Base.ExtraSamples, ())
+    if tiff.is_animated:
+        tiff.seek(1)
+        if tiff.size == size:  # and not a thumbnail
+            raise InputError(f"it is a stack of {tiff.n_frames} pages. {MORE_BANDS}")
+        tiff.seek(0)
+    if 0 in extra or (tiff.mode[-1] == "A" and is_band(np.asarray(tiff.copy())[..., -1])):
+        raise InputError(f"it has a band that is neither a colour nor transparency. {MORE_BANDS}")
+
+
+def is_band(alpha: np.ndarray) -> bool:
+    """Whether a last channel is data. Transparency is mostly clear or opaque, or all alike."""
+    return bool(np.mean((alpha > 0) & (alpha < alpha.max())) > 0.5)
 
 
 @cache

@@ -14,6 +14,7 @@ from capsnet.core.table import Rows, Table, column_named, filled_width, is_table
 from capsnet.data.manifest import Manifest
 from capsnet.data.readers.arrays import PixelRows
 from capsnet.data.readers.cells import group_in, label_column, number
+from capsnet.data.readers.kinds import NOT_PICTURES, preset_for
 from capsnet.data.readers.names import by_split, split_column, split_in, visible_in
 from capsnet.data.readers.npz import read_npz
 from capsnet.errors import InputError, listed
@@ -38,12 +39,13 @@ def read_arrays(
         if "train" not in files:
             raise InputError(
                 f"{path} holds no CSV file with train in its name. Point data.path at a file, or "
-                "use data=folder for pictures."
+                f"use data=folder for pictures. {NOT_PICTURES}"
             )
     elif path.suffix.lower() == ".npz":
         return read_npz(path, groups, labelled)
     elif path.suffix and not is_table(path):
-        raise InputError(f"{path} is not a .csv, .xlsx or .npz file. Unpack it, or save it as one.")
+        fix = f"Unpack it, or save it as one. {preset_for(path)}"
+        raise InputError(f"{path} is not a .csv, .xlsx or .npz file. {fix}".strip())
     settings = wanted, groups, named_axes, labelled
     return [_read(Table(file, encoding), split, *settings) for split, file in files.items()]
 
@@ -55,7 +57,7 @@ def _read(
     require_memory(5 * path.stat().st_size, f"Reading {path}", "Use fewer rows, or an .npz file.")
     first = next(_rows(table))[1]
     header = [name.strip() for name in first[: filled_width(first)]]
-    has_header = _is_header(header)
+    has_header = is_header(header)
     if not has_header:
         header = [str(column + 1) for column in range(len(header))]
 
@@ -118,7 +120,7 @@ def _rows(table: Table) -> Rows:
         yield line, row
 
 
-def _is_header(cells: list[str]) -> bool:
+def is_header(cells: list[str]) -> bool:
     """Whether these are mostly words, or count the columns as pandas does."""
     values = [value for value in map(number, cells) if value is not None]
     return len(values) < len(cells) / 2 or bool(np.all(np.diff(np.sort(values[1:-1])) == 1))
@@ -132,7 +134,8 @@ def _pixel_columns(path: Path, names: list[str]) -> list[int]:
     pixels = max(families.values(), key=len)
     if len(pixels) < 0.75 * len(names):
         raise InputError(
-            f"Cannot tell which columns of {path} are pixels. Name them pixel0, pixel1 and so on."
+            f"Cannot tell which columns of {path} are pixels. Name them pixel0, pixel1 and so on. "
+            "For series, use experiment=signals."
         )
     return pixels
 

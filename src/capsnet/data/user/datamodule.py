@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from capsnet.core.inputs import InputSpec
+from capsnet.core.labels import JOIN
 from capsnet.core.memory import require_memory
 from capsnet.core.messages import warn
 from capsnet.data.datamodule import ImageDataModule
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
+from capsnet.data.readers.cells import LabelKeys
 from capsnet.data.readers.depth import DIM, common_range, require_pixel_range
 from capsnet.data.readers.framing import Framing
 from capsnet.data.readers.pictures import PictureFile
@@ -20,6 +23,7 @@ from capsnet.data.splits import Split, Splits
 from capsnet.data.user.division import SplitSettings, class_names
 from capsnet.data.user.examples import LazyImages
 from capsnet.errors import InputError, require_counts, require_one_of
+from capsnet.tasks.task import TASKS, Task
 
 DEFAULT_SIZE = (32, 32)
 KEPT_SIDES = range(17, 49)  # what two 9×9 convolutions can read, and routing can afford
@@ -29,6 +33,7 @@ class UserDataModule(ImageDataModule):
     """A data set at `path` whose shape and classes are inferred. A subclass reads one format."""
 
     fetch: Callable[[str, int], PictureFile]  # an example, from its source and its digest
+    method = "resize"  # the `InputSpec`'s
     is_lazy = False  # whether a split's images are read only when they are indexed
 
     def __init__(
@@ -43,6 +48,7 @@ class UserDataModule(ImageDataModule):
         folds: int | None = None,
         fold: int = 0,
         pixel_range: Sequence[float] | None = None,
+        label_file: Any = None,
         label_column: str | None = None,
         encoding: str | None = None,
         keep_classes: Sequence[str] = (),
@@ -60,8 +66,9 @@ class UserDataModule(ImageDataModule):
         self.image_size = None if image_size is None else _height_and_width(image_size)
         self.channels, self.pixel_range, self.encoding = channels, pixel_range, encoding
         self.label_column = None if label_column is None else str(label_column)
+        self.label_files = [self._locate(name) for name in as_texts(label_file)]
         self.keep_classes = as_texts(keep_classes)
-        self.preparation: dict[str, Any] = {"method": "resize"}  # reading adds what it infers
+        self.preparation: dict[str, Any] = {"method": self.method}  # reading adds what it infers
         self.model_shape: Sequence[int] | None = None
         self.model_framing: Framing | None = None  # to score a model. What it refuses is skipped
         self._examples: LazyImages | None = None
@@ -70,14 +77,39 @@ class UserDataModule(ImageDataModule):
         """Every example, with its label, its digest, and any split or group that it comes with."""
         raise NotImplementedError
 
+    def keys(self) -> LabelKeys:
+        found = self.label_files, self.label_column, self.encoding, self.keep_classes
+        subjects = self.division.groups is None and self.method != "resize"
+        return LabelKeys(*found, self.task_name, self.division.key, subjects)
+
+    @cached_property
+    def task(self) -> Task:
+        """Unless a key or a model names it, it is multi-label if any example has not one label."""
+        labels = set(self.found.of(*SPLITS).label)
+        is_several = any(not label or JOIN in label for label in labels)
+        return TASKS[self.task_name or ("multilabel" if is_several else "multiclass")]
+
+    def classes_of(self, rows: Manifest) -> set[str]:
+        return {name for label in set(rows.label) for name in self.task.classes_in(label)}
+
+    def divide(self, examples: Any) -> Manifest:
+        noun = InputSpec.stored(examples.shape[1:], self.preparation).noun
+        return self.division.apply(examples, self.task, self.inherited, self.notes, noun)
+
     def prepare_for(self, names: Sequence[str], shape: Sequence[int], preparation: dict) -> None:
+        model = InputSpec.stored(shape, preparation)
+        if model.kind != InputSpec.stored(shape, {"method": self.method}).kind:
+            raise InputError(
+                f"The model takes {model.noun}, which {type(self).__name__} does not read. "
+                "Choose the kind of data= that it was trained on."
+            )
         super().prepare_for(names, shape, preparation)
         self.keep_classes = list(dict.fromkeys([*self.keep_classes, *names]))
         # A subclass may change the images' shape after they are read.
         self.model_shape = shape if type(self).read is UserDataModule.read else None
         self.preparation, self.warnings = {**preparation}, []
         self.stored = self._examples = None
-        for name in "found", "manifest", "splits", "fingerprints":
+        for name in "found", "task", "manifest", "splits", "fingerprints":
             vars(self).pop(name, None)
 
     @cached_property
@@ -87,17 +119,16 @@ class UserDataModule(ImageDataModule):
     @cached_property
     def manifest(self) -> Manifest:
         used = self.found.split != UNUSED
-        class_names(self.found[used], self.path)  # which refuses, before anything is decoded
-        rows = self.division.apply(self.examples(self.found[used]), self.inherited, self.notes)
+        class_names(self.found[used], self.task, self.path)  # which refuses, before anything is decoded
+        rows = self.divide(self.examples(self.found[used]))
         return Manifest.join([*(rows.of(name) for name in (*SPLITS, UNUSED)), self.found[~used]])
 
     def read(self) -> Splits:
-        names, parts = class_names(self.manifest, self.path), []
-        number = {name: index for index, name in enumerate(names)}
+        names, parts = class_names(self.manifest, self.task, self.path), []
         whole = self.examples(self.manifest.of(*SPLITS))  # at once, for one shape and one scale
         for part in (whole.select(whole.rows.split == name) for name in SPLITS):
             images = part if self.is_lazy else part[:]
-            labels = torch.tensor([number[name] for name in part.rows.label], dtype=torch.int64)
+            labels = self.task.encode(part.rows.label, names)
             parts.append(Split(images, labels, digests=torch.from_numpy(part.rows.digest)))
         self._examples = None
         return Splits(parts[0], parts[1], parts[2], names, self.preparation)
@@ -128,6 +159,12 @@ class UserDataModule(ImageDataModule):
             self.batch_size = 2 ** int(math.log2(available))  # which devices can share evenly
             warn(f"There are {available} training images, so a batch holds {self.batch_size}.")
         super().check_training(devices)
+
+    def _locate(self, name: str) -> Path:
+        folder = self.path if self.path.is_dir() else self.path.parent
+        for path in filter(Path.is_file, [folder / name, Path(name).expanduser()]):
+            return path
+        raise InputError(f"There is no file {name} in {folder}. Check data.label_file.")
 
     def _decode(self, rows: Manifest) -> LazyImages:
         if self.model_framing:

@@ -13,6 +13,7 @@ from capsnet.data.splits import Seen, among, compromised
 from capsnet.data.splitter import divide, groups_by_class, numbered
 from capsnet.data.user.examples import LazyImages
 from capsnet.errors import InputError, listed, require_between, require_counts
+from capsnet.tasks.task import Task
 
 SWITCH = {"true": None, "false": False, "none": False, "off": False}  # values of data.groups
 
@@ -53,16 +54,19 @@ class SplitSettings:
         copies: dict[str, Keys] = {"sets of copies": examples.originals()}
         if self.groups is None:
             copies["sets of augmented copies"] = by_augmented_name(rows)
-            return copies, copies | {"subfolders": by_subfolder(rows)}
+            given = {"groups": rows.group.tolist()} if len(set(rows.group)) < len(rows) else {}
+            return copies, copies | {"subfolders": by_subfolder(rows)} | given
         return copies, copies | ({f"groups by {self.key}": rows.group.tolist()} if self.key else {})
 
-    def apply(self, examples: LazyImages, inherited: Seen, notes: list[str]) -> Manifest:
+    def apply(
+        self, examples: LazyImages, task: Task, inherited: Seen, notes: list[str], noun: str
+    ) -> Manifest:
         """The rows with their groups and splits. What was done is added to `notes`."""
         found = rows = examples.rows
         self._require_usable(found)
         # Copies first, so that one does not take its whole folder with it.
         for reasons in self.reasons(examples):
-            groups, said = merge(rows, reasons)
+            groups, said = merge(rows, reasons, noun)
             rows = _without_leaks(replace(rows, group=groups))
         notes += [f"Grouped: {'; '.join(said)}"] if said else []
         if left := rows.of(UNUSED).source.tolist():
@@ -76,26 +80,33 @@ class SplitSettings:
         if met.any():
             notes.append(f"Kept out of the test: {met.sum():,} images that init_from's model saw")
         fractions = {"test": self.test_fraction, "val": self.val_fraction}
-        settings = fractions, self.folds, self.fold, fixed
-        divided = replace(rows, split=divide(rows.split, numbered(rows.label), groups, *settings))
-        self._require_classes(found, rows, divided, inherits=bool(met.any()))
+        # To the splitter, an example of several labels is a group with a row for each.
+        pairs, whose = rows.by_class(task.classes_in)
+        settings = fractions, self.folds, self.fold, {k: v[whose] for k, v in fixed.items()}
+        divided = replace(rows, split=rows.split.copy())
+        divided.split[whose] = divide(pairs.split, numbered(pairs.label), groups[whose], *settings)
+        stages = (each.by_class(task.classes_in)[0] for each in (found, rows, divided))
+        things = "groups" if self.key or len(set(rows.group)) < len(rows) else noun
+        self._require_classes(*(x[x.label != ""] for x in stages), things=things, inherits=met.any())
         return divided
 
     def _require_usable(self, found: Manifest) -> None:
         is_set = self.test_fraction != SplitSettings.test_fraction
         if is_set and self.folds and "test" not in found.split:
             raise InputError("The fold is the test split, so data.test_fraction has no use here.")
-        for one, other in combinations(dict.fromkeys(found.split), 2):
+        is_grouped = self.groups is None or self.key
+        for one, other in combinations(dict.fromkeys(found.split) if is_grouped else (), 2):
             if shared := sorted(set(found.of(one).group) & set(found.of(other).group)):
                 raise InputError(
                     f"These groups are in both the {one} and the {other} split: {listed(shared)}. "
                     "Move each to one split, or pool the splits and let data.groups divide them."
+                    + " To let them leak, set data.groups=copies." * (not self.key)
                 )
         if self.key and len(set(found.group)) == len(found):
             warn("Every image is a group of its own, so data.groups keeps none together. Check it.")
 
     def _require_classes(
-        self, found: Manifest, grouped: Manifest, divided: Manifest, inherits: bool
+        self, found: Manifest, grouped: Manifest, divided: Manifest, things: str, inherits: bool
     ) -> None:
         made, classes = [s for s in ("test", "val") if s not in grouped.split], set(found.label)
         lacking = {name: classes - set(divided.of(name).label) for name in [*made, "train"]}
@@ -114,7 +125,6 @@ class SplitSettings:
                 "groups with data.groups=COLUMN or a pattern. Or set data.groups=copies to ignore "
                 "names and subfolders, or data.groups=false to group nothing."
             )
-        things = "groups" if self.key or len(set(grouped.group)) < len(grouped) else "images"
         if lacking["train"] or classes in lacking.values():
             raise InputError(
                 f"There are too few {things} ({len(set(grouped.group)):,}) to train on every class "
@@ -122,15 +132,19 @@ class SplitSettings:
                 + (" that init_from's model has not seen." if inherits else ".")
             )
         if scarce := sorted(set().union(*lacking.values())):
-            warn(f"These classes have too few {things} to be in every split: {listed(scarce)}.")
+            warn(
+                f"These classes have too few {things} to be in every split: {listed(scarce)}. "
+                "They are trained on, and no figure covers those that its split lacks."
+            )
 
 
-def class_names(rows: Manifest, path: Path) -> list[str]:
+def class_names(rows: Manifest, task: Task, path: Path) -> list[str]:
     """The training classes: numbers in order of value, then the rest in order of their text."""
-    if len(names := set(rows.of("train").label)) < 2:
+    rows = rows.by_class(task.classes_in)[0]
+    if len(names := set(rows.of("train").label) - {""}) < 2:
         held = f"one class, {listed(names)}," if names else "nothing"
         raise InputError(f"{path} holds {held} to train on. Training needs two classes.")
-    if unknown := sorted(set(rows.of(*SPLITS).label) - names):
+    if unknown := sorted(set(rows.of(*SPLITS).label) - names - {""}):
         raise InputError(
             f"The held-out splits of {path} have classes with no training images: "
             f"{listed(unknown)}. Spell them as the training split does, or remove them."

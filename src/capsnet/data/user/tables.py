@@ -1,6 +1,6 @@
 """Images as rows of a table, or as arrays in an .npz file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,14 +40,18 @@ class TableDataModule(UserDataModule):
         named_axes, parts, pixels = self.preparation.get("named_axes", True), [], dict[str, Any]()
         settings = self.encoding, self.label_column, self.division.key, named_axes
         scale = self.pixel_range or self.preparation.get("pixel_range")  # a trained model's
+        places: list[Callable[[], str]] = []
         for each in read_arrays(self.path, *settings):
+            if not (self.shape or self.model_shape):
+                each.require_pictures()
             images = np.ascontiguousarray(each.images(self.shape, scale))
             pixels.update(zip(each.rows.source, images, strict=True))
-            labels = classes_in(each.rows.label.tolist(), each.place, self.keep_classes)
-            each.rows.label[:], each.rows.digest[:] = labels, [*map(digest_of, images)]
+            each.rows.digest[:] = [*map(digest_of, images)]
+            places += [partial(each.place, row) for row in range(len(images))]
             parts.append(each.rows)
-        self.fetch = partial(_row, pixels)
-        return Manifest.join(parts)
+        self.fetch, rows = partial(_row, pixels), Manifest.join(parts)
+        rows.label[:] = classes_in(rows.label.tolist(), lambda row: places[row](), self.keys())
+        return rows
 
 
 def _row(pixels: dict[str, np.ndarray], source: str, digest: int) -> Image.Image:

@@ -9,6 +9,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor
 
+from capsnet.tasks.task import MULTICLASS, TASKS
 from capsnet.training.callbacks.monitors import mode_for
 
 log = logging.getLogger(__name__)
@@ -24,24 +25,31 @@ class BestCheckpoint(ModelCheckpoint):
     Lightning's `save_weights_only` would store those that it swaps back.
 
     Args:
+        monitor: By default the task's: `val/accuracy`, or for multi-label `val/macro_f1`.
         mode: Whether the best is the `min` or the `max`. By default that follows from the metric's
             name. Of two that tie, the one with the lower validation loss wins.
     """
 
     def __init__(
-        self, dirpath: str, monitor: str = "val/accuracy", mode: str | None = None
+        self, dirpath: str, monitor: str | None = None, mode: str | None = None
     ) -> None:
         super().__init__(
             dirpath,
             filename="best",
-            monitor=monitor,
-            mode=mode or mode_for(monitor),
+            monitor=monitor or MULTICLASS.monitor,
+            mode=mode or mode_for(monitor or MULTICLASS.monitor),
             save_on_train_epoch_end=False,
             enable_version_counter=False,
         )
         self.validated: dict[str, Tensor] = {}
         self.saving = False
         self.loss = math.inf  # of the best
+        self.follows_task = monitor is None
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        super().setup(trainer, pl_module, stage)
+        if self.follows_task and (description := getattr(pl_module, "description", None)):
+            self.monitor = TASKS[description.task].monitor
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_train_start(trainer, pl_module)

@@ -128,6 +128,7 @@ class RunRecord(Callback):
             launches[-1]["diff"] = name = f"code/launch_{len(launches)}.diff"
             write_atomically(folder.path / name, diff)
         facts = {"seed": config.seed, **vars(cost), "launches": launches}
+        facts["examples"] = trainer.datamodule.splits.input.noun
         facts["logger_runs"] = run_names(trainer.loggers)
         folder.update_record(status="running", error=None, diverged=False, warnings=[], **facts)
         # A resume knows nothing of the groups that were first chosen.

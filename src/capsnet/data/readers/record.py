@@ -1,0 +1,37 @@
+"""One series, recording or array, as a reader found it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from capsnet.errors import InputError
+
+
+@dataclass
+class Record:
+    source: str
+    values: np.ndarray  # [C,*axes]
+    label: str = ""
+    group: str | None = None  # its subject or its recording. By default it stands alone
+    split: str = "train"
+    is_case: bool = True  # one example however long, and not a recording to cut
+
+
+def channels_first(values: np.ndarray, axes: int, channels: int | None, where: str) -> np.ndarray:
+    """One example as [C,*axes]. Unless `channels` tells, they are the odd or the shorter end."""
+    if values.ndim == axes and channels in (None, 1):
+        return values[None]
+    if values.ndim == axes + 1:
+        first, *inner, last = values.shape
+        if channels in (first, last):
+            is_first = first == channels and (last != channels or inner[:1] != [first])
+            return values if is_first or not inner and first == last else np.moveaxis(values, -1, 0)
+        if channels is None:
+            is_last = inner[0] == first != last if inner and {first, last} & {*inner} else last < first
+            return np.moveaxis(values, -1, 0) if is_last else values
+    wanted = f"{channels} channels and " if channels else ""
+    raise InputError(
+        f"{where} has the shape {list(values.shape)}, and not {wanted}{axes} "
+        f"{'axis' if axes == 1 else 'axes'}. Series take experiment=signals, pictures of several "
+        "bands experiment=arrays, and volumes experiment=arrays data.axes=3."
+    )
