@@ -2,12 +2,12 @@
 defaults:
   - common
   - _self_
-  - data: mnist
   - loss: capsule  # a routing may choose another, and a model may choose both
   - routing: dynamic
   - squash: null
   - optimizer: adam
   - model: capsnet
+  - data: mnist  # after the model, or Hydra could not choose the model's trunk by it
   - schedule: exponential
   - trainer: default
   - callbacks: default

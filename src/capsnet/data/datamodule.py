@@ -111,7 +111,7 @@ class ImageDataModule(LightningDataModule):
         for key in "shift", "squeeze", "erase":
             if (pixels := getattr(self.augmentation, key)) >= min(self.splits.image_shape[1:]):
                 raise InputError(f"data.{key}={pixels} leaves nothing of an image. Lower it.")
-        self.augmentation.require_channels(self.splits.image_shape[0])
+        self.augmentation.require_shape(self.splits.image_shape)
 
     def train_dataloader(self) -> TrainingBatches:
         device, rank, ranks = self._placement()

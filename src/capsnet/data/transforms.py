@@ -152,18 +152,27 @@ class Augmentation:
     flip_vertical: bool = False
     saturation: float = 0.0  # as a fraction
     hue: float = 0.0  # as a fraction of the colour circle
+    # For `ArrayAugmentation` alone:
+    slide: float = 0.0  # a shift, as a fraction of each axis
+    gain: float = 0.0  # about each channel's mean, as a fraction
+    noise: float = 0.0  # as a fraction of each channel's standard deviation
 
     def __post_init__(self) -> None:
         require_counts(0, shift=self.shift, squeeze=self.squeeze, erase=self.erase, trim=self.trim)
         require_between(0, 180, rotate=self.rotate)
         require_between(0, 0.9, stretch=self.stretch, shear=self.shear)
         require_between(0, 1, brightness=self.brightness, contrast=self.contrast)
-        require_between(0, 1, saturation=self.saturation)
-        require_between(0, 0.5, hue=self.hue)
+        require_between(0, 1, saturation=self.saturation, gain=self.gain, noise=self.noise)
+        require_between(0, 0.5, hue=self.hue, slide=self.slide)
         require_flags(keep_in_frame=self.keep_in_frame, normal=self.normal)
         require_flags(flip=self.flip, flip_vertical=self.flip_vertical)
 
-    def require_channels(self, channels: int) -> None:
+    def require_shape(self, shape: Sequence[int]) -> None:
+        """Refuse the keys that do not suit examples of this shape."""
+        for key in "slide", "gain", "noise":
+            if getattr(self, key):
+                raise InputError(f"data.{key} is for arrays, and these are pictures. Set it to 0.")
+        channels = shape[0]
         if any(colour_of(self.fill or 0, channels)) and self.extend_edges:
             raise InputError("These images are filled with their edges. Leave data.fill at 0.")
         if (self.saturation or self.hue) and channels != 3:
@@ -181,9 +190,7 @@ class Augmentation:
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
         """Augment images [B,C,H,W] as decided by draws [B,draws], which are uniform in [0, 1)."""
-        amounts = draws
-        if self.normal:  # by erfinv, since MPS has no ndtri
-            amounts = (0.5 + math.sqrt(2) * (2 * draws - 1).erfinv() / 6).clamp(0, 0.9999)
+        amounts = self._amounts(draws)
         if self._flips_or_recolours:
             images = self._flip_and_recolour(images, amounts[:, -4:])
             amounts = amounts[:, :-4]
@@ -194,6 +201,11 @@ class Augmentation:
         if self.erase:
             images = erase(images, draws[:, 7:9], self.erase)
         return trim(images, self.trim)
+
+    def _amounts(self, draws: Tensor) -> Tensor:
+        if self.normal:  # by erfinv, since MPS has no ndtri
+            return (0.5 + math.sqrt(2) * (2 * draws - 1).erfinv() / 6).clamp(0, 0.9999)
+        return draws
 
     def _flip_and_recolour(self, images: Tensor, amounts: Tensor) -> Tensor:
         across, down, richer, turn = (2 * amounts - 1).unbind(dim=1)

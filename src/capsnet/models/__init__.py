@@ -1,5 +1,6 @@
 """Whole networks. They need only torch, and timm once a backbone is built."""
 
+from capsnet.models.array import ArrayCapsNet, ArrayLinear
 from capsnet.models.backbone import BackboneCapsNet, BackboneLinear
 from capsnet.models.capsnet import CapsNet
 from capsnet.models.cnn import CNN
@@ -12,6 +13,8 @@ from capsnet.models.saveable import saveable
 
 __all__ = [
     "CNN",
+    "ArrayCapsNet",
+    "ArrayLinear",
     "BackboneCapsNet",
     "BackboneLinear",
     "CapsNet",
