@@ -16,7 +16,12 @@ from capsnet.core.settings import flatten, is_below
 from capsnet.runs.folder import RunFolder
 
 OFF = "None", "False", "0", "0.0"
-STYLES = {"accuracy": ".2%", "f1": ".2%", "auroc": ".2%", "match": ".2%"}  # by the end of a metric's name
+STYLES = {
+    "accuracy": ".2%",
+    "f1": ".2%",
+    "auroc": ".2%",
+    "match": ".2%",
+}  # by the end of a metric's name
 STYLES |= {"seconds": ".1f", "steps": ",.0f", "count": ",.0f"}
 # What tabulate's escaping leaves. After the end of a row, [ and * would belong to its \\.
 LATEX = {"±": r"$\pm$", "×": r"$\times$", "|": r"\textbar{}", "`": r"\textasciigrave{}"}

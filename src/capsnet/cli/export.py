@@ -48,6 +48,7 @@ def _write_onnx(checkpoint: Checkpoint, model: nn.Module, output: Path) -> str:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its makers
     description, calibration = checkpoint.description, checkpoint.calibration
     metadata = {"class_names": description.class_names, "preparation": description.preparation}
+    metadata |= {"task": description.task}
     metadata |= {"calibration": vars(calibration)} if calibration else {}
     # The exporter narrates its passes, and warns of its own internals.
     for name in "torch.onnx", "torch.fx.experimental.symbolic_shapes", "onnx_ir", "onnxscript":

@@ -1,4 +1,4 @@
-"""`capsnet-predict`: classify picture files, or the rows of a table."""
+"""`capsnet-predict`: classify files of the kinds that training reads."""
 
 import sys
 
@@ -10,7 +10,8 @@ from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import output_path, writing
 from capsnet.errors import InputError, require_between, require_counts
 from capsnet.inference.answers import Tally, print_answers, print_skipped, write_answers
-from capsnet.inference.prediction import classify, find_pictures, with_rows
+from capsnet.inference.arrays import files_for, with_arrays
+from capsnet.inference.prediction import Input, classify, find_files, with_rows
 from capsnet.inference.preparation import Preparation
 from capsnet.tasks.calibration import LOW_SCORE, Calibration
 
@@ -29,11 +30,16 @@ def predict(config: DictConfig) -> None:
 
     names = checkpoint.description.class_names
     preparation = Preparation.of(checkpoint.description, config.preparation)
-    preparation.require_pictures()
-    files, tally = find_pictures(map(str, inputs)), Tally(config.sheet_size if sheet else 0)
+    if (spec := checkpoint.description.input).is_picture:
+        preparation.require_pictures()
+    files, tally = (
+        find_files(map(str, inputs), files_for(spec)),
+        Tally(config.sheet_size * bool(sheet)),
+    )
     with writing(filter(None, [output, sheet]), inputs=files):
-        total = len(images := list(with_rows(files, checkpoint.description)))
-        progress = tqdm(images, unit="picture", leave=False, disable=None)
+        read = with_rows if spec.is_picture else with_arrays
+        total = len(images := list[Input](read(files, checkpoint.description)))
+        progress = tqdm(images, leave=False, disable=None)
         answers = classify(
             progress,
             model,
@@ -55,7 +61,8 @@ def predict(config: DictConfig) -> None:
             save_sheet(draw_sheet(tally.first, model), sheet)
             print(f"Drew {len(tally.first):,} of {total:,} in {sheet}.", file=sys.stderr)
     if skipped := total - tally.answered:
-        raise InputError(f"Skipped {skipped:,} of {total:,} pictures, as named above.")
+        noun = "pictures" if spec.is_picture else "inputs"
+        raise InputError(f"Skipped {skipped:,} of {total:,} {noun}, as named above.")
 
 
 def _explain(tally: Tally, total: int, calibration: Calibration | None) -> None:
@@ -70,8 +77,8 @@ def _explain(tally: Tally, total: int, calibration: Calibration | None) -> None:
         limit = f"a probability under {100 * calibration.unsure_below:.4g}%, low for this model,"
     if tally.unsure:
         print(
-            f"Unsure of {tally.unsure:,} of {total:,}: {limit} suggests a mistake, or a picture "
-            "unlike the training images. Check those answers.",
+            f"Unsure of {tally.unsure:,} of {total:,}: {limit} suggests a mistake, or an input "
+            "unlike the training data. Check those answers.",
             file=sys.stderr,
         )
 

@@ -64,8 +64,8 @@ class ImageDataModule(LightningDataModule):
         if self.task_name not in (None, splits.task.name):
             if splits.task is MULTILABEL:
                 raise InputError("The data is multi-label, and the model or data.task is not.")
-            parts = zip(SPLITS, splits, strict=True)
-            splits = replace(splits, **{k: v.multilabel(len(splits.class_names)) for k, v in parts})
+            train, val, test = (each.multilabel(len(splits.class_names)) for each in splits)
+            splits = replace(splits, train=train, val=val, test=test)
         if not splits.input.is_picture:
             self.augmentation = ArrayAugmentation(**vars(self.augmentation))
         for name in ("val", "test") if self.inherited else ():

@@ -183,7 +183,8 @@ class Splits:
             f"{len(self.train):,} training, {len(self.val):,} validation and {len(self.test):,} "
             f"test {self.input.noun} of {'×'.join(map(str, self.image_shape))} "
             f"in {len(self.class_names)} classes ({shown})"
-            + ", multi-label" * (self.task is MULTILABEL)
+            + ", multi-label"
+            * (self.task is MULTILABEL)
         )
 
 
@@ -196,7 +197,9 @@ def _checked(images: Any, name: str, train: Any) -> Any:
             f"one to three axes, not {images.dtype} {shape}. Use .byte() or .float(), and for one "
             "channel [:, None]."
         )
-    if len(images) and (is_float != train.dtype.is_floating_point or shape[1:] != [*train.shape[1:]]):
+    if len(images) and (
+        is_float != train.dtype.is_floating_point or shape[1:] != [*train.shape[1:]]
+    ):
         raise InputError(
             f"The {name} split is {images.dtype} {shape}, and the training split {train.dtype} "
             f"{list(train.shape)}. Make them alike."
@@ -205,7 +208,9 @@ def _checked(images: Any, name: str, train: Any) -> Any:
         images = images.detach().float()
         if rows := (~images.isfinite().flatten(1).all(dim=1)).nonzero()[:, 0].tolist():
             places = listed(f"{name}[{row}]" for row in rows)
-            raise InputError(f"NaN or infinite values are in {places}. Fill them in, or drop those.")
+            raise InputError(
+                f"NaN or infinite values are in {places}. Fill them in, or drop those."
+            )
     return images
 
 

@@ -53,7 +53,9 @@ class Windows:
 
     def take(self, selections: Sequence[Tensor | slice]) -> Iterator[Tensor]:
         device = self.corners.device
-        return (self[send(rows, device) if isinstance(rows, Tensor) else rows] for rows in selections)
+        return (
+            self[send(rows, device) if isinstance(rows, Tensor) else rows] for rows in selections
+        )
 
     def select(self, rows: Any) -> "Windows":
         rows = np.arange(len(self))[np.asarray(rows)]
@@ -97,7 +99,9 @@ def checked(records: Sequence[Record]) -> list[Record]:
             bad.append(f"{record.source} at {np.argwhere(~finite.all(axis=0))[0].tolist()}")
         result.append(replace(record, values=values))
     if bad:
-        raise InputError(f"NaN or infinite values are in {listed(bad)}. Fill them in, or drop those.")
+        raise InputError(
+            f"NaN or infinite values are in {listed(bad)}. Fill them in, or drop those."
+        )
     return result
 
 
@@ -119,7 +123,9 @@ def cut(records: Sequence[Record], shape: Sequence[int], quiet: float = 0) -> Wi
             )
         starts = _starts(values, length, quiet)
         for start in starts:
-            source = record.source + f"[{start}:{start + length}]" * (values.shape[1] > SPARE * length)
+            source = record.source + f"[{start}:{start + length}]" * (
+                values.shape[1] > SPARE * length
+            )
             digest = digest_of(np.ascontiguousarray(values[:, start : start + length]))
             rows.append((source, record.label, record.group or record.source, record.split, digest))
         if (lacking := length - values.shape[1]) > 0:
@@ -137,5 +143,7 @@ def _starts(values: np.ndarray, length: int, quiet: float) -> list[int]:
         return [max(total - length, 0) // 2]
     starts = np.linspace(0, total - length, math.ceil(total / length)).round().astype(int)
     # Flat windows would also be copies of each other, and tie all their recordings together.
-    spreads = np.array([np.ptp(values[:, start : start + length], axis=1).max() for start in starts])
+    spreads = np.array(
+        [np.ptp(values[:, start : start + length], axis=1).max() for start in starts]
+    )
     return starts[spreads > quiet * spreads.max()].tolist() or [0]

@@ -31,7 +31,7 @@ class Tally:
             self.unsure += each.is_unsure
             yield each
         if not self.answered:  # raised while writing, which keeps an earlier output
-            raise InputError("No picture could be classified, so nothing was written.")
+            raise InputError("Nothing could be classified, so nothing was written.")
 
 
 def print_skipped(error: InputError) -> None:
@@ -40,7 +40,8 @@ def print_skipped(error: InputError) -> None:
 
 def print_answers(predictions: Iterable[Prediction], label_width: int) -> None:
     for prediction in predictions:
-        answers = [f"{name:{label_width}}  {score:.3f}" for name, score in prediction.ranking[:-1]]
+        named = [(name or "(none)", score) for name, score in prediction.ranking[:-1]]
+        answers = [f"{name:{label_width}}  {score:.3f}" for name, score in named]
         for place, chance in enumerate(prediction.probabilities or []):
             answers[place] += f"  {as_percent(chance):>7}"
         doubt = "unsure" if prediction.is_unsure else " " * 6
@@ -77,5 +78,5 @@ def _row(prediction: Prediction) -> tuple[object, ...]:
     pairs = ((label, round(score, 6)) for label, score in prediction.ranking)
     scores = (round(score, 6) for score in prediction.scores)
     chances: list[float | None] = [round(each, 6) for each in prediction.probabilities or []]
-    doubts = prediction.is_unsure, *(chances or [None] * len(prediction.indices))
+    doubts = prediction.is_unsure, *(chances or [None] * (len(prediction.ranking) - 1))
     return prediction.path, *chain.from_iterable(pairs), *doubts, *scores

@@ -88,6 +88,9 @@ def check_onnx(graph: bytes, model: nn.Module, image_shape: Sequence[int]) -> fl
     differences = []
     for batch in checked_batches(graph):
         images = _probes(batch, image_shape)
+        if hasattr(model, "input_mean_std"):  # which may be far from 0..1
+            mean, std = torch.as_tensor(model.input_mean_std).view(2, -1, *[1] * (images.ndim - 2))
+            images = mean + std * images
         with _running("The model", images):
             wanted = model(images)
         with _running("The exported graph", images):
@@ -130,4 +133,4 @@ def _digamma(x: Any) -> Any:
 def _probes(count: int, image_shape: Sequence[int]) -> Tensor:
     """Random images, from dense to sparse, so that capsules come both long and short."""
     noise = torch.rand(count, *image_shape, generator=torch.Generator().manual_seed(count))
-    return noise ** torch.linspace(1, 20, count).view(-1, 1, 1, 1)
+    return noise ** torch.linspace(1, 20, count).view(-1, *[1] * len(image_shape))

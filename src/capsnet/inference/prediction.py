@@ -1,4 +1,4 @@
-"""Finding picture files and tables, and classifying their images a batch at a time."""
+"""Finding files, and classifying what they hold a batch at a time."""
 
 import glob
 import os
@@ -6,64 +6,70 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from capsnet.core.inputs import as_input
+from capsnet.core.labels import JOIN
 from capsnet.core.table import is_table
 from capsnet.data.readers.arrays import as_picture
-from capsnet.data.readers.pictures import fit_picture, is_picture, pictures_in
+from capsnet.data.readers.kinds import PICTURES, FileKind
+from capsnet.data.readers.pictures import fit_picture
 from capsnet.data.readers.pixel_table import read_arrays
-from capsnet.errors import InputError
+from capsnet.errors import InputError, listed
 from capsnet.inference.preparation import Preparation
 from capsnet.models.running import infer
 from capsnet.runs.checkpoint import Description
 from capsnet.tasks.answers import best_classes
-from capsnet.tasks.calibration import Calibration, is_unsure
+from capsnet.tasks.calibration import LOW_SCORE, is_unsure
+from capsnet.tasks.task import MULTILABEL
 
 THUMBNAIL = (128, 128)
-Input = tuple[str, np.ndarray | None]  # a picture file, or a row of a table and its pixels
+# A picture file, a table's row and its pixels, an array that is ready, or a file that failed.
+Input = tuple[str, np.ndarray | Tensor | InputError | None]
 
 
 @dataclass(frozen=True)
 class Prediction:
     path: str  # printable, even if the file's name is not UTF-8
-    thumbnail: Image.Image
-    image: Tensor  # uint8 [C,H,W]: what the model saw
+    thumbnail: Image.Image | None  # of a picture
+    image: Tensor  # what the model saw: a uint8 picture [C,H,W], or floats
     capsules: Tensor  # [J,E]
-    ranking: list[tuple[str, float]]  # the answers and the runner-up, with their scores
-    indices: list[int]  # of the answers: one for each object that the model looks for
+    ranking: list[tuple[str, float]]  # the answers (multi-label's as one) and the runner-up
+    indices: list[int]  # of the classes in the answers
     scores: list[float]  # of every class
     probabilities: list[float] | None  # of the answers, if the model is calibrated
     is_unsure: bool
 
 
-def find_pictures(inputs: Iterable[str]) -> list[str]:
+def find_files(inputs: Iterable[str], kind: FileKind = PICTURES) -> list[str]:
     """The files that some files, folders and glob patterns stand for, each once."""
     paths: list[str] = []
     for each in inputs:
-        if not (found := [str(path) for path in _expand(Path(each).expanduser())]):
+        if not (found := [str(path) for path in _expand(Path(each).expanduser(), kind)]):
             raise InputError(
-                f"There are no pictures at {each}. Name a picture, a folder of PNG or JPEG files, "
-                "or a pattern such as scans/*.png."
+                f"There are no {kind.noun} at {each}. Name a file, a folder of files such as "
+                f"{listed(sorted(kind.suffixes), 20)}, or a pattern such as scans/*.png."
             )
         paths += found
     return list(dict.fromkeys(paths))
 
 
-def _expand(path: Path) -> Iterator[Path]:
+def _expand(path: Path, kind: FileKind) -> Iterator[Path]:
     if path.is_dir():
-        yield from pictures_in(path)
+        yield from kind.within(path)
     elif path.exists():  # before patterns, since a name may hold [ or *
         yield path
     else:
         # Unlike Path.glob, this takes absolute patterns and passes over hidden files.
         for match in map(Path, sorted(glob.glob(str(path), recursive=True))):  # noqa: PTH207
             if match.is_dir():
-                yield from pictures_in(match)
-            elif is_picture(match) or (_has_rows(match) and _has_rows(path)):  # not for scans/*
+                yield from kind.within(match)
+            elif kind.has(match) or (_has_rows(match) and _has_rows(path)):  # not for scans/*
                 yield match
 
 
@@ -97,36 +103,56 @@ def classify(
     preparation: Preparation,
     batch_size: int,
     skip: Callable[[InputError], None],
-    calibration: Calibration | None = None,
+    calibration: Any = None,
 ) -> Iterator[Prediction]:
     """Yield a prediction for each file in turn, or call `skip` with what is wrong with it."""
     prepared = _prepare(paths, preparation, skip)
     while batch := list(islice(prepared, batch_size)):
-        output = infer(model, [torch.stack([image for *_, image in batch]) / 255])
-        best = best_classes(output.scores, preparation.objects + 1)
-        answers = best[:, : preparation.objects]
-        chances = calibration.of_answers(output.scores, answers) if calibration else None
-        unsure = is_unsure(output.scores, preparation.objects, calibration).tolist()
-        for row, scores in enumerate(output.scores.tolist()):
-            yield Prediction(
-                *batch[row],
-                capsules=output.capsules[row],
-                ranking=[(class_names[j], scores[j]) for j in best[row].tolist()],
-                indices=answers[row].tolist(),
-                scores=scores,
-                probabilities=None if chances is None else chances[row].tolist(),
-                is_unsure=unsure[row],
-            )
+        scores, capsules = infer(model, [as_input(torch.stack([image for *_, image in batch]))])
+        if getattr(model, "multilabel", False):
+            answers = _label_sets(scores, class_names, calibration)
+        else:
+            answers = _best(scores, class_names, calibration, preparation.objects)
+        for row, (ranking, indices, chances, unsure) in enumerate(answers):
+            every = scores[row].tolist()
+            yield Prediction(*batch[row], capsules[row], ranking, indices, every, chances, unsure)
+
+
+def _best(scores: Tensor, names: Sequence[str], calibration: Any, objects: int) -> Iterator[tuple]:
+    best = best_classes(scores, objects + 1)
+    chances = calibration.of_answers(scores, best[:, :objects]).tolist() if calibration else None
+    for row, unsure in enumerate(is_unsure(scores, objects, calibration).tolist()):
+        ranking = [(names[j], scores[row, j].item()) for j in best[row].tolist()]
+        yield ranking, best[row, :objects].tolist(), chances and chances[row], unsure
+
+
+def _label_sets(scores: Tensor, names: Sequence[str], calibration: Any) -> Iterator[tuple]:
+    """A set's score is its lowest label's. That of no label is 1 less the highest."""
+    answers = MULTILABEL.decide(scores, scores, calibration)
+    chances = calibration.of_answers(scores, answers).tolist() if calibration else None
+    for row, each in enumerate(scores.tolist()):
+        chosen = answers[row].nonzero()[:, 0].tolist()
+        others = [(names[j], score) for j, score in enumerate(each) if j not in chosen]
+        score = min((each[j] for j in chosen), default=1 - max(each))
+        runner_up = max(others, key=lambda other: other[1], default=("", 0.0))
+        unsure = chances[row][0] < calibration.unsure_below if chances else score < LOW_SCORE
+        ranking = [(JOIN.join(names[j] for j in chosen), score), runner_up]
+        yield ranking, chosen, chances and chances[row], unsure
 
 
 def _prepare(
     paths: Iterable[Input], preparation: Preparation, skip: Callable[[InputError], None]
-) -> Iterator[tuple[str, Image.Image, Tensor]]:
+) -> Iterator[tuple[str, Image.Image | None, Tensor]]:
     for path, pixels in paths:
-        if pixels is not None:  # already in the form of the training images
+        if isinstance(pixels, Tensor):
+            yield _printable(path), None, pixels
+            continue
+        if isinstance(pixels, np.ndarray):  # already in the form of the training images
             yield path, as_picture(pixels), fit_picture(as_picture(pixels), preparation.image_shape)
             continue
         try:
+            if pixels:
+                raise pixels
             picture, image = preparation.read(path)
             # Any other flat colour may be just what a class looks like.
             if image.max() == 0 or image.min() == 255:
@@ -135,4 +161,8 @@ def _prepare(
             skip(error)
             continue
         picture.thumbnail(THUMBNAIL)  # a batch of whole photos would take gigabytes
-        yield os.fsencode(path).decode(errors="backslashreplace"), picture, image
+        yield _printable(path), picture, image
+
+
+def _printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

@@ -40,7 +40,9 @@ class Preparation(Framing):
         stored = cls.stored(model.image_shape, model.preparation)
         require_one_of([*METHODS, "stereo", *ARRAYS], "The checkpoint's preparation", stored.method)
         if method and not model.input.is_picture:
-            raise InputError(f"preparation= is for pictures, and this model takes {model.input.noun}.")
+            raise InputError(
+                f"preparation= is for pictures, and this model takes {model.input.noun}."
+            )
         if (method := method or stored.method) == "resize":
             return replace(stored, method=method)
         return replace(stored, method=method, fit=None, pixel_range=None, deep_colour=True)

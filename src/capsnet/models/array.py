@@ -170,4 +170,4 @@ class ArrayLinear(nn.Module):
     def forward(self, images: Tensor) -> Output:
         """Classify arrays [B,C,*axes], which training standardises."""
         features = self.trunk(parts.take_in(self, images))
-        return parts.softmax_output(self.head(features.mean(dim=(2, 3))))
+        return parts.logit_output(self, self.head(features.mean(dim=(2, 3))))

@@ -68,7 +68,9 @@ class LabelMetrics(ClassMetrics):
             self.overall["micro_f1"] = float(2 * hits.sum() / marked)
 
     def means(self) -> dict[str, float]:
-        return {k.replace("balanced_accuracy", "macro_recall"): v for k, v in super().means().items()}
+        return {
+            k.replace("balanced_accuracy", "macro_recall"): v for k, v in super().means().items()
+        }
 
 
 def auroc(scores: Tensor, is_class: Tensor) -> float:

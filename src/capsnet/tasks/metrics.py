@@ -31,7 +31,7 @@ class Totals(Metric):
     """The accuracy, the image count, and the mean per image of each of the loss's terms.
 
     An image is right when its K highest scores are its K labels. With K over 1, `object_accuracy`
-    is the fraction of labels among them. Of multi-label, all scores must be on the right side of 0.5.
+    is the fraction of labels among them. Multi-label's threshold is 0.5 here.
     Updates never wait for the device.
 
     Args:

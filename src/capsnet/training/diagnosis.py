@@ -31,7 +31,9 @@ def of_data(data: ImageDataModule, test: bool) -> list[str]:
     splits = data.splits
     if test and not data.warnings and len(splits.test):
         tested = splits.test.multilabel(len(splits.class_names)).labels.any(dim=0).tolist()
-        if names := [name for name, is_in in zip(splits.class_names, tested, strict=True) if not is_in]:
+        if names := [
+            name for name, is_in in zip(splits.class_names, tested, strict=True) if not is_in
+        ]:
             warnings.append(f"The test has none of {listed(names)}, so its figures leave that out.")
     return warnings + data.warnings
 

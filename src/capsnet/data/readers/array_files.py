@@ -60,6 +60,8 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             import tifffile
 
             with tifffile.TiffFile(path) as file:  # some programs write each page as a series
-                parts = [each.asarray() for each in file.series if each.shape == file.series[0].shape]
+                parts = [
+                    each.asarray() for each in file.series if each.shape == file.series[0].shape
+                ]
             return {path.stem: np.stack(parts).squeeze()}
     return {path.stem: np.load(path, allow_pickle=False)}

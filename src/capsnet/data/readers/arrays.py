@@ -55,7 +55,9 @@ class PixelRows:
         if is_flat and _run_on(some.reshape(-1, side, side).astype(float)):
             raise InputError(f"{name} series. Use experiment=signals. {fix}[{side},{side}].")
         if len(sides) == 2 and max(sides) >= 8 * min(sides):
-            raise InputError(f"{name} series. Use experiment=signals. {fix}[{sides[0]},{sides[1]}].")
+            raise InputError(
+                f"{name} series. Use experiment=signals. {fix}[{sides[0]},{sides[1]}]."
+            )
         if len(sides) == 3 and sides[0] not in (1, 3) and sides[2] == 4 and is_band(some[..., 3]):
             raise InputError(f"{name} four bands. Use experiment=arrays, or drop the fourth.")
 

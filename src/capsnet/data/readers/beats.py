@@ -33,7 +33,9 @@ def read_beats(header: Path, source: str, split: str) -> Iterator[Record]:
     lead = next((n for n, each in enumerate(record.sig_name) if each in ("MLII", "II")), 0)
     signal = resample_poly(record.p_signal[:, lead], 10 * RATE, round(10 * record.fs))
     signal = np.pad(signal, (BEFORE, AFTER), "edge")
-    beats = [(int(at), AAMI[x]) for at, x in zip(marks.sample, marks.symbol, strict=True) if x in AAMI]
+    beats = [
+        (int(at), AAMI[x]) for at, x in zip(marks.sample, marks.symbol, strict=True) if x in AAMI
+    ]
     if len(beats) < 2:
         raise InputError(f"{header} has fewer than two annotated beats. Remove it.")
     intervals = np.pad(np.diff([at for at, _ in beats]).clip(min=1), 1, "edge")

@@ -23,7 +23,7 @@ MISSING = re.compile(
 NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]*)?([eE][+-][0-9]+)?")
 LABEL_NAMES = ["label", "labels", "class", "target", "digit", "character", "category"]
 LABEL_NAMES += ["finding labels", "findings", "tags", "y"]
-SUBJECTS = re.compile(r"(subject|patient|participant|speaker|recording|record|group)s?[ _-]?(id)?s?")
+SUBJECTS = re.compile(r"(subject|patient|participant|speaker|record(ing)?|group)s?[ _-]?(ids?)?")
 NO_LABEL = re.compile(r"|none|no[ _]findings?", re.IGNORECASE)  # among several labels
 SPELLING = "another spelling of"
 
@@ -121,9 +121,12 @@ def _separator(labels: set[str], is_multilabel: bool) -> str | None:
     """What stands between several labels, if there are any such."""
     if any(JOIN in each for each in labels) or all(re.fullmatch(r"\[.*]", x) for x in labels):
         return JOIN
+    # A few classes make many combinations.
     for mark in ";, " if is_multilabel else ";,":
         parts = {part for each in labels for part in _parts(each, mark)}
-        are_sums = len(parts) < len(labels) and any(mark in x for x in labels)  # a few classes make many combinations
+        are_sums = len(parts) < len(labels) and any(
+            mark in x for x in labels
+        )  # a few classes make many combinations
         if is_multilabel and any(mark in each for each in labels) and (are_sums or mark != " "):
             return mark
         if are_sums and parts & labels and not all(map(NUMBER.fullmatch, labels)):

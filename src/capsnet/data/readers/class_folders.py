@@ -60,7 +60,9 @@ def read_class_folders(root: Path, keep: Collection[str], kind: FileKind) -> Man
     if unlabelled:
         warn(f"Left out, since they hold no class folders: {listed(unlabelled)}.")
     labelled = {split: folder for split, folder in splits.items() if folder not in unlabelled}
-    return Manifest.join([_listing(root, _classes(f, keep, kind, s), s) for s, f in labelled.items()])
+    return Manifest.join(
+        [_listing(root, _classes(f, keep, kind, s), s) for s, f in labelled.items()]
+    )
 
 
 def _listing(root: Path, classes: Mapping[str, list[Path]], split: object) -> Manifest:
@@ -94,7 +96,9 @@ def _holds_classes(folder: Path) -> bool:
     return len(_folders_in(folder)) > 1
 
 
-def _classes(folder: Path, keep: Collection[str], kind: FileKind, split: str) -> dict[str, list[Path]]:
+def _classes(
+    folder: Path, keep: Collection[str], kind: FileKind, split: str
+) -> dict[str, list[Path]]:
     folders = _folders_in(folder) + _dotted_classes(folder, keep, kind)
     classes = {each.name: list(kind.within(each)) for each in folders}
     if not classes:
@@ -102,7 +106,9 @@ def _classes(folder: Path, keep: Collection[str], kind: FileKind, split: str) ->
     if split == "train":  # a held-out split may lack classes
         _refuse_wrapper(folder, classes, keep)
         if empty := [name for name, paths in classes.items() if not paths and name not in keep]:
-            raise InputError(f"Classes in {folder} hold no {kind.noun}: {listed(empty)}. Remove them.")
+            raise InputError(
+                f"Classes in {folder} hold no {kind.noun}: {listed(empty)}. Remove them."
+            )
     if loose := [path.name for path in visible_in(folder) if kind.has(path)]:
         warn(f"Left out, since they are in no class folder of {folder}: {listed(loose)}.")
     doubts = suspect_labels(Counter({name: len(paths) for name, paths in classes.items()}), keep)

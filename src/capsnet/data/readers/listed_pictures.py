@@ -1,7 +1,7 @@
 """Pictures that are labelled by tables beside them, as on Kaggle."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path

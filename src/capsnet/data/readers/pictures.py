@@ -1,7 +1,7 @@
 """Picture files: finding them, opening them, and fitting them to a model's input."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
@@ -21,7 +21,7 @@ from capsnet.errors import InputError
 MAX_PIXELS = 80_000_000  # admits a 64-megapixel phone camera
 # Not everything that Pillow knows: it opens PostScript, for one, by running it.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "HEIF")
-MORE_BANDS = "For more bands or slices use experiment=arrays, or for one scene experiment=hyperspectral."
+MORE_BANDS = "For more bands or slices use experiment=arrays, or experiment=hyperspectral."
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 is_picture, pictures_in = PICTURES.has, PICTURES.within
 

@@ -25,9 +25,13 @@ def channels_first(values: np.ndarray, axes: int, channels: int | None, where: s
         first, *inner, last = values.shape
         if channels in (first, last):
             is_first = first == channels and (last != channels or inner[:1] != [first])
-            return values if is_first or not inner and first == last else np.moveaxis(values, -1, 0)
+            return (
+                values if is_first or (not inner and first == last) else np.moveaxis(values, -1, 0)
+            )
         if channels is None:
-            is_last = inner[0] == first != last if inner and {first, last} & {*inner} else last < first
+            is_last = (
+                inner[0] == first != last if inner and {first, last} & {*inner} else last < first
+            )
             return np.moveaxis(values, -1, 0) if is_last else values
     wanted = f"{channels} channels and " if channels else ""
     raise InputError(

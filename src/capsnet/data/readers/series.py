@@ -84,7 +84,9 @@ class SeriesReader:
                 return self._oriented(SeriesTable(path, self.keys.encoding).recording(), path)
             arrays = {k: v for k, v in arrays_in([path]).items() if not TIME.fullmatch(k.lower())}
         if not (size := max((v.size for v in arrays.values() if is_numeric(v)), default=0)):
-            raise InputError(f"{path} holds no array of numbers, but {listed(arrays) or 'nothing'}.")
+            raise InputError(
+                f"{path} holds no array of numbers, but {listed(arrays) or 'nothing'}."
+            )
         largest = [v for _, v in sorted(arrays.items()) if v.size == size and is_numeric(v)]
         return self._oriented(np.stack(largest) if largest[1:] else largest[0], path)
 

@@ -28,7 +28,9 @@ class SeriesTable:
     def __init__(self, path: Path, encoding: str | None) -> None:
         table, self.path = Table(path, encoding), path
         top = [row[: filled_width(row)] for _, row in islice(table, 100)]
-        numeric = (n for n, row in enumerate(top) if _is_numeric(row) and len(row) * 4 > len(top[-1]))
+        numeric = (
+            n for n, row in enumerate(top) if _is_numeric(row) and len(row) * 4 > len(top[-1])
+        )
         if (start := next(numeric, None)) is None:
             raise InputError(f"{path} holds no rows of numbers. Export it again.")
         start += len(top[start]) > 3 and is_header(top[start]) and top[start][1] in ("0", "1")
@@ -43,7 +45,9 @@ class SeriesTable:
         for line, row in islice(table, start, None):
             row = (row + [""] * self.width)[: self.width]
             self.lines.append(line)
-            rows.append(np.array([self._number(row, c, line) for c in range(self.width)], np.float32))
+            rows.append(
+                np.array([self._number(row, c, line) for c in range(self.width)], np.float32)
+            )
             for column, cells in self.texts.items():
                 cells.append(row[column].strip())
         self.numbers = np.array(rows)
@@ -118,13 +122,17 @@ class SeriesTable:
         self._split_column = split_column(self.names, zip(*columns, strict=True))
         if self._split_column is None or len({*(cells := columns[self._split_column])}) == 1:
             return [split] * len(self.lines)
-        return [split_in(cell, line, self.path) for cell, line in zip(cells, self.lines, strict=True)]
+        return [
+            split_in(cell, line, self.path) for cell, line in zip(cells, self.lines, strict=True)
+        ]
 
-    def _label_columns(self, wanted: str | None, others: list[int], length: int | None) -> list[int]:
+    def _label_columns(
+        self, wanted: str | None, others: list[int], length: int | None
+    ) -> list[int]:
         """One, or a column of 0 and 1 for each class."""
         ends = {"first": 0, "last": self.width - 1}
         if (named := column_named(self.names, wanted)) in self.texts:
-            return [named]  # type: ignore[list-item]
+            return [named]
         if known := [c for c in others if self.names[c] in [*LABEL_NAMES[:-1], "activity"]]:
             return known[:1]
         if length and (self.names or self.width == length):
@@ -134,12 +142,16 @@ class SeriesTable:
                 raise InputError(f"{self.path} has no column {wanted!r}. Check data.label_column.")
             return [ends[wanted]]
         samples = {*chain(*self.families)}
-        marks = [c for c in others if c not in samples and np.isin(self.numbers[:, c], [0, 1]).all()]
+        marks = [
+            c for c in others if c not in samples and np.isin(self.numbers[:, c], [0, 1]).all()
+        ]
         if len(marks) > 1:
             return marks
         # Labels are words or a few whole numbers, and samples seldom are.
         likely = [c for c in others if c not in samples] or list(ends.values())
-        likely = [c for c in likely if all(self.texts[c]) and not _has_fractions(self.numbers[:, c])]
+        likely = [
+            c for c in likely if all(self.texts[c]) and not _has_fractions(self.numbers[:, c])
+        ]
         likely = [c for c in likely if 1 < len({*self.texts[c]}) <= len(self.lines) / 2] or likely
         if len(likely) == 1 or (length and not likely):
             return likely

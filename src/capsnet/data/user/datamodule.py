@@ -119,7 +119,7 @@ class UserDataModule(ImageDataModule):
     @cached_property
     def manifest(self) -> Manifest:
         used = self.found.split != UNUSED
-        class_names(self.found[used], self.task, self.path)  # which refuses, before anything is decoded
+        class_names(self.found[used], self.task, self.path)  # which refuses, before decoding
         rows = self.divide(self.examples(self.found[used]))
         return Manifest.join([*(rows.of(name) for name in (*SPLITS, UNUSED)), self.found[~used]])
 

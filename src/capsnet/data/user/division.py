@@ -85,9 +85,11 @@ class SplitSettings:
         settings = fractions, self.folds, self.fold, {k: v[whose] for k, v in fixed.items()}
         divided = replace(rows, split=rows.split.copy())
         divided.split[whose] = divide(pairs.split, numbered(pairs.label), groups[whose], *settings)
-        stages = (each.by_class(task.classes_in)[0] for each in (found, rows, divided))
+        before, grouped, after = (
+            each.by_class(task.classes_in)[0] for each in (found, rows, divided)
+        )
         things = "groups" if self.key or len(set(rows.group)) < len(rows) else noun
-        self._require_classes(*(x[x.label != ""] for x in stages), things=things, inherits=met.any())
+        self._require_classes(before, grouped, after, things, inherits=bool(met.any()))
         return divided
 
     def _require_usable(self, found: Manifest) -> None:
@@ -100,7 +102,8 @@ class SplitSettings:
                 raise InputError(
                     f"These groups are in both the {one} and the {other} split: {listed(shared)}. "
                     "Move each to one split, or pool the splits and let data.groups divide them."
-                    + " To let them leak, set data.groups=copies." * (not self.key)
+                    + " To let them leak, set data.groups=copies."
+                    * (not self.key)
                 )
         if self.key and len(set(found.group)) == len(found):
             warn("Every image is a group of its own, so data.groups keeps none together. Check it.")
@@ -108,7 +111,10 @@ class SplitSettings:
     def _require_classes(
         self, found: Manifest, grouped: Manifest, divided: Manifest, things: str, inherits: bool
     ) -> None:
-        made, classes = [s for s in ("test", "val") if s not in grouped.split], set(found.label)
+        made, classes = (
+            [s for s in ("test", "val") if s not in grouped.split],
+            set(found.label) - {""},
+        )
         lacking = {name: classes - set(divided.of(name).label) for name in [*made, "train"]}
         before, after = (
             groups_by_class(numbered(each.label), numbered(each.group), each.split == "train")

@@ -25,7 +25,8 @@ class FolderDataModule(UserDataModule):
             raise InputError(
                 f"{self.path} is not a folder. For a CSV or .npz of pixels, use data=table. For a "
                 "CSV that names picture files, point data.path at the folder that holds them. "
-                + preset_for(self.path) * (not PICTURES.has(self.path))
+                + preset_for(self.path)
+                * (not PICTURES.has(self.path))
             )
         self.fetch = partial(_unchanged_file, self.path)
 

@@ -84,13 +84,13 @@ class SceneDataModule(ArrayDataModule):
             raise InputError(f"The scene is too small for regions. Lower data.patch={self.patch}.")
         if small := sorted({*rows.label} - {*rows.of("test").label}, key=int):
             self.warnings.append(
-                f"These classes are too small to divide into separate regions: {listed(small, 30)}. "
+                f"These classes are too small to divide into regions: {listed(small, 30)}. "
                 "They are trained on, and not tested. A smaller data.patch may divide them."
             )
         return rows
 
     def _part(self, rows: Manifest, places: np.ndarray, earlier: tuple, later: tuple) -> None:
-        """Clear a margin between two sides. The first gives up at most half of each class for it."""
+        """Clear a margin between two sides. The first gives up at most half of a class."""
 
         def distance_to(splits: tuple) -> np.ndarray:
             free = np.ones(self.label_map.shape, dtype=bool)

@@ -30,9 +30,7 @@ class BestCheckpoint(ModelCheckpoint):
             name. Of two that tie, the one with the lower validation loss wins.
     """
 
-    def __init__(
-        self, dirpath: str, monitor: str | None = None, mode: str | None = None
-    ) -> None:
+    def __init__(self, dirpath: str, monitor: str | None = None, mode: str | None = None) -> None:
         super().__init__(
             dirpath,
             filename="best",
