@@ -10,7 +10,8 @@ IMAGES, LABELS = torch.zeros(6, 1, 8, 8, dtype=torch.uint8), torch.arange(6) % 3
 @pytest.mark.parametrize(
     ("images", "labels", "message"),
     [
-        (IMAGES / 255, LABELS, "must be uint8"),
+        (IMAGES.long(), LABELS, "must be uint8"),
+        (IMAGES / 255, LABELS, "Make them alike"),
         (IMAGES[:, 0], LABELS, r"\[N,C,H,W\]"),
         (IMAGES.numpy(), LABELS, "must hold tensors"),
         (IMAGES, LABELS[:5], "6 val images have 5 labels"),

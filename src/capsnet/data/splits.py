@@ -157,7 +157,8 @@ class Splits:
                 raise InputError(f"{len(images):,} {name} images have {len(labels):,} labels.")
             require_label_form(torch.column_stack([labels]), len(self.class_names))
             require_label_range(labels, len(self.class_names))
-            vars(self)[name] = replace(split, images=images, labels=labels)
+            if images is not split.images or labels is not split.labels:
+                vars(self)[name] = replace(split, images=images, labels=labels)
         if self.train.images.dtype != torch.uint8 and len(self.train):
             reader = self.preparation if self.input.kind != "picture" else {"method": "array"}
             vars(self)["preparation"] = reader | {"normalize": self.train.mean_and_std()}

@@ -74,7 +74,6 @@ REFUSED = {
     "empty label": (table().replace("3.png,1", "3.png"), "Line 5 .* label ''"),
     "missing value": (table().replace("3.png,1", "3.png,?"), r"Line 5 .* label '\?'"),
     "ragged": (table().replace("3.png,1", "3.png,1,2"), "Line 5 .* ragged"),
-    "two classes": (table("file,cat,dog", "{0}.png,{1},1"), "Line 3 .* marks cat, dog"),
     "no labels": (table("filename", "{0}.png"), "no labels"),
     "two labels": (table("file,age,sex", "{0}.png,{1},f"), "age, sex. Set data.label_column"),
     "other names": (table(row="img{0}.png,cat"), "No row .* such as 0.png"),

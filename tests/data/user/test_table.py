@@ -270,8 +270,8 @@ def test_tiny_images_are_scaled_as_prediction_scales_them(npz):
     [
         ({"arr_0": IMAGES, "arr_1": LABELS}, r"no train images .*arr_0, arr_1.*x_train"),
         ({"x": IMAGES, "y": LABELS, "x_test": IMAGES}, "no test labels"),
-        ({"x": IMAGES, "y": LABELS[:5]}, "12 images in x"),
-        ({"x": IMAGES, "y": np.ones((12, 14))}, "several labels"),
+        ({"x": IMAGES, "y": LABELS[:5]}, "12 examples in x"),
+        ({"x": IMAGES, "y": np.full((12, 14), 2)}, "several values"),
         ({"x": np.zeros((12, 9, 9, 9)), "y": LABELS}, "not grey or colour"),
         ({"x": IMAGES[:0], "y": LABELS[:0]}, "no images"),
     ],

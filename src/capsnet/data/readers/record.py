@@ -19,20 +19,15 @@ class Record:
 
 def channels_first(values: np.ndarray, axes: int, channels: int | None, where: str) -> np.ndarray:
     """One example as [C,*axes]. Unless `channels` tells, they are the odd or the shorter end."""
-    if values.ndim == axes and channels in (None, 1):
-        return values[None]
+    whole = values[None] if values.ndim == axes else values
     if values.ndim == axes + 1:
         first, *inner, last = values.shape
-        if channels in (first, last):
-            is_first = first == channels and (last != channels or inner[:1] != [first])
-            return (
-                values if is_first or (not inner and first == last) else np.moveaxis(values, -1, 0)
-            )
-        if channels is None:
-            is_last = (
-                inner[0] == first != last if inner and {first, last} & {*inner} else last < first
-            )
-            return np.moveaxis(values, -1, 0) if is_last else values
+        is_last = first != last and (first in inner or (last not in inner and last < first))
+        if (first == channels) != (last == channels):
+            is_last = last == channels
+        whole = np.moveaxis(values, -1, 0) if is_last else values
+    if whole.ndim == axes + 1 and channels in (None, len(whole)):
+        return whole
     wanted = f"{channels} channels and " if channels else ""
     raise InputError(
         f"{where} has the shape {list(values.shape)}, and not {wanted}{axes} "

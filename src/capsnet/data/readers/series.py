@@ -37,7 +37,9 @@ class SeriesReader:
     def labelled(self, root: Path) -> tuple[list[Record], bool]:
         """Every record of a data set, and whether each was a file."""
         files = [*self.kind.within(root)] if root.is_dir() else [*filter(self.kind.has, [root])]
-        notes = [f for f in files if f.suffix.lower() == ".txt" and NOTES & {*words(f.stem)}]
+        is_archive = any(each.suffix.lower() == ".ts" for each in files)  # which has texts beside
+        texts = [each for each in files if each.suffix.lower() == ".txt"]
+        notes = [each for each in texts if is_archive or NOTES & {*words(each.stem)}]
         if not (files := [each for each in files if each not in notes]):
             raise InputError(f"There are no {self.kind.noun} at {root}. {preset_for(root)}")
         if headers := [each for each in files if each.suffix.lower() == ".hea"]:
@@ -46,7 +48,8 @@ class SeriesReader:
         named = [f for f in files if split_named(f.stem) or _has_role(f.stem)]
         if self.sample_rate or not (len(files) == 1 or (is_flat and named == files)):
             return list(self._files(root, notes)), True
-        records = list(self._cases(root, files))
+        if not (records := list(self._cases(root, files))):
+            raise InputError(f"Cannot tell which file of {root} to read. Point data.path at one.")
         places = [f"{each.source} in {root}" for each in records]
         labels = classes_in([each.label for each in records], places.__getitem__, self.keys)
         return [replace(r, label=label) for r, label in zip(records, labels, strict=True)], False
@@ -156,4 +159,5 @@ def _is_label(name: str) -> bool:
 
 
 def _has_role(name: str) -> bool:
-    return role_of(name) in IMAGES or _is_label(name)
+    """Whether a file is named as `X` or `y_train` is, and not as the recording `data7`."""
+    return (role_of(name) in IMAGES or _is_label(name)) and not any(map(str.isdigit, name))

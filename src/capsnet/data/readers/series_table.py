@@ -19,7 +19,8 @@ from capsnet.errors import InputError, listed
 
 TIME = re.compile(r"t|times?(tamp|tep)?|seconds?|step|sample|date(time)?|time[ _(\[].*")
 INDEX = re.compile(r"(series|case|sample|sequence|trial)?[ _-]?id|series|trial|index|unnamed: 0|")
-MOST_CHANNELS = 128  # beside a time. More numbered columns are the samples of a row
+CHANNEL = re.compile(r"(ch|chan|channel|lead|dim|e[cem]g|sensor|acc|gyro?)[ _-]?\d+")
+FEW = 8  # numbered columns beside a time, which are channels. More are the samples of a row
 
 
 class SeriesTable:
@@ -77,7 +78,8 @@ class SeriesTable:
     def records(self, keys: LabelKeys, split: str, length: int | None) -> Iterator[Record]:
         """`length` is given for a table to predict, which may lack its labels."""
         group, parts = keys.group_among(self.names, self.path), self._splits(split)
-        is_long = self.matching(TIME) and len([*chain(*self.families)]) <= MOST_CHANNELS
+        samples = [] if self.matching(CHANNEL) else self.families
+        is_long = self.matching(TIME) and max(map(len, samples), default=0) <= FEW
         apart = {group, *self.matching(INDEX), *self.matching(TIME), self._split_column}
         others = [c for c in sorted(self.texts) if c not in apart and self.names]
         marked = self._label_columns(keys.column, others, length)
@@ -89,7 +91,7 @@ class SeriesTable:
         if is_long:
             yield from self._runs(apart | {*marked}, labels, groups, parts)
             return
-        families = self.families if self.names else [[*range(self.width)]]
+        families = samples if self.names else [[*range(self.width)]]
         columns = np.array([[c for c in family if c not in marked] for family in families])
         if columns.size < 2:
             raise InputError(
