@@ -19,14 +19,14 @@ hydra:
   help:
     app_name: capsnet-predict
     template: |
-      Classify pictures. By default, read one handwritten digit in each.
+      Classify pictures, series, sound or scenes. By default, read one handwritten digit in each.
 
         capsnet-predict input=digit.jpg
         capsnet-predict input=scans output=answers.csv sheet=sheet.png
         capsnet-predict 'input="my photos/*.jpg"' ckpt_path=outputs/RUN
 
       input=        a file, a folder with its subfolders, a glob, or a list: [a.png,b.png].
-                    A table or an .npz of pixels gives an answer for each row
+                    A file of many examples gives an answer for each row, window or pixel
       ckpt_path=    a checkpoint or a run folder; by default the shipped MNIST model
       trust_code=   true lets the checkpoint's model run code from outside capsnet
       preparation=  handwriting or resize; by default the checkpoint's
