@@ -57,7 +57,7 @@ class ArrayAugmentation(Augmentation):
 
     @property
     def draws(self) -> int:
-        return 5 + 3 * 5  # for the whole array, and for each of up to three axes
+        return 6 + 3 * 5  # for the whole array, and for each of up to three axes
 
     def __call__(self, images: Tensor, draws: Tensor) -> Tensor:
         """Augment arrays [B,C,*axes] as decided by draws [B,draws], which are uniform in [0, 1)."""
@@ -69,8 +69,9 @@ class ArrayAugmentation(Augmentation):
         if self.rotate or self.shear:
             angle, same = math.radians(self.rotate) * angle, torch.ones_like(angle)
             images = warp(images, angle, same, same, self.shear * slant, extend_edges=True)
+        stretched = draws[:, 5:6] < 0.5  # it blurs, so the model also needs some that are sharp
         for axis in axes:
-            images = self._move_along(images, axis, amounts[:, 5 * axis - 5 : 5 * axis])
+            images = self._move_along(images, axis, amounts[:, 5 * axis - 4 : 5 * axis], stretched)
         if self.gain:
             images = images + (images - mean) * _along(1, self.gain * gain, images)
         if self.noise:
@@ -80,14 +81,14 @@ class ArrayAugmentation(Augmentation):
             inside = torch.ones_like(images, dtype=torch.bool)
             for axis in axes:
                 size = images.shape[axis]
-                start = (draws[:, 5 * axis - 1, None] * (size - self.erase + 1)).long()
+                start = (draws[:, 5 * axis, None] * (size - self.erase + 1)).long()
                 offset = _along(axis, torch.arange(size, device=images.device) - start, images)
                 inside = inside & (offset >= 0) & (offset < self.erase)
             images = mean.where(inside, images)
         return images
 
-    def _move_along(self, arrays: Tensor, axis: int, amounts: Tensor) -> Tensor:
-        shift, slide, stretch, flip, _ = amounts.split(1, dim=1)
+    def _move_along(self, arrays: Tensor, axis: int, amounts: Tensor, stretched: Tensor) -> Tensor:
+        shift, slide, stretch, flip = amounts.split(1, dim=1)
         if {1: self.flip, 2: self.flip_vertical}.get(arrays.ndim - axis):
             arrays = arrays.where(_along(axis, flip < 0.5, arrays), arrays.flip(axis))
         if not (self.shift or self.slide or self.stretch):
@@ -97,4 +98,6 @@ class ArrayAugmentation(Augmentation):
         offset = offset + (self.slide * size * (2 * slide - 1)).round()
         anchor = 0 if arrays.ndim == 3 else (size - 1) / 2  # a short series is padded at its end
         places = torch.arange(size, device=arrays.device) - offset - anchor
-        return resample(arrays, axis, anchor + places / (1 + self.stretch * (2 * stretch - 1)))
+        return resample(
+            arrays, axis, anchor + places / (1 + self.stretch * (2 * stretch - 1) * stretched)
+        )

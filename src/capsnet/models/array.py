@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -62,8 +63,8 @@ class Trunk(nn.Module):
         )
         self.layers = nn.Sequential()
         for index, (out, size) in enumerate(zip(channels, kernels, strict=True)):
-            kernel = (1, size) if axes == 1 else (size,) * axes
-            padding = tuple(each // 2 for each in kernel)
+            kernel: Any = (1, size) if axes == 1 else (size,) * axes
+            padding: Any = tuple(each // 2 for each in kernel)
             self.layers.append(conv(width, out, kernel, padding=padding, bias=False))
             # The layers before the last share the pooling that is still needed.
             left = max(len(channels) - 1 - index, 1)
