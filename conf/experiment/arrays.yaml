@@ -1,5 +1,5 @@
 # @package _global_
-# Pictures of any bands, and volumes. Add data.path=.
+# Pictures of any bands, or with data.axes=3 volumes. Add data.path=.
 defaults:
   - override /data: arrays
   - override /model: array
@@ -7,8 +7,14 @@ defaults:
   - override /schedule: one_cycle
 
 data:
-  shift: 0
+  batch_size: 32
+  min_epoch_size: 6400
+  # Each training example gets its own random amount of each. 0.1 is up to 10%.
+  slide: 0  # of each side, either way
+  gain: 0  # about each channel's mean
+  noise: 0  # of each channel's standard deviation
+  flip: false  # along the last axis. True only if a mirror image has the same class
 optimizer:
-  lr: 5e-3
+  lr: 1e-2
 trainer:
-  max_epochs: 10
+  max_epochs: 3

@@ -1,5 +1,5 @@
 # @package _global_
-# A folder of sounds for each class. Add data.path=FOLDER.
+# Words or other short sounds, with a spectrogram as the first layer. Add data.path=FOLDER.
 defaults:
   - override /data: audio
   - override /model: array
@@ -7,8 +7,17 @@ defaults:
   - override /schedule: one_cycle
 
 data:
-  shift: 0
+  batch_size: 32
+  min_epoch_size: 6400
+  balance: 0.3
+  # Each training example gets its own random amount of each. 0.1 is up to 10%.
+  slide: 0.03  # of the length, either way
+  stretch: 0.15  # of time and so of pitch, for half the examples. Set it to 0 to tell notes apart
+  noise: 0.2  # of the sound's standard deviation
 optimizer:
   lr: 5e-3
 trainer:
-  max_epochs: 10
+  max_epochs: 5
+callbacks:
+  best:
+    monitor: val/loss  # steadier than the accuracy on a few voices

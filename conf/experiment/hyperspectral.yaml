@@ -7,8 +7,15 @@ defaults:
   - override /schedule: one_cycle
 
 data:
-  shift: 0
+  patch: 11
+  batch_size: 32
+  min_epoch_size: 12800
+  flip: true
+  flip_vertical: true
 optimizer:
   lr: 5e-3
 trainer:
-  max_epochs: 10
+  max_epochs: 4
+callbacks:
+  best:
+    monitor: step  # the last weights: so little validation data would choose an epoch by luck

@@ -1,5 +1,5 @@
 # @package _global_
-# Series, recordings or heartbeats. Add data.path=.
+# Series of 7 to 5,000 samples, recordings or heartbeats. Add data.path=.
 defaults:
   - override /data: signals
   - override /model: array
@@ -7,8 +7,18 @@ defaults:
   - override /schedule: one_cycle
 
 data:
-  shift: 0
+  batch_size: 32
+  min_epoch_size: 12800
+  balance: 0.3
+  # Each training example gets its own random amount of each. 0.1 is up to 10%.
+  slide: 0.03  # of the length, either way
+  stretch: 0.1  # of time, for half the examples
+  gain: 0.3  # about each channel's mean
+  noise: 0.3  # of each channel's standard deviation
 optimizer:
   lr: 5e-3
 trainer:
-  max_epochs: 10
+  max_epochs: 3
+callbacks:
+  best:
+    monitor: step  # the last weights: so little validation data would choose an epoch by luck

@@ -17,7 +17,7 @@ from capsnet.models import ArrayCapsNet, ArrayLinear
 from capsnet.models.spectrogram import LogMel
 
 TWINS = [ArrayCapsNet, ArrayLinear]
-NARROW = {"channels": [8, 8, 8], "kernels": [5, 3, 3]}
+NARROW = {"channels": [8, 8, 8], "kernels": [5, 3, 3], "positions": 8}
 SOUND = {"sample_rate": 8000}
 
 

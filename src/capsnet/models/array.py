@@ -16,7 +16,7 @@ from capsnet.models.output import Output
 from capsnet.models.saveable import saveable
 from capsnet.models.spectrogram import LogMel
 
-CHANNELS, KERNELS, POSITIONS = (16, 32, 64, 64), (5, 3, 3, 3), 8
+CHANNELS, KERNELS, POSITIONS = (16, 32, 64, 64, 64), (5, 3, 3, 3, 3), 7
 
 
 class Trunk(nn.Module):

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 WATCHERS = (".EarlyStopping", ".ModelCheckpoint", ".BestCheckpoint")
 WORDS = {  # of a metric's name
     "min": "loss margin spread reconstruction error err entropy penalty mse rmse mae nll",
-    "max": "accuracy acc f1 auc auroc precision recall kappa match",
+    "max": "accuracy acc f1 auc auroc precision recall kappa match step",
 }
 MODES = {word: mode for mode, words in WORDS.items() for word in words.split()}
 
