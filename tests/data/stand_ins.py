@@ -9,6 +9,7 @@ from scipy.io import savemat
 from torchvision import datasets
 
 from capsnet.data.sets import vision
+from tests import fields
 from tests.data import norb
 from tests.data.photos import write_photos
 
@@ -34,6 +35,10 @@ def write(data_dir):
         savemat(data_dir / f"{part}_32x32.mat", {"X": PIXELS[rows].T, "y": LABELS[rows, None] + 1})
 
     write_photos(data_dir / "photos", (40, 30, 20))
+    fields.write_series(data_dir)
+    fields.write_sounds(data_dir)
+    fields.write_scene(data_dir)
+    np.savez(data_dir / "bands.npz", x=PIXELS[:, :2, :16, :16] / 7, y=LABELS % 3)
     return norb.write(data_dir)
 
 
@@ -48,6 +53,11 @@ def overrides(data, data_dir):
     values = {"batch_size": 4, "min_epoch_size": 32, "val_size": 12, "mirrors": []}
     if "image_size" in data:
         values |= {"path": data_dir / "photos", "image_size": 32}
+    elif "patch" in data:
+        values |= {"path": data_dir / "scene", "patch": 3}
+    elif "axes" in data:
+        arrays = "waves.npz" if data.axes == 1 else "bands.npz"
+        values["path"] = data_dir / ("sounds" if "sample_rate" in data else arrays)
     settings = [f"data.{key}={value}" for key, value in values.items() if key in set(data)]
     return [f"paths.data_dir={data_dir}", *settings]
 
