@@ -15,9 +15,9 @@ import numpy as np
 
 from capsnet.data import MNISTDataModule
 
-SIDE, DIGIT = 56, 28
+SIDE, DIGIT, SPECKS = 56, 28, 20
 APART = 18  # pixels along one axis at least. A digit's ink spans 20, so neighbours may touch
-SIZES = {"train": 30_000, "val": 2_000, "test": 5_000}
+SIZES = {"train": 24_000, "val": 2_000, "test": 5_000}
 
 
 def corners(count: int, random: np.random.Generator) -> np.ndarray:
@@ -35,6 +35,8 @@ def compose(
     pictures = np.zeros((len(counts), SIDE, SIDE), np.uint8)
     present = np.zeros((len(counts), 10), np.uint8)
     for picture, classes, count in zip(pictures, present, counts, strict=True):
+        # Without specks, the empty pictures would be copies, which are kept to one split.
+        picture.flat[random.integers(SIDE * SIDE, size=SPECKS)] = random.integers(256, size=SPECKS)
         for top, left in corners(count, random):
             row, box = random.integers(len(digits)), picture[top:, left:][:DIGIT, :DIGIT]
             np.maximum(box, digits[row], out=box)

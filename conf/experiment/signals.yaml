@@ -12,9 +12,9 @@ data:
   balance: 0.3
   # Each training example gets its own random amount of each. 0.1 is up to 10%.
   slide: 0.03  # of the length, either way
-  stretch: 0.2  # of time, for half the examples
-  gain: 0.6  # about each channel's mean
-  noise: 0.5  # of each channel's standard deviation
+  stretch: 0.15  # of time, for half the examples
+  gain: 0.3  # about each channel's mean
+  noise: 0.3  # of each channel's standard deviation
 optimizer:
   lr: 5e-3
 trainer:
