@@ -13,6 +13,11 @@ def is_multilabel(labels: Tensor) -> bool:
     return labels.dtype == torch.bool
 
 
+def class_indices(labels: Tensor) -> Tensor:
+    """Every label of every example, in one row."""
+    return labels.nonzero()[:, 1] if is_multilabel(labels) else labels.flatten()
+
+
 def presence(labels: Tensor, scores: Tensor) -> Tensor:
     """1 for each class that is present and else 0, in the shape and the type of scores [B,J]."""
     require_label_form(labels, scores.shape[1])

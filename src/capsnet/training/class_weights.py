@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from capsnet.core.labels import is_multilabel
+from capsnet.core.labels import class_indices
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError, listed, require_between
 
@@ -13,9 +13,7 @@ def class_weights(given: object, data: ImageDataModule) -> list[float]:
     """`balanced` makes all classes count alike, also if `data.balance` has gone part of the way."""
     names = data.splits.class_names
     if given == "balanced":
-        labels = data.splits.train.labels
-        indices = labels.nonzero()[:, 1] if is_multilabel(labels) else labels.flatten()
-        counts = indices.bincount(minlength=len(names))
+        counts = class_indices(data.splits.train.labels).bincount(minlength=len(names))
         drawn = counts[counts > 0].double() ** (1 - data.sampling.balance)
         weights = torch.ones(len(names), dtype=torch.float64)
         return weights.masked_scatter(counts > 0, drawn.mean() / drawn).tolist()

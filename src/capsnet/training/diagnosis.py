@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from capsnet.core.inputs import as_input
-from capsnet.core.labels import is_multilabel
+from capsnet.core.labels import class_indices, is_multilabel
 from capsnet.data import ImageDataModule, Split
 from capsnet.errors import listed
 from capsnet.models.running import infer
@@ -28,13 +28,9 @@ def of_data(data: ImageDataModule, test: bool) -> list[str]:
     """Scored images that the model has been trained or chosen on, or that have changed."""
     leaks = {name: data.manifest.leaks(name) for name in ["val", "test"][: 1 + test]}
     warnings = [leak_warning(int(v.sum()), len(v), name) for name, v in leaks.items() if v.any()]
-    splits = data.splits
-    if test and not data.warnings and len(splits.test):
-        tested = splits.test.multilabel(len(splits.class_names)).labels.any(dim=0).tolist()
-        if names := [
-            name for name, is_in in zip(splits.class_names, tested, strict=True) if not is_in
-        ]:
-            warnings.append(f"The test has none of {listed(names)}, so its figures leave that out.")
+    tested, names = set(class_indices(data.splits.test.labels).tolist()), data.splits.class_names
+    if test and tested and (untested := [x for j, x in enumerate(names) if j not in tested]):
+        warnings.append(f"The test figures leave out {listed(untested, 20)}: it has no example.")
     return warnings + data.warnings
 
 

@@ -39,7 +39,7 @@ def test_no_two_splits_share_a_pixel_and_a_tiny_class_is_named(tmp_path, keys):
     for one, other in (train, val), (train, test), (val, test):
         assert cdist(one, other, "chebyshev").min() >= keys["patch"]
     assert data.splits.class_names == ["1", "2", "3", "4"]
-    assert "too small to divide into regions: 4." in data.warnings[0]
+    assert data.notes[-1] == "Too small to divide, so only trained on: classes 4"
 
 
 def test_a_random_split_uses_that_share_of_the_labels_and_says_what_it_is(tmp_path):

@@ -77,6 +77,7 @@ ONE_CHANNEL = {
 TWO_CHANNELS = {
     "uea.ts": ts,
     "long.csv": lambda: long().to_csv(index=False),
+    "units.csv": lambda: long().to_csv(index=False).replace("label\n", "label\n-,s,mV,mV,-\n"),
     "by_time.csv": lambda: long().sort_values(["time", "id"]).to_csv(index=False),
     "channel_first.csv": lambda: two_channels("ch{c}_t{t}").to_csv(index=False),
     "time_first.csv": lambda: two_channels("t{t}_ch{c}").to_csv(index=False),
@@ -145,6 +146,11 @@ def test_a_value_that_is_not_finite_is_named(tmp_path, value):
     x[7, 1, 3] = value
     np.savez(tmp_path / "d.npz", x=x, y=Y)
     assert "NaN or infinite values are in d.npz:x[7] at [3]" in refusal(tmp_path / "d.npz")
+
+
+def test_a_subject_is_not_taken_for_a_missing_label(tmp_path):
+    wide().rename(columns={"label": "subject"}).to_csv(tmp_path / "d.csv", index=False)
+    assert "Cannot tell which column" in refusal(tmp_path / "d.csv")
 
 
 def test_the_normalisation_is_that_of_the_training_split_alone(tmp_path):

@@ -57,7 +57,7 @@ def _read(
     require_memory(5 * path.stat().st_size, f"Reading {path}", "Use fewer rows, or an .npz file.")
     first = next(_rows(table))[1]
     header = [name.strip() for name in first[: filled_width(first)]]
-    has_header = is_header(header)
+    has_header = _is_header(header)
     if not has_header:
         header = [str(column + 1) for column in range(len(header))]
 
@@ -120,7 +120,7 @@ def _rows(table: Table) -> Rows:
         yield line, row
 
 
-def is_header(cells: list[str]) -> bool:
+def _is_header(cells: list[str]) -> bool:
     """Whether these are mostly words, or count the columns as pandas does."""
     values = [value for value in map(number, cells) if value is not None]
     return len(values) < len(cells) / 2 or bool(np.all(np.diff(np.sort(values[1:-1])) == 1))

@@ -13,7 +13,6 @@ from capsnet.core.messages import warn
 from capsnet.core.table import Table, column_named, filled_width
 from capsnet.data.readers.cells import LABEL_NAMES, MISSING, LabelKeys, group_in, number
 from capsnet.data.readers.names import split_column, split_in
-from capsnet.data.readers.pixel_table import is_header
 from capsnet.data.readers.record import Record
 from capsnet.errors import InputError, listed
 
@@ -28,16 +27,15 @@ class SeriesTable:
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         table, self.path = Table(path, encoding), path
-        top = [row[: filled_width(row)] for _, row in islice(table, 100)]
-        numeric = (
-            n for n, row in enumerate(top) if _is_numeric(row) and len(row) * 4 > len(top[-1])
-        )
-        if (start := next(numeric, None)) is None:
+        header, start = _header([row[: filled_width(row)] for _, row in islice(table, 100)])
+        if not (
+            width := max((filled_width(row) for _, row in islice(table, start, None)), default=0)
+        ):
             raise InputError(f"{path} holds no rows of numbers. Export it again.")
-        start += len(top[start]) > 3 and is_header(top[start]) and top[start][1] in ("0", "1")
-        self.width = max(filled_width(row) for _, row in islice(table, start, None))
-        header = top[start - 1] if start and len(top[start - 1]) >= self.width else []
-        self.header = [name.strip() for name in header[: self.width]]
+        self.width = max(width, len(header))
+        self.header = [
+            name.strip() for name in header + [""] * (width - len(header)) * bool(header)
+        ]
         self.names = [name.lower() for name in self.header]
         self.families = _families(self.names)
         kept = {*range(len(self.names))} - {*chain(*self.families)} | {0, self.width - 1}
@@ -150,7 +148,9 @@ class SeriesTable:
         if len(marks) > 1:
             return marks
         # Labels are words or a few whole numbers, and samples seldom are.
-        likely = [c for c in others if c not in samples] or list(ends.values())
+        likely = [c for c in others if c not in samples] or [
+            c for c in ends.values() if c in others or not self.names
+        ]
         likely = [
             c for c in likely if all(self.texts[c]) and not _has_fractions(self.numbers[:, c])
         ]
@@ -168,9 +168,22 @@ class SeriesTable:
         return JOIN.join(self.header[c] for c in columns if self.numbers[row, c]) or JOIN
 
 
-def _is_numeric(row: list[str]) -> bool:
-    cells = [cell for cell in row if cell.strip()]
-    return 5 * sum(number(cell) is not None for cell in cells) >= 2 * len(cells)
+def _header(top: list[list[str]]) -> tuple[list[str], int]:
+    """The columns' names, if a table's first rows have any, and the row where its data starts."""
+    usual, header = np.median([*map(len, top)] or [0]), list[str]()
+    for start, row in enumerate(top):
+        values = [value for value in map(number, row) if value is not None]
+        counts = (
+            len(values) > 3 and values[0] <= 1 and (np.diff(values) == 1).all()
+        )  # as pandas does
+        if len(row) >= usual and (not values or (counts and not header)):
+            is_named = {*LABEL_NAMES} & {*map(str.lower, header)} or any(
+                map(TIME.fullmatch, header)
+            )
+            header = header if is_named else row  # below which come the units
+        elif values and (header or (2 * len(values) >= len(row) > usual / 4)):
+            return header, start
+    return header, len(top)
 
 
 def _has_fractions(values: np.ndarray) -> bool:

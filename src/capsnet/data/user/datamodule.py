@@ -109,7 +109,7 @@ class UserDataModule(ImageDataModule):
         self.model_shape = shape if type(self).read is UserDataModule.read else None
         self.preparation, self.warnings = {**preparation}, []
         self.stored = self._examples = None
-        for name in "found", "task", "manifest", "splits", "fingerprints":
+        for name in "windows", "found", "task", "manifest", "splits", "fingerprints":
             vars(self).pop(name, None)
 
     @cached_property

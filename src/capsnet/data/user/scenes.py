@@ -1,6 +1,7 @@
 """A hyperspectral scene, divided so that no held-out patch shares a pixel with an earlier one."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,8 @@ from capsnet.errors import InputError, listed, require_between, require_counts
 
 TILE = 3  # patches a side of the squares that large fields are cut into
 RANDOM = (
-    "These figures are for a random split of the pixels, in which test patches contain training "
-    "pixels. They compare with papers, and say little of new ground."
+    "This run has a random split of its scene's pixels, in which test patches contain training "
+    "pixels. Such figures compare with papers, and say little of new ground."
 )
 
 
@@ -49,11 +50,12 @@ class SceneDataModule(ArrayDataModule):
             )
         self.patch, self.random_split = patch, random_split
 
-    def read_windows(self) -> Windows:
+    @cached_property
+    def windows(self) -> Windows:
         name, cube, self.label_map = read_scene(self.path, self.label_files)
         self.patch = self.model_shape[-1] if self.model_shape else self.patch
         self.pixels = patches(name, cube, self.patch)
-        if self.random_split:
+        if self.random_split and not self.model_shape:
             self.preparation["random_split"] = self.random_split
         self.warnings += [RANDOM] * ("random_split" in self.preparation)
         labelled = self.pixels.select(self.label_map.ravel() > 0)
@@ -83,10 +85,7 @@ class SceneDataModule(ArrayDataModule):
         if not all(name in rows.split for name in SPLITS):
             raise InputError(f"The scene is too small for regions. Lower data.patch={self.patch}.")
         if small := sorted({*rows.label} - {*rows.of("test").label}, key=int):
-            self.warnings.append(
-                f"These classes are too small to divide into regions: {listed(small, 30)}. "
-                "They are trained on, and not tested. A smaller data.patch may divide them."
-            )
+            self.notes.append(f"Too small to divide, so only trained on: classes {listed(small, 30)}")
         return rows
 
     def _part(self, rows: Manifest, places: np.ndarray, earlier: tuple, later: tuple) -> None:

@@ -1,5 +1,6 @@
 """Series, sound and other arrays of floats. conf/data/signals.yaml explains the keys."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +41,13 @@ class ArrayDataModule(UserDataModule):
         self.axes, self.channels, self.window = axes, channels, window
 
     def examples(self, rows: Manifest) -> Any:
-        assert self.found  # which reads the files
         return self.windows.of(rows)
 
     def find(self) -> Manifest:
-        self.windows = self.read_windows()
         return self.windows.rows
 
-    def read_windows(self) -> Windows:
+    @cached_property
+    def windows(self) -> Windows:
         shape = self.model_shape
         rate = self.preparation.get("sample_rate", self.sample_rate)
         axes, channels = (len(shape) - 1, shape[0]) if shape else (self.axes, self.channels)

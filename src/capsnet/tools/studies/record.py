@@ -17,7 +17,14 @@ Curves = dict[str, dict[float, float]]
 
 METRICS = ["val/accuracy", "val/margin", "test/accuracy", "test/familiar_accuracy"]
 METRICS += ["test/object_accuracy", "test/macro_f1", "test/balanced_accuracy", "test/auroc"]
-METRICS += ["test/kappa", "test/micro_f1", "test/ece", "train/epochs", "train/steps", "train/seconds"]
+METRICS += [
+    "test/kappa",
+    "test/micro_f1",
+    "test/ece",
+    "train/epochs",
+    "train/steps",
+    "train/seconds",
+]
 ORIGIN = ["commit", "processor", "threads", "torch"]
 
 
