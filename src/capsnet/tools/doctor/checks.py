@@ -47,7 +47,8 @@ def checks(kind: str, count: int, seconds: float) -> Iterator[tuple[str, Callabl
     """For `count` devices of a kind. A run that takes over `seconds` counts as hanging."""
     for precision in PRECISIONS:
         yield f"agrees with float64 in {precision}", partial(agreement, kind, precision)
-    yield "agrees in the gradients of batch norm", partial(batch_norm, kind)
+    # Some releases of torch get these wrong on MPS, while the forward pass is right.
+    yield "agrees in the gradients of batch norm", partial(agreement, kind, "32-true", norms=True)
     if kind == "cpu":
         yield "compiles its kernels", cpu_kernels
     if kind == "cuda":
@@ -60,18 +61,11 @@ def checks(kind: str, count: int, seconds: float) -> Iterator[tuple[str, Callabl
     yield "trains on two devices and exits", two if kind == "cpu" or count > 1 else _only_one
 
 
-def agreement(kind: str, precision: str) -> str:
+def agreement(kind: str, precision: str, norms: bool = False) -> str:
     """A step of a small CapsNet, against its plain form in float64 on the CPU."""
     _require_supported(kind, precision)
     autocast, allowed = PRECISIONS[precision]
-    return _judge(_step(*_example(kind), autocast), allowed)
-
-
-def batch_norm(kind: str) -> str:
-    """Some releases of torch get these wrong on MPS, while the forward pass is right."""
-    _require_supported(kind, "32-true")
-    actual = _step(*_example(kind, norms=True), None)
-    return _judge(actual, PRECISIONS["32-true"][1], norms=True)
+    return _judge(_step(*_example(kind, norms=norms), autocast), allowed, norms)
 
 
 def cpu_kernels() -> str:
