@@ -1,10 +1,9 @@
 """`trainer.sync_batchnorm=true`: batch norm over the images of all devices."""
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
-from lightning.pytorch.plugins import LayerSync, TorchSyncBatchNorm
+from lightning.pytorch.plugins import TorchSyncBatchNorm
 from torch import nn
 
 from capsnet.core.internals import batch_norms
@@ -32,12 +31,6 @@ class SyncInPlace(TorchSyncBatchNorm):
             layer, kind = self.kinds.popitem()
             layer.__class__ = kind
         return model
-
-
-def with_layer_sync(plugins: list[Any], settings: Mapping[str, Any]) -> list[Any]:
-    """A Trainer's plugins, with ours if its settings ask for one and it has none."""
-    has_one = any(isinstance(each, LayerSync) for each in plugins)
-    return [*plugins, SyncInPlace()] if settings.get("sync_batchnorm") and not has_one else plugins
 
 
 def synced_kinds(model: nn.Module) -> dict[nn.Module, type]:

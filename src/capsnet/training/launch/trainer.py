@@ -10,7 +10,7 @@ from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins import CheckpointIO, ClusterEnvironment
+from lightning.pytorch.plugins import CheckpointIO, ClusterEnvironment, LayerSync
 from lightning.pytorch.plugins.environments import (
     LightningEnvironment,
     SLURMEnvironment,
@@ -28,7 +28,7 @@ from capsnet.errors import InputError
 from capsnet.training.callbacks import Finetune
 from capsnet.training.checkpoint_io import AtomicCheckpointIO
 from capsnet.training.launch import slurm
-from capsnet.training.sync_batchnorm import with_layer_sync
+from capsnet.training.sync_batchnorm import SyncInPlace
 
 
 def make_trainer(
@@ -46,7 +46,7 @@ def make_trainer(
     make = partial(
         make,
         logger=loggers or False,
-        plugins=with_layer_sync(_plugins(settings.get("plugins") or []), settings),
+        plugins=_plugins(settings.get("plugins") or [], settings.get("sync_batchnorm")),
         enable_progress_bar=has_bar,
         overfit_batches=settings.get("overfit_batches") or 0.0,
     )
@@ -80,7 +80,7 @@ def _connect_as_windows_can() -> None:
     os.environ.setdefault("USE_LIBUV", "0")
 
 
-def _plugins(chosen: Any) -> list[Any]:
+def _plugins(chosen: Any, sync_batchnorm: bool | None) -> list[Any]:
     """The user's, and ours of each kind that they leave out."""
     plugins = list(chosen) if isinstance(chosen, list) else [chosen]
     if not any(isinstance(each, CheckpointIO) for each in plugins):
@@ -88,6 +88,8 @@ def _plugins(chosen: Any) -> list[Any]:
     has_cluster = any(isinstance(each, ClusterEnvironment) for each in plugins)
     if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect() and not has_cluster:
         plugins.append(_slurm_environment())
+    if sync_batchnorm and not any(isinstance(each, LayerSync) for each in plugins):
+        plugins.append(SyncInPlace())
     return plugins
 
 
