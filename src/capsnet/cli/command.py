@@ -18,8 +18,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from capsnet.cli.keys import CONF as CONF
-from capsnet.cli.keys import require_choice
+from capsnet.cli.keys import CONF, require_choice
 from capsnet.core.internals import command_line_overrides
 from capsnet.core.process import print_any_name
 from capsnet.core.quoting import command_line, override

@@ -7,10 +7,10 @@ from typing import Any
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString
+from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, read_write
 
-from capsnet.cli.command import CONF
+from capsnet.cli.keys import CONF
 from capsnet.core.quoting import command_line, override, path_override
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
@@ -25,8 +25,7 @@ def resuming(flags: list[str], overrides: list[Override]) -> list[Override] | No
         return None
     if given[-1].is_sweep_override() or {"-m", "--multirun"} & set(flags):
         raise InputError("resume= continues one run. Resume the runs of a sweep one at a time.")
-    value = given[-1].value()
-    path = Path(value.text if isinstance(value, QuotedString) else str(value))
+    path = Path(str(given[-1].value()))
     folder = RunFolder(path.absolute().parents[1] if path.name == "last.ckpt" else path)
     if not folder.config.exists():
         raise InputError(

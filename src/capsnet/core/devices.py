@@ -8,7 +8,7 @@ import torch
 
 from capsnet.core.cgroups import cpu_quota
 from capsnet.core.messages import warn
-from capsnet.errors import InputError, require_flags
+from capsnet.errors import InputError
 
 
 def choose_device(name: object) -> torch.device:
@@ -72,8 +72,6 @@ def keep_to_cpu_quota(processes: int = 1) -> None:
 
 def allow_tf32(tf32: bool | None, device: torch.device) -> None:
     """None leaves torch's choice, which is TF32 in convolutions and not in matrix products."""
-    if tf32 is not None:
-        require_flags(tf32=tf32)
     if tf32 is not None and device.type == "cuda":  # older torches would relax the CPU's too
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
 
