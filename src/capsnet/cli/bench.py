@@ -11,7 +11,7 @@ from capsnet.cli.main import command
 from capsnet.cli.outputs import output_path, writing
 from capsnet.core.devices import idle_gpu, keep_to_cpu_quota, require_usable
 from capsnet.core.files import open_atomically
-from capsnet.errors import InputError, require_counts, require_flags
+from capsnet.errors import InputError, require_counts, require_flags, require_one_of
 from capsnet.tools.bench.comparison import measure, tables
 from capsnet.tools.bench.workload import Setting
 
@@ -52,8 +52,7 @@ def _check(config: DictConfig) -> None:
         raise InputError(f"image_shape must be [channels,height,width], not {config.image_shape}.")
     for size in config.image_shape:
         require_counts(image_shape=size)
-    if config.device not in ("cpu", "cuda"):
-        raise InputError(f"device must be cpu or cuda, not {config.device!r}.")
+    require_one_of(["cpu", "cuda"], "device", config.device)
     require_flags(bf16=config.bf16)
     if "fast" not in config.model:
         raise InputError(

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from capsnet.layers import Capsules
 from capsnet.layers.fast.forms import in_use, routing_in_use
-from capsnet.losses import CapsuleLoss
 from capsnet.models import CapsNet, Output
 from capsnet.models.parts import class_output
 
@@ -29,7 +28,7 @@ class Setting:
     device: str
     bf16: bool
     threads: int
-    loss: dict[str, Any] | None = None  # by default the paper's
+    loss: dict[str, Any]
 
 
 class Workload:
@@ -39,7 +38,7 @@ class Workload:
         self.setting = setting
         torch.manual_seed(0)  # both paths get the same weights and images
         sizes = {"image_shape": setting.image_shape, "num_classes": setting.classes}
-        self.loss = instantiate(setting.loss) if setting.loss else CapsuleLoss()
+        self.loss = instantiate(setting.loss)
         if "decoder" in setting.model and not self.loss.reconstruction_weight:
             options["decoder"] = None
         model = instantiate(setting.model, **sizes, **options, _convert_="all")
