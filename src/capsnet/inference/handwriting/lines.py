@@ -74,9 +74,8 @@ def erase(marks: np.ndarray, lines: list[Line]) -> np.ndarray:
         (upright if line.is_upright else level)[line.mask] = True
     # Where two lines cross, each has been spared as if it were a stroke.
     reach = 2 * max(line.width for line in lines) + 3
-    crossings = ndimage.maximum_filter(level, (3, reach)) & ndimage.maximum_filter(
-        upright, (reach, 3)
-    )
+    crossings = ndimage.maximum_filter(level, (3, reach))
+    crossings &= ndimage.maximum_filter(upright, (reach, 3))
     erased = level | upright | crossings
     # A ragged line leaves crumbs, which reach nowhere beyond it.
     pieces, _ = ndimage.label(marks & ~erased, TOUCHING)

@@ -110,11 +110,9 @@ def plain_gradients(
         # Autograd stops at these views. One input may depend on another, and would count twice.
         inputs = [x.view_as(x) for x in inputs]
         wanted = [x for x in inputs if x.requires_grad]
-        grads = iter(
-            torch.autograd.grad(
-                plain(*inputs), wanted, grad, create_graph=differentiable, allow_unused=True
-            )
-        )
+        y = plain(*inputs)
+        found = torch.autograd.grad(y, wanted, grad, create_graph=differentiable, allow_unused=True)
+    grads = iter(found)
     return [next(grads) if x.requires_grad else None for x in inputs]
 
 

@@ -118,8 +118,7 @@ def _matrices(rows: Axis, columns: Axis, dtype: torch.dtype) -> Tensor:
     padded = torch.zeros(2, 3, rows.stride, SIDE, SIDE, dtype=dtype, device="cpu")
     for by_kind, axis in zip(padded, (rows, columns), strict=True):
         for phase in range(axis.stride):
-            for room, matrix in zip(
-                by_kind[:, phase], toom_cook.of_phase(axis, phase), strict=True
-            ):
+            matrices = toom_cook.of_phase(axis, phase)
+            for room, matrix in zip(by_kind[:, phase], matrices, strict=True):
                 room[: len(matrix), : matrix.shape[1]] = matrix
     return padded

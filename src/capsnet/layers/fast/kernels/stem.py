@@ -21,10 +21,8 @@ def convolve_and_relu(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`conv2d` of stride 1 and a ReLU: [B,C,H,W] -> [B,O,H',W'], channels last in memory."""
     code, channels = need(library(weight)), len(weight)
     if more := -channels % code.block:
-        weight, bias = (
-            nn.functional.pad(weight, [0] * 7 + [more]),
-            nn.functional.pad(bias, [0, more]),
-        )
+        weight = nn.functional.pad(weight, [0] * 7 + [more])
+        bias = nn.functional.pad(bias, [0, more])
     features = _Stem.apply(images.contiguous(), weight, bias.contiguous(), code)
     return (features[..., :channels] if more else features).permute(0, 3, 1, 2)
 
@@ -54,14 +52,11 @@ class _Stem(torch.autograd.Function):
             grad_images = conv2d_input(images.shape, weight, passed)
         if any(ctx.needs_input_grad[1:]):
             part, blocks = ceil(len(images), PARTS), len(weight) // code.block
-            sums = grad.new_empty(
-                ceil(len(images), part), blocks, weight[0].numel() + 1, code.block
-            )
+            tasks, scratch = ceil(len(images), part), (PIECE | 1) * len(weight)
+            sums = grad.new_empty(tasks, blocks, weight[0].numel() + 1, code.block)
             tensors = *(x.contiguous() for x in (images, features, grad)), sums
             sizes = len(images), *images.shape[2:], blocks, part, PIECE
-            code.run(
-                "weight_gradient", len(sums), *tensors, *sizes, scratch=(PIECE | 1) * len(weight)
-            )
+            code.run("weight_gradient", tasks, *tensors, *sizes, scratch=scratch)
             by_channel = sums.sum(0).mT.flatten(0, 1)
             grad_weight, grad_bias = by_channel[:, :-1].reshape(weight.shape), by_channel[:, -1]
         return grad_images, grad_weight, grad_bias, None
