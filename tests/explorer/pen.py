@@ -22,19 +22,23 @@ STROKES = {
 }
 
 
-def on_screen(page, stroke):
+def on_screen(page, points):
     box = page.locator("#pad").bounding_box()
-    return [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in stroke]
+    return [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in points]
+
+
+def stroke(page, points):
+    first, *rest = on_screen(page, points)
+    page.mouse.move(*first)
+    page.mouse.down()
+    for point in rest:
+        page.mouse.move(*point)
+    page.mouse.up()
 
 
 def draw(page, digit):
-    for stroke in STROKES[digit]:
-        first, *rest = on_screen(page, stroke)
-        page.mouse.move(*first)
-        page.mouse.down()
-        for point in rest:
-            page.mouse.move(*point)
-        page.mouse.up()
+    for points in STROKES[digit]:
+        stroke(page, points)
 
 
 def settle(page):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from starlette.requests import Request
 
 from tests.explorer.looking import act
-from tests.explorer.pen import draw, on_screen, settle
+from tests.explorer.pen import draw, settle, stroke
 
 pytestmark = pytest.mark.browser
 
@@ -40,15 +40,6 @@ def link(monkeypatch, page):
     monkeypatch.setattr(Request, "stream", stream)
     yield link
     link.slow = link.late = None
-
-
-def stroke(page, points):
-    first, *rest = on_screen(page, points)
-    page.mouse.move(*first)
-    page.mouse.down()
-    for point in rest:
-        page.mouse.move(*point)
-    page.mouse.up()
 
 
 def test_a_stroke_counts_at_every_edge_and_a_little_past_it(page):

@@ -75,8 +75,9 @@ def test_shares_that_are_shown_as_equal_have_no_winner(page):
         ([0.4002, 0.3998, 0.2], None, "it gets 40.0%, level with b."),
         ([0.3998, 0.4002, 0.2], None, "it gets 40.0%, level with b."),
         ([0.401, 0.399, 0.2], None, "the most, 40.1%. Next is b, with 39.9%."),
-        ([0.2, 0.4002, 0.3998], None, "goes to b and 1 other, which each get 40.0%."),
-        ([0.2, 0.4002, 0.3998], 0, "40.0%, to b and 1 other."),
+        ([0.2, 0.4002, 0.3998], None, "goes to b (tied with 1 other), which gets 40.0%."),
+        ([0.2, 0.4002, 0.3998], 0, "40.0%, to b (tied with 1 other)."),
+        ([0.5, 0.25, 0.25], None, "Next is b (tied with 1 other), with 25.0%."),
     ]:
         assert page.evaluate(tell, [whole, region]).endswith(ending)
 

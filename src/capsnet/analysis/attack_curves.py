@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from capsnet.analysis.attacks import Attack, reconstruction_error
 from capsnet.analysis.robustness import Curves
+from capsnet.analysis.routing import fraction
 from capsnet.analysis.white_box import WhiteBox
 from capsnet.data import Split
 from capsnet.models.running import like_weights
@@ -87,14 +88,18 @@ class Attacker:
 
         joined = {key: [*map(torch.cat, zip(*parts, strict=True))] for key, parts in judged.items()}
         was_right, clean_errors = joined.pop(("clean", 0.0))
-        curves: Curves = {name: {0.0: _share(was_right)} for name in names}
+        curves: Curves = {name: {0.0: fraction(was_right)} for name in names}
         detections = []
         for (name, epsilon), (right, errors) in joined.items():
             if name in names:
-                curves[name][epsilon] = _share(right)
+                curves[name][epsilon] = fraction(right)
             if threshold is not None and was_right.any():
                 fooled, unseen = ~right[was_right], errors[was_right] <= threshold
-                shares = _share(fooled), _share(fooled & unseen), _share(clean_errors > threshold)
+                shares = (
+                    fraction(fooled),
+                    fraction(fooled & unseen),
+                    fraction(clean_errors > threshold),
+                )
                 detections.append(Detection(name, epsilon, *shares, threshold))
         return curves, detections
 
@@ -111,7 +116,3 @@ class Attacker:
         if detect:
             errors = reconstruction_error(self.box.model, images, view.output, labels.shape[1])
         return view.right.cpu(), errors.cpu()
-
-
-def _share(marks: Tensor) -> float:
-    return int(marks.sum()) / len(marks)

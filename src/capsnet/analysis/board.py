@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from torch.nn.functional import interpolate, pad
 from torch.utils.tensorboard import SummaryWriter
 
-from capsnet.analysis.observations import Observations, sample
+from capsnet.analysis.observations import Observations, classes_of, sample
 from capsnet.analysis.routing import Health
 
 PROJECTED = 1000  # images
@@ -38,8 +38,8 @@ def write_config(writer: SummaryWriter, config: Mapping[str, Any], step: int) ->
 def write_histograms(
     writer: SummaryWriter, seen: Observations, health: Health | None, step: int
 ) -> None:
-    true = torch.zeros_like(seen.scores, dtype=torch.bool).scatter(1, seen.objects, True)
-    values = {"lengths/true_class": seen.scores[true], "lengths/other_classes": seen.scores[~true]}
+    values = {"lengths/true_class": seen.scores[seen.marks]}
+    values["lengths/other_classes"] = seen.scores[~seen.marks]
     if health is not None:
         values["lengths/primary"] = health.layers[0].input_lengths
         for layer in health.layers:
@@ -47,7 +47,8 @@ def write_histograms(
             for number, couplings in enumerate(layer.couplings, start=1):
                 values[f"{group}/iteration_{number}"] = couplings
     for name, each in values.items():
-        writer.add_histogram(name, each, step, bins=50)
+        if each.numel():  # a sample of multi-label data may hold no label
+            writer.add_histogram(name, each, step, bins=50)
 
 
 def write_projector(writer: SummaryWriter, seen: Observations) -> None:
@@ -57,14 +58,13 @@ def write_projector(writer: SummaryWriter, seen: Observations) -> None:
     rows = sample(len(seen), PROJECTED)
     names = [re.sub(r"\s", " ", name) for name in seen.class_names]  # they go in a TSV file
     truths, answers = (
-        [" + ".join(names[j] for j in sorted(row)) for row in labels.view(len(rows), -1).tolist()]
+        [" + ".join(names[j] for j in sorted(classes_of(row))) or "(none)" for row in labels]
         for labels in (seen.labels[rows], seen.predictions[rows])
     )
-    right = (seen.labels == seen.predictions)[rows].view(len(rows), -1).all(dim=1)
-    outcomes = ["right" if each else "wrong" for each in right]
+    outcomes = ["wrong" if each else "right" for each in seen.wrong[rows]]
     metadata = list(map(list, zip(truths, answers, outcomes, strict=True)))
 
-    images = seen.images[rows]
+    images = torch.cat([seen.pictures(some, THUMBNAIL) for some in rows.split(32)])
     if images.shape[1] != 3:
         images = images.mean(dim=1, keepdim=True)
     height, width = images.shape[2:]

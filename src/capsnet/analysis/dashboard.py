@@ -83,7 +83,7 @@ class Dashboard(Callback):
         due = time.monotonic() - self.drawn_at >= self.interval
         with self._aside(trainer, "the routing health"):
             model = _copy(pl_module.model, trainer)
-            seen, health = _look(model, trainer, 1000 if due else 256)
+            seen, health = _look(model, trainer, 1000 if due else 256, pl_module.calibration)
             if health is not None:
                 for logger in trainer.loggers:
                     logger.log_metrics(health.scalars(), trainer.global_step)
@@ -106,10 +106,11 @@ class Dashboard(Callback):
                 results, calibration = best.contents["results"], best.calibration
             results = results | {"train/seconds": seconds}
             _log_results(trainer, results, "val/accuracy", "val/loss", "train/seconds")
-            seen, health = _look(model, trainer, self.max_images)
-            self._draw(trainer, replace(seen, calibration=calibration), health, final=True)
+            seen, health = _look(model, trainer, self.max_images, calibration)
+            self._draw(trainer, seen, health, final=True)
             if _lacks_validation(trainer):
-                log.info("The figures show training images, since none are held out.")
+                noun = seen.source.input.noun
+                log.info(f"The figures show training {noun}, since none are held out.")
             if writer := _writer(trainer):
                 from capsnet.analysis import board
 
@@ -121,16 +122,18 @@ class Dashboard(Callback):
                 _log_results(trainer, pl_module.history.latest(trainer), "test/accuracy")
 
     def _draw(self, trainer: Any, seen: Observations, health: Health | None, final: bool) -> None:
-        from capsnet.analysis.figures import gallery
+        from capsnet.analysis.figures import gallery, omissions
 
         curves = trainer.lightning_module.history.curves if final else None
-        for name, draw in gallery(seen, health, curves).items():
+        for name, draw in (chosen := gallery(seen, health, curves)).items():
             with self._aside(trainer, f"{name}.png"):
                 png = draw().png()
                 if final:
                     write_atomically(self.folder.figures / f"{name}.png", png)
                 for logger in trainer.loggers:
                     log_figure(logger, name, png, trainer.global_step)
+        for line in omissions(seen, chosen) if final else []:
+            log.info(line)
         self.drawn_at = time.monotonic()
 
     def _is_on(self, trainer: Any) -> bool:
@@ -164,17 +167,18 @@ def _lacks_validation(trainer: Any) -> bool:
     return isinstance(data, ImageDataModule) and not len(data.splits.val)
 
 
-def _look(model: nn.Module, trainer: Any, limit: int) -> tuple[Observations, Health | None]:
+def _look(model: Any, trainer: Any, limit: int, fitted: Any) -> tuple[Observations, Health | None]:
     data = trainer.datamodule
     splits = data.splits
     # All of it, where the loader would give this rank's share.
     name = "train" if _lacks_validation(trainer) else "val"
     split = getattr(splits, name)
-    source = Source(name, len(split))
+    source = Source(name, len(split), splits.input)
     share = max(data.batch_size // trainer.world_size, 1)  # what is known to fit on one device
     some = split[sample(len(split), limit)]
-    seen = observe(model, some, splits.class_names, share, splits.turns, source)
-    return seen, routing_health(model, split, batch_size=share, source=source)
+    seen = observe(model, some, splits.class_names, share, splits.turns, source, fitted)
+    health = routing_health(model, split, batch_size=share, source=source, calibration=fitted)
+    return replace(seen, data=data), health
 
 
 def _log_results(trainer: Trainer, results: Mapping[str, float], *names: str) -> None:

@@ -1,18 +1,20 @@
 """What a model makes of a set of images, gathered once for all the figures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from capsnet.analysis.source import Source
+from capsnet.core.inputs import InputSpec, as_input
+from capsnet.core.labels import is_multilabel
 from capsnet.data import Split
 from capsnet.data.splits import Turn
+from capsnet.inference.drawing import as_pictures
 from capsnet.models.running import can_decode, infer, like_weights
-from capsnet.tasks.calibration import Calibration
-from capsnet.tasks.metrics import answers_for
+from capsnet.tasks.task import task_of
 
 PHOTO = 64  # pixels a side, from which an image is a photo and its single pixels say nothing
 
@@ -21,9 +23,9 @@ def is_photo(images: Tensor) -> bool:
     return min(images.shape[-2:]) >= PHOTO
 
 
-def leads(scores: Tensor, labels: Tensor) -> Tensor:
-    """The lowest true score less the best other score, so negative for a mistake: [N]."""
-    return scores.gather(1, labels).amin(dim=1) - scores.scatter(1, labels, 0).amax(dim=1)
+def classes_of(labels: Tensor) -> list[int]:
+    """The classes that one example's labels or answers name, whichever the task."""
+    return (labels.view(-1).nonzero() if is_multilabel(labels) else labels).view(-1).tolist()
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,15 @@ class Observations:
 
     model: Any
     class_names: Sequence[str]
-    images: Tensor  # [N,C,H,W] in 0..1
-    labels: Tensor  # [N], or [N,K] if an image shows K objects
+    images: Tensor  # as the model takes them: pictures [N,C,H,W] in 0..1, or arrays
+    labels: Tensor  # [N], or [N,K] if an image shows K objects. Multi-label is a bool [N,J]
     scores: Tensor  # [N,J]
     capsules: Tensor | None  # [N,J,E], if the model has any
     turns: Mapping[str, Turn] = field(default_factory=dict)  # by class name, if the data has any
     batch_size: int = 128  # what is known to fit on the device
     source: Source = field(default_factory=Source)
-    calibration: Calibration | None = None  # of the model, if it has one
+    calibration: Any = None  # the model's `Calibration` or `Thresholds`, if it has any
+    data: Any = None  # the DataModule that they are from, if a scene is to be mapped
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -57,11 +60,27 @@ class Observations:
     @property
     def predictions(self) -> Tensor:
         """The answer for each label, in the shape of `labels`."""
-        return answers_for(self.scores, self.objects).view_as(self.labels)
+        answers = task_of(self.labels).decide(self.scores, self.objects, self.calibration)
+        return answers.view_as(self.labels)
+
+    @property
+    def marks(self) -> Tensor:
+        """Whether each class is among the labels: [N,J]."""
+        none = torch.zeros_like(self.scores, dtype=torch.bool)
+        return self.objects if is_multilabel(self.labels) else none.scatter(1, self.objects, True)
+
+    @property
+    def wrong(self) -> Tensor:
+        return (self.predictions != self.labels).view(len(self), -1).any(dim=1)
 
     @property
     def leads(self) -> Tensor:
-        return leads(self.scores, self.objects)
+        """How far each image is from being a mistake, so negative for one: [N]."""
+        scores, marks = self.scores, self.marks
+        if is_multilabel(self.labels):
+            over = scores - torch.tensor(self.calibration.thresholds if self.calibration else 0.5)
+            return over.where(marks, -over).amin(dim=1)
+        return scores.gather(1, self.objects).amin(dim=1) - scores.where(~marks, 0).amax(dim=1)
 
     @property
     def has_poses(self) -> bool:
@@ -72,11 +91,15 @@ class Observations:
     def can_decode(self) -> bool:
         return self.capsules is not None and can_decode(self.model)
 
+    def pictures(self, rows: Tensor | slice, width: int = 256) -> Tensor:
+        return as_pictures(self.images[rows], self.source.input, width)
+
     @torch.no_grad()
     def decode(self, capsules: Tensor, labels: Tensor) -> Tensor:
-        """Capsules [B,J,E] and one label each, [B] -> images [B,C,H,W]."""
+        """Capsules [B,J,E] and one label each [B], or their sets [B,J] -> [B,C,*axes] in 0..1."""
         capsules = like_weights(capsules, self.model)
-        return self.model.decode(capsules, labels[:, None].to(capsules.device))[:, 0].float().cpu()
+        drawn = self.model.decode(capsules, labels.reshape(len(labels), -1).to(capsules.device))
+        return drawn[:, 0].float().cpu()
 
     def draw(self, rows: Tensor, labels: Tensor) -> Tensor:
         """Decode one capsule of each of those images."""
@@ -108,7 +131,7 @@ class Observations:
 
     def _by_lead(self, label: int | None) -> Tensor:
         rows = self.leads.argsort(stable=True)
-        return rows if label is None else rows[(self.objects[rows] == label).any(dim=1)]
+        return rows if label is None else rows[self.marks[rows, label]]
 
 
 def observe(
@@ -118,15 +141,18 @@ def observe(
     batch_size: int = 128,
     turns: Mapping[str, Turn] | None = None,
     source: Source | None = None,
-    calibration: Calibration | None = None,
+    calibration: Any = None,
 ) -> Observations:
     """Run `model`, which should be in eval mode, on every image of `split`.
 
     The figures name the `source`, such as `Source("test")`.
     """
-    images = split.images / 255
+    images, source = as_input(split.images[:]), source or Source()
+    if split.images.dtype != torch.uint8 and source.input.is_picture:  # the source does not say
+        reader = {"method": "array", "normalize": split.mean_and_std()}
+        source = replace(source, input=InputSpec.stored(images.shape[1:], reader))
     scores, capsules = infer(model, images.split(batch_size))
-    about = turns or {}, batch_size, source or Source(), calibration
+    about = turns or {}, batch_size, source, calibration
     return Observations(model, class_names, images, split.labels, scores, capsules, *about)
 
 

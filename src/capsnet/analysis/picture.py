@@ -104,6 +104,7 @@ def plain_ticks(axis: Axis, ratio: float) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def legend_beside(axes: Axes, handles: Iterable[Any], labels: Iterable[str], title: str) -> None:
+def legend_beside(axes: Axes, handles: Iterable[Any], labels: Sequence[str], title: str) -> None:
     look = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "alignment": "left"}
-    axes.legend(handles, labels, title=title, loc="upper left", bbox_to_anchor=(1, 1), **look)
+    look |= {"title": title, "ncols": 1 + len(labels) // 19}
+    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), **look)

@@ -34,8 +34,8 @@ def vote_maps(trace: Trace) -> Tensor:
     return cells / cells.sum(dim=2, keepdim=True)
 
 
-def regional_votes(model: nn.Module, image: Tensor, label: int) -> Tensor:
-    """What each cell of the last routed layer's grid gives to a class: [rows,columns].
+def regional_votes(model: nn.Module, image: Tensor, label: int | list[int]) -> Tensor:
+    """What each cell of the last routed layer's grid gives to some classes: [rows,columns].
 
     A cell that votes against it is negative. The absolute values add up to 1.
     """
@@ -46,7 +46,7 @@ def regional_votes(model: nn.Module, image: Tensor, label: int) -> Tensor:
             "Regions need a last routed layer that takes a grid of capsules, gives the class "
             "scores, and has a routing with `steps`. This model has none."
         )
-    cells = by_cell(last, last.contributions)[0, label]
+    cells = by_cell(last, last.contributions)[0, label].view(-1, *last.grid).sum(dim=0)
     return cells / cells.abs().sum().clamp(min=1e-30)
 
 

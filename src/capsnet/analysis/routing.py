@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +10,9 @@ from torch import Tensor, nn
 from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
 from capsnet.analysis.tracing import Trace, routings, traces
+from capsnet.core.inputs import as_input
 from capsnet.data import Split
-from capsnet.tasks.answers import best_classes
+from capsnet.tasks.task import task_of
 
 DEAD = 0.01  # a capsule that no image makes longer than this is dead
 COUPLINGS_KEPT = 20_000  # of each batch and iteration, which is plenty for a histogram
@@ -39,7 +41,7 @@ class Health:
 
     @property
     def dead_capsules(self) -> float:
-        return _fraction(self.input_lengths.amax(dim=0) < DEAD)
+        return fraction(self.input_lengths.amax(dim=0) < DEAD)
 
     def scalars(self, prefix: str = "routing") -> dict[str, float]:
         values = {f"{prefix}/dead_capsules": self.dead_capsules}
@@ -73,6 +75,7 @@ def routing_health(
     max_images: int = 256,
     batch_size: int = LARGEST_BATCH,
     source: Source | None = None,
+    calibration: Any = None,
 ) -> Health | None:
     """The last routed layer of a model in eval mode, on a fixed sample. None if it has none."""
     if not routings(model):
@@ -82,13 +85,13 @@ def routing_health(
     source = source or Source()
     source = replace(source, size=source.size or len(split))
     split = split[sample(len(split), max_images)]
-    labels = split.labels.view(len(split), -1).sort().values  # [N,K]
+    labels = split.labels.view(len(split), -1)
     generator = torch.Generator().manual_seed(0)
     batches = [
-        [_thinned(trace, generator) for trace in traces(model, images / 255)]
+        [_thinned(trace, generator) for trace in traces(model, as_input(images))]
         for images in split.images.split(batch_size)
     ]
-    layers = [_health(each, labels, source) for each in zip(*batches, strict=True)]
+    layers = [_health(each, labels, source, calibration) for each in zip(*batches, strict=True)]
     return replace(layers[-1], earlier=layers[:-1]) if layers else None
 
 
@@ -99,18 +102,19 @@ def _thinned(trace: Trace, generator: torch.Generator) -> tuple[Trace, list[Tens
     return replace(trace, couplings=kept), [distance_from_uniform(x).flatten() for x in seen]
 
 
-def _health(thinned: Sequence[tuple[Trace, list]], labels: Tensor, source: Source) -> Health:
+def _health(thinned: Sequence[tuple], labels: Tensor, source: Source, calibration: Any) -> Health:
     batches, distances = zip(*thinned, strict=True)
     lengths = _by_iteration([each.output_lengths for each in batches])
-    answers = [best_classes(each, labels.shape[1]).sort().values for each in lengths]
-    if not all(each.gives_scores and each.couplings for each in batches):
-        answers = []
+    gives_scores = all(each.gives_scores and each.couplings for each in batches)
+    answers = [task_of(labels).decide(x, labels, calibration) for x in lengths if gives_scores]
+    if labels.dtype != torch.bool:  # K objects have no order
+        labels, *answers = (each.sort().values for each in (labels, *answers))
     return Health(
         input_lengths=torch.cat([each.input_lengths for each in batches]),
         couplings=_by_iteration([each.couplings for each in batches]),
         distance_from_uniform=[float(each.mean()) for each in _by_iteration(distances)],
-        accuracy=[_fraction((each == labels).all(dim=1)) for each in answers],
-        changed_answers=_fraction((answers[0] != answers[-1]).any(dim=1)) if answers else None,
+        accuracy=[fraction((each == labels).all(dim=1)) for each in answers],
+        changed_answers=fraction((answers[0] != answers[-1]).any(dim=1)) if answers else None,
         name=batches[0].name,
         grid=batches[0].grid,
         source=source,
@@ -121,5 +125,5 @@ def _by_iteration(batches: Sequence[list[Tensor]]) -> list[Tensor]:
     return [torch.cat(parts) for parts in zip(*batches, strict=True)]
 
 
-def _fraction(marks: Tensor) -> float:
+def fraction(marks: Tensor) -> float:
     return int(marks.sum()) / len(marks)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from capsnet.core.inputs import InputSpec
+
 SPLITS = {
     "train": "Training split",
     "val": "Validation split",
@@ -9,6 +11,8 @@ SPLITS = {
     "all": "All splits",
     "auto": "Test split, or all of a new data set",
 }
+SINGULAR = {"images": "image", "arrays": "array", "clips": "clip", "patches": "patch"}
+RANDOM = "The pixels are split at random, so held-out patches contain training pixels"
 
 
 @dataclass(frozen=True)
@@ -17,15 +21,21 @@ class Source:
 
     split: str = ""  # train, val, test or all, or a name of your own
     size: int | None = None  # of the whole split, if the images are a random part of it
+    input: InputSpec = InputSpec((), [0], [1], {"method": "resize"})  # noqa: RUF009
 
     @property
     def name(self) -> str:
-        return SPLITS.get(self.split, self.split.replace("$", r"\$"))
+        return self.describe()
 
-    def describe(self, count: int) -> str:
+    @property
+    def caveat(self) -> str:
+        return RANDOM * ("random_split" in self.input.reader)
+
+    def describe(self, count: int | None = None) -> str:
         """The line for a figure that is drawn from `count` of the images."""
-        if not self.split:
-            return ""
-        if self.size is not None and count < self.size:
-            return f"{self.name}: a random {count:,} of {self.size:,} images"
-        return f"{self.name}: {count:,} image{'' if count == 1 else 's'}"
+        line, noun = SPLITS.get(self.split, self.split.replace("$", r"\$")), self.input.noun
+        if line and count and count < (self.size or 0):
+            line += f": a random {count:,} of {self.size:,} {noun}"
+        elif line and count:
+            line += f": {count:,} {noun if count > 1 else SINGULAR.get(noun, noun)}"
+        return ". ".join(filter(None, [line, self.caveat]))

@@ -9,13 +9,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from capsnet.analysis import picture as look
 from capsnet.analysis.report import Report
-from capsnet.analysis.source import SPLITS
 from capsnet.core.lettering import legible
 
 WIDE = 20  # the ratio of the largest value to the smallest, from which the axis is logarithmic
 ACROSS = 4.8  # inches, about, of the axes
 # Not all that a run measures in training, such as its time, is of the training split.
-SOURCES = SPLITS | {"train": "In training"}
+SOURCES = {"train": "In training", "val": "Validation split", "test": "Test split"}
 
 
 def sweep_plot(report: Report, metric: str = "val/accuracy") -> look.Picture:

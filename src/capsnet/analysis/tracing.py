@@ -75,6 +75,7 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
         if name in found:
             name = next(each for use in count(2) if (each := f"{name}_{use}") not in found)
         grid = new.grid or grids.pop(new.input_lengths.shape[1], None)
+        grid = grid if images.ndim < 5 else None  # no flat grid lies over a volume
         found[name] = replace(new, name=name, grid=grid, routing=routing)
 
     with ExitStack() as hooks:

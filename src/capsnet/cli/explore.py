@@ -1,6 +1,7 @@
 """`capsnet-explore`: look inside a model, in the browser."""
 
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 
 from hydra.errors import InstantiationException
@@ -89,6 +90,7 @@ def _examples(config: DictConfig, checkpoint: Checkpoint, first: Examples | None
 
     def read(data: ImageDataModule) -> Examples:
         split, source, seen, files, _ = choose_images(config, data, checkpoint)
+        source = replace(source, input=checkpoint.description.input)
         return Examples(split, checkpoint.description.class_names, source, data, files, seen)
 
     if first:

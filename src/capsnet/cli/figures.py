@@ -1,12 +1,13 @@
 """`capsnet-figures`: draw the figures of any checkpoint."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from omegaconf import DictConfig
 
-from capsnet.analysis.figures import gallery
-from capsnet.analysis.observations import Observations, observe
+from capsnet.analysis.figures import gallery, omissions
+from capsnet.analysis.observations import Observations, classes_of, observe
 from capsnet.analysis.routing import routing_health
 from capsnet.cli.data_choice import choose_data, choose_images
 from capsnet.cli.main import command
@@ -28,15 +29,16 @@ def figures(config: DictConfig) -> None:
     output = output_folder(config.output)
     # A user's files have no turns, and need not make whole splits.
     turns = None if isinstance(data, UserDataModule) else data.splits.turns
-    names = checkpoint.description.class_names
-    seen = observe(model, split, names, data.batch_size, turns, source, checkpoint.calibration)
+    names, fitted = checkpoint.description.class_names, checkpoint.calibration
+    source = replace(source, input=checkpoint.description.input)
+    seen = observe(model, split, names, data.batch_size, turns, source, fitted)
     label = _label(config.example_class, seen)
-    health = routing_health(model, split, batch_size=data.batch_size, source=source)
-    chosen = gallery(seen, health, _history(config, checkpoint), label)
+    health = routing_health(model, split, 256, data.batch_size, source, fitted)
+    chosen = gallery(replace(seen, data=data), health, _history(config, checkpoint), label)
     with writing(output / f"{name}.{each}" for name in chosen for each in formats):
         files = [write_figure(draw(), output, name, formats) for name, draw in chosen.items()]
-    print(f"Drew {len(seen):,} images (split={source.split}) into {output}:")
-    print(*(f"  {', '.join(each)}" for each in files), sep="\n")
+    print(f"Drew {len(seen):,} {source.input.noun} (split={source.split}) into {output}:")
+    print(*(f"  {', '.join(each)}" for each in files), *omissions(seen, chosen), sep="\n")
     if skipped:
         raise InputError(f"The figures leave out the {skipped:,} skipped above.")
 
@@ -44,7 +46,7 @@ def figures(config: DictConfig) -> None:
 def _label(name: object, seen: Observations) -> int | None:
     if name is None:
         return None
-    present = {seen.class_names[label]: label for label in seen.labels.unique().tolist()}
+    present = {seen.class_names[j]: j for j in classes_of(seen.marks.any(dim=0))}
     if str(name) not in present:
         raise InputError(
             f"No image here is of example_class={name}. Choose one of: {', '.join(present)}."

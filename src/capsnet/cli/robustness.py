@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
+from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
 from tabulate import tabulate
@@ -16,7 +18,7 @@ from capsnet.analysis.robustness import robustness as accuracy_curves
 from capsnet.cli.data_choice import choose_data, choose_images, typed_keys
 from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoints
-from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
+from capsnet.cli.outputs import FORMATS, figure_formats, output_folder, write_figure, writing
 from capsnet.core.spreadsheet import write_csv
 from capsnet.data import ImageDataModule, PlacedMNISTDataModule, Split
 from capsnet.data.splits import border_colour
@@ -26,12 +28,18 @@ from capsnet.runs.checkpoint import Checkpoint
 
 ATTACKS = ["fgsm", "pgd", "detector"]
 MOST_IMAGES, MOST_ATTACKED = 1000, 200  # by default
+SCORE = "Score it on changed data of your own, with capsnet-evaluate."
 
 
 def robustness(config: DictConfig) -> None:
     most_attacked = _check(config)
     formats = figure_formats(config.format)
     models = read_checkpoints(config)
+    for name, (checkpoint, _) in models.items():
+        if not (spec := checkpoint.description.input).is_picture:
+            raise InputError(f"{name} takes {spec.noun}, and these changes are to pixels. {SCORE}")
+        if checkpoint.description.task == "multilabel":
+            raise InputError(f"{name} is multi-label, and the curves need one answer. {SCORE}")
 
     data = choose_data(config, next(iter(models.values()))[0])
     if isinstance(data, PlacedMNISTDataModule):
@@ -93,6 +101,11 @@ def robustness(config: DictConfig) -> None:
             "decoder, validation images and a right answer. Choose other curves=."
         )
     print(f"Wrote {', '.join(files[:-1])} and {files[-1]} to {output}")
+    for stem in {"robustness", "detection"} - {name.partition(".")[0] for name in files}:
+        for stale in filter(Path.is_file, (output / f"{stem}.{x}" for x in ["csv", *FORMATS])):
+            with suppress(InputError), writing([stale]):  # which refuses a file of the user's
+                stale.unlink()
+                print(f"Removed {stale.name}, which was from an earlier command.")
     if skipped := max(count for *_, count in chosen):
         raise InputError(f"The curves leave out the {skipped:,} skipped above.")
 

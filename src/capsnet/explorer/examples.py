@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from capsnet.analysis.observations import classes_of
 from capsnet.analysis.source import Source
+from capsnet.core.labels import is_multilabel
 from capsnet.data import ImageDataModule, SampleDataModule, Split
 from capsnet.explorer.messages import Json, encode
+from capsnet.inference.drawing import as_pictures
 
 THUMBNAIL = 96  # pixels
 
@@ -31,18 +34,26 @@ class Examples:
 
     @property
     def labels(self) -> Tensor:
-        """[N,K]"""
+        """[N,K], or for multi-label a bool [N,J]."""
         return self.split.labels.view(len(self), -1)
 
     @property
     def are_bundled(self) -> bool:
         return type(self.data) is SampleDataModule
 
+    def rows_of(self, label: int) -> Tensor:
+        has = self.labels[:, label, None] if is_multilabel(self.labels) else self.labels == label
+        return has.any(dim=1).nonzero()[:, 0]
+
+    def picture(self, row: int, longest: int) -> Json:
+        picture = as_pictures(self.split.images[row, None], self.source.input, longest)[0]
+        return encode(picture, longest)
+
     def card(self, row: int) -> Json:
         """What the page shows of one image in a list."""
         return {
             "row": row,
-            "image": encode(self.split.images[row], THUMBNAIL),
-            "truth": " + ".join(self.class_names[label] for label in self.labels[row]),
+            "image": self.picture(row, THUMBNAIL),
+            "truth": " + ".join(self.class_names[j] for j in classes_of(self.labels[row])),
             "file": self.files[row] if self.files else None,
         }

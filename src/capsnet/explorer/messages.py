@@ -27,6 +27,7 @@ class Pixels(BaseModel):
 
     shape: list[int]
     data: Base64Bytes
+    row: NonNegativeInt | None = None  # of the example, if this is only a picture of an array
 
     def image(self, shape: list[int]) -> Tensor:
         """In 0..1, for a model that takes this `shape`."""

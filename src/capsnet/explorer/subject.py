@@ -6,16 +6,19 @@ from torch import Tensor, nn
 
 from capsnet.analysis.observations import Observations, is_photo
 from capsnet.analysis.robustness import change
+from capsnet.analysis.source import Source
 from capsnet.analysis.tracing import traces
 from capsnet.data.readers.pictures import InMemory
 from capsnet.data.transforms import shift, to_bytes
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
+from capsnet.explorer.messages import Pixels, pick
 from capsnet.inference.preparation import Preparation
 from capsnet.models.running import infer
 from capsnet.runs.checkpoint import Description
 from capsnet.tasks.answers import best_classes
 from capsnet.tasks.calibration import Calibration
+from capsnet.tasks.task import MULTILABEL
 
 
 class Subject:
@@ -32,7 +35,7 @@ class Subject:
         description: Description,
         calibration: Calibration | None = None,
     ) -> None:
-        self.calibration = calibration
+        self.calibration, self.input, self.task = calibration, description.input, description.task
         self.name, self.model, self.preparation = name, model, Preparation.of(description)
         self.class_names, self.shape = description.class_names, description.image_shape
         self.scores = torch.empty(0, len(self.class_names))  # of the examples, as far as known
@@ -44,6 +47,8 @@ class Subject:
                 f"This model takes images of {self.shape[0]} channels, which no drawing or picture "
                 "file holds. Pick an image from its own data."
             )
+        if not self.input.is_picture:
+            self.why_no_pictures = f"This model takes {self.input.noun}, not drawings or pictures."
 
         noise = torch.rand(1, *self.shape, generator=torch.Generator().manual_seed(0))
         together, apart = (infer(model, torch.cat([noise, 0 * noise]).split(n)) for n in (2, 1))
@@ -62,8 +67,16 @@ class Subject:
         if not scores.isfinite().all():
             raise InputError(f"{self.name} gives scores that are not numbers. Did it diverge?")
         answers = best_classes(scores, objects or self.preparation.objects)
+        if self.task == MULTILABEL.name and not objects:
+            answers = MULTILABEL.decide(scores, answers, self.calibration)
         found = self.model, self.class_names, images, answers, scores, capsules
-        return Observations(*found, calibration=self.calibration)
+        return Observations(*found, source=Source(input=self.input), calibration=self.calibration)
+
+    def receive(self, pixels: Pixels) -> Tensor:
+        """The input that the page sends back."""
+        if self.input.is_picture or pixels.row is None or not self.examples:
+            return pixels.image(self.shape)
+        return pick(self.examples.split.images, pixels.row, "example")
 
     def move(
         self, image: Tensor, rotation: float = 0, scale: float = 1, right: int = 0, down: int = 0

@@ -12,34 +12,42 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from capsnet.core.files import open_atomically
+from capsnet.core.inputs import InputSpec, as_input
 from capsnet.core.lettering import legible
 from capsnet.data.transforms import to_bytes
 from capsnet.inference.answers import as_percent
+from capsnet.inference.drawing import in_rgb
 from capsnet.inference.prediction import Prediction
 from capsnet.models.running import can_decode
 
 COLUMNS = 4
-PANEL, GAP = 112, 4  # pixels
+PANEL, GAP, LINE = 112, 4, 179  # pixels
 DPI = 100
 
 
 def draw_sheet(predictions: Sequence[Prediction], model: Any) -> Figure:
-    has_decoder, objects = can_decode(model), len(predictions[0].indices)
-    panels = ["input", "what the model saw", *["reconstruction"] * has_decoder * objects]
+    objects = len(predictions[0].ranking) - 1
+    panels = ["input"] * bool(predictions[0].thumbnail) + ["what the model saw"]
+    panels += ["reconstruction"] * can_decode(model) * objects
+    side = PANEL if predictions[0].thumbnail else 2 * PANEL  # which suits a line
     columns = min(COLUMNS, len(predictions))
     rows = math.ceil(len(predictions) / columns)
-    width, height = columns * (len(panels) * (PANEL + GAP) + 24), rows * (PANEL + 40) + 36
+    width, height = columns * (len(panels) * (side + GAP) + 24), rows * (PANEL + 40) + 36
     figure = Figure((width / DPI, height / DPI), DPI, layout="tight")
     figure.suptitle("  |  ".join(panels), y=1 - 12 / height, size=8)
     for number, prediction in enumerate(predictions, 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.set_axis_off()
-        axes.imshow(_strip(prediction, model if has_decoder else None), interpolation="none")
-        room = 12 * len(panels)  # letters
+        axes.imshow(_strip(prediction, model, side), interpolation="none")
+        room = 12 * len(panels) * side // PANEL  # letters
+        # Multi-label's one answer may name any number of classes.
+        indices: Any = (
+            prediction.indices if objects > 1 else ["|".join(map(str, prediction.indices))]
+        )
         answer = ", ".join(
-            f"{_shorten(legible(label, index), room // 2 // objects)} ({sureness})"
+            f"{_shorten(legible(label or 'none', index), room // 2 // objects)} ({sureness})"
             for index, (label, _), sureness in zip(
-                prediction.indices, prediction.ranking, _sureness(prediction), strict=False
+                indices, prediction.ranking, _sureness(prediction), strict=False
             )
         )
         colour = "firebrick" if prediction.is_unsure else "black"
@@ -62,23 +70,29 @@ def save_sheet(figure: Figure, path: Path) -> None:
 
 
 @torch.no_grad()
-def _strip(prediction: Prediction, decoding: Any) -> Image.Image:
-    panels = [prediction.thumbnail, _picture(prediction.image)]
-    if decoding is not None:
-        drawn = decoding.decode(prediction.capsules[None], torch.tensor([prediction.indices]))
-        panels += map(_picture, to_bytes(drawn[0]))
-    strip = Image.new("RGB", (len(panels) * (PANEL + GAP), PANEL), "white")
+def _strip(prediction: Prediction, model: Any, side: int) -> Image.Image:
+    shown, labels = as_input(prediction.image[None]), torch.tensor([prediction.indices])
+    if not prediction.thumbnail:
+        mean, std = model.input_mean_std.tolist()
+        shown = InputSpec(shown.shape[1:], mean, std, {"method": "array"}).shown(shown.double())
+    if getattr(model, "multilabel", False):
+        labels = torch.isin(torch.arange(len(prediction.scores)), labels)[None]
+    drawn = model.decode(prediction.capsules[None], labels)[0] if can_decode(model) else []
+    panels = [prediction.thumbnail] if prediction.thumbnail else []
+    panels += map(_picture, [*shown, *drawn])
+    strip = Image.new("RGB", (len(panels) * (side + GAP), PANEL), "white")
     for number, panel in enumerate(panels):
         # On grey, both black and white ink show through a transparent background.
-        tile = Image.new("RGBA", (PANEL, PANEL), "darkgrey")
-        resample = Image.Resampling.NEAREST if number else Image.Resampling.BICUBIC
+        tile = Image.new("RGBA", (side, PANEL), "darkgrey" if prediction.thumbnail else "white")
+        is_photo = panel is prediction.thumbnail
+        resample = Image.Resampling.BICUBIC if is_photo else Image.Resampling.NEAREST
         tile.alpha_composite(ImageOps.pad(panel.convert("RGBA"), tile.size, resample))
-        strip.paste(tile, (number * (PANEL + GAP), 0))
+        strip.paste(tile, (number * (side + GAP), 0))
     return strip
 
 
 def _picture(image: Tensor) -> Image.Image:
-    return Image.fromarray(image.expand(3, -1, -1).permute(1, 2, 0).numpy())
+    return Image.fromarray(to_bytes(in_rgb(image[None], LINE))[0].permute(1, 2, 0).numpy())
 
 
 def _shorten(text: str, length: int) -> str:

@@ -22,7 +22,7 @@ def confusion_matrix(seen: Observations) -> Picture:
     upright = classes > MOST_COUNTED or longest * classes > 40
     side, margin = float(np.clip(3 + 0.17 * classes, 3.6, 11)), 0.06 * longest
     right, total = counts.trace(), counts.sum()
-    things = "images" if total == len(seen) else "objects"
+    things = seen.source.input.noun if total == len(seen) else "objects"
     note = f"{right:,} of {total:,} {things} right ({right / total:.1%})"
     width, height = side + margin + 1.1, side + upright * margin + 0.7
     picture = Picture("Confusion matrix", note, width, height, seen.origin)

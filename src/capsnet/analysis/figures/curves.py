@@ -21,6 +21,7 @@ from capsnet.analysis.picture import (
     printable,
 )
 from capsnet.analysis.robustness import Curves
+from capsnet.analysis.source import Source
 
 History = Mapping[str, Sequence[Sequence[float]]]  # the steps and values under each logged name
 
@@ -35,13 +36,14 @@ ATTACKS = {"fgsm": "FGSM, ε", "pgd": "PGD, ε", "adaptive": "PGD that knows the
 POINTS = 300  # a longer training curve is averaged down to about this
 
 
-def learning_curves(history: History) -> Picture:
+def learning_curves(history: History, source: Source | None = None) -> Picture:
     """Training beside validation, from a `CapsuleModule`'s history."""
     panels = [name for name in PANELS if f"train/{name}" in history]
-    note = "Augmented training images can score worse than validation images."
+    noun, caveat = (source.input.noun, source.caveat) if source else ("images", "")
+    note = f"Augmented training {noun} can score worse than validation {noun}."
     if not any(name.startswith("val/") for name in history):
-        note = "Of augmented training images. This run has no validation."
-    picture = Picture("Learning curves", note, 3.5 * len(panels), 3.7)
+        note = f"Of augmented training {noun}. This run has no validation."
+    picture = Picture("Learning curves", note, 3.5 * len(panels), 3.7, caveat)
     for axes, name in zip(picture.panels(len(panels)), panels, strict=True):
         for stage, label, colour in ("train", "Training", BLUE), ("val", "Validation", ORANGE):
             if points := history.get(f"{stage}/{name}"):

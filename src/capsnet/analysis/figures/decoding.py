@@ -16,7 +16,8 @@ COLOURS = torch.tensor([[1.0, 0.45, 0.0], [0.0, 0.55, 1.0]])
 def reconstructions(seen: Observations, count: int = 20) -> Picture:
     """Inputs above their reconstructions, with the classes taking turns."""
     rows = in_turns(seen.labels)[:count]
-    tiles = {"Input": seen.images[rows], "Reconstruction": seen.draw(rows, seen.predictions[rows])}
+    drawn = seen.draw(rows, seen.predictions[rows])
+    tiles = {"Input": seen.pictures(rows), "Reconstruction": drawn}
     note = (
         "Drawn from the predicted class's capsule. After a mistake, the true class is in brackets."
     )
@@ -41,29 +42,29 @@ def perturbations(seen: Observations, index: int | None = None) -> Picture:
 
 def mistakes(seen: Observations, count: int = COLUMNS) -> Picture:
     """The most confident mistakes, or the closest calls of a model that makes none."""
-    wrong = seen.predictions != seen.labels
-    rows = seen.leads.argsort(stable=True)
+    wrong, rows = seen.wrong, seen.leads.argsort(stable=True)
     if wrong.any():
         rows, title, rival = rows[wrong[rows]][:count], "Most confident mistakes", "predicted"
     else:
         rows, title, rival = rows[:count], "Closest calls", "runner-up"
     true, scores, names = seen.labels[rows], seen.scores[rows], printable(seen.class_names)
     other = scores.scatter(1, true[:, None], -1).argmax(dim=1)
-    tiles = {"Input": seen.images[rows]}
+    tiles = {"Input": seen.pictures(rows)}
     if seen.can_decode:
         tiles["Decoded as\ntrue"] = seen.draw(rows, true)
         tiles[f"Decoded as\n{rival}"] = seen.draw(rows, other)
     above, below = (
         [f"{names[j]}\n{scores[n, j]:.2f}" for n, j in enumerate(each)] for each in (true, other)
     )
-    note = f"{int(wrong.sum()):,} of {len(seen):,} images are classified wrongly."
-    picture = tiled((title, note, seen.origin), tiles, below, margin=1.25)
+    note = f"{int(wrong.sum()):,} of {len(seen):,} {seen.source.input.noun} are classified wrongly."
+    inches = 1.4 if seen.images.ndim == 3 else 0.85  # a line needs more room than a picture
+    picture = tiled((title, note, seen.origin), tiles, below, inches, margin=1.25)
     (axes,) = picture.axes
     axes.set_xlabel(f"{rival.capitalize()} class and its score")
     top = axes.secondary_xaxis("top", xlabel="True class and its score")
     top.spines["top"].set_visible(False)
     top.tick_params(length=0)
-    top.set_xticks(range(len(rows)), above, size=fitting_size(above, 0.85))
+    top.set_xticks(range(len(rows)), above, size=fitting_size(above, inches))
     return picture
 
 
@@ -72,7 +73,7 @@ def separation(seen: Observations) -> Picture:
     by_lead = seen.leads.argsort(stable=True, descending=True)
     rows = torch.stack([tenth[len(tenth) // 2] for tenth in by_lead.chunk(COLUMNS)])
     one, other = in_two_colours(seen, rows).unbind(dim=1)
-    tiles = {"Input": seen.images[rows], "Both\ncapsules": one + other}
+    tiles = {"Input": seen.pictures(rows), "Both\ncapsules": one + other}
     tiles |= {"One alone": one, "The other": other}
     note = "From easy images to hard ones. After a mistake, the true classes are in brackets."
     heading = "Pulling two objects apart", note, seen.origin

@@ -10,13 +10,14 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 from torch.nn.functional import pad
 
-from capsnet.analysis.figures.tiles import in_rgb, interpolation
-from capsnet.analysis.observations import Observations
+from capsnet.analysis.figures.tiles import interpolation
+from capsnet.analysis.observations import Observations, classes_of
 from capsnet.analysis.picture import BLUE, ORANGE, Picture, fitting_size, plain_ticks, printable
 from capsnet.analysis.regions import field_of_view, vote_maps
 from capsnet.analysis.routing import DEAD, Health
 from capsnet.analysis.tracing import traces
 from capsnet.errors import InputError
+from capsnet.inference.drawing import in_rgb
 from capsnet.models import CapsNet
 
 MOST_CLASSES = 10
@@ -28,14 +29,14 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     `layer` counts the routed layers in the order in which they run.
     """
     index = seen.contested() if index is None else index
-    image = seen.images[index, None]
-    trace = traces(seen.model, image)[layer]
+    image, truth = seen.pictures(slice(index, index + 1)), classes_of(seen.labels[index])
+    trace = traces(seen.model, seen.images[index, None])[layer]
     if not trace.couplings:
         raise InputError(f"The routing of {trace.name} has no `steps`, so it cannot be mapped.")
     names = printable(seen.class_names, longest=14)
     ranks, outputs, output_names = trace.output_lengths[-1][0], "Class", names
     if trace.gives_scores:
-        ranks = seen.scores[index].index_fill(0, seen.objects[index], torch.inf)
+        ranks = seen.scores[index].masked_fill(seen.marks[index], torch.inf)
     else:
         outputs, output_names = "Output capsule", list(map(str, range(len(ranks))))
     shown = ranks.topk(min(len(ranks), MOST_CLASSES)).indices.sort().values.tolist()
@@ -61,7 +62,7 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     left.set(xticks=[], yticks=[])
     if trace.grid and isinstance(seen.model, CapsNet):
         _show_regions(left, seen.model)
-    left.set_title(f"Input: {' and '.join(names[j] for j in seen.objects[index])}", size=10)
+    left.set_title(f"Input: {' and '.join(names[j] for j in truth) or 'no label'}", size=10)
 
     axes = picture.place(2.8, middle, across, up)
     even = 1 / len(ranks)
@@ -73,7 +74,7 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     )
     xs, ys = range(0, mosaic.shape[1], width + gap), range(0, mosaic.shape[0], height + below)
     for y, lengths in zip(ys, trace.output_lengths, strict=True):
-        answers = lengths[0].topk(seen.objects.shape[1]).indices
+        answers = lengths[0].topk(min(len(classes_of(seen.predictions[index])), len(ranks))).indices
         for x, j in zip(xs, shown, strict=True):
             frame = Rectangle((x, y), width, height, fill=False, color="0.7", lw=0.5, clip_on=False)
             axes.add_artist(frame)
@@ -99,9 +100,9 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
 
 def routing_health(health: Health) -> Picture:
     """Whether the couplings move, whether that changes the answers, and who takes part."""
-    count = len(health.input_lengths)
+    count, noun = len(health.input_lengths), health.source.input.noun
     source = health.source.describe(count)
-    note = "" if source else f"On {count:,} images."
+    note = "" if source else f"On {count:,} {noun}."
     if health.changed_answers is not None and len(health.accuracy) > 1:
         note += f" Routing changes the answer for {health.changed_answers:.1%} of them."
     title = "Routing health" + ("" if health.accuracy else f": {health.name}")
@@ -121,7 +122,7 @@ def routing_health(health: Health) -> Picture:
     peaks = health.input_lengths.amax(dim=0).clamp(1e-3, 1).numpy()
     last.hist(peaks, bins=np.logspace(-3.05, 0, 62).tolist(), color=BLUE)
     last.axvline(DEAD, color=ORANGE, ls="--", label=f"Dead: {health.dead_capsules:.1%}")
-    last.set(xscale="log", xlabel="Greatest presence over the images", ylabel="Input capsules")
+    last.set(xscale="log", xlabel=f"Greatest presence over the {noun}", ylabel="Input capsules")
     plain_ticks(last.xaxis, 1e3)
     last.margins(y=0.15)  # room for the legend
     last.legend(edgecolor="none", framealpha=1, fontsize=9)

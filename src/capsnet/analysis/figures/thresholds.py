@@ -49,7 +49,7 @@ def _draw(
     seen: Observations, curve: Callable[..., Curve], title: str, mean: str, each: str, style: str
 ) -> Picture:
     # A class at a time, since torchmetrics would count an absent one's area as 0.
-    truths = {j: (seen.objects == j).any(dim=1).long() for j in seen.labels.unique().tolist()}
+    truths = {j: true.long() for j, true in enumerate(seen.marks.T) if true.any()}
     scores = seen.scores.double()  # logits get a sigmoid, which would make ties in 32 bits
     curves = {j: curve(scores[:, j], true) for j, true in truths.items() if not true.all()}
     areas = {j: area for j, (*_, area) in curves.items()}
@@ -62,7 +62,8 @@ def _draw(
     axes = open_frame(picture.place(0.7, 0.6 + SIDE / 2, SIDE, SIDE))
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     if not curves:
-        message = "All the images are of one class.\nA curve needs images of another too."
+        noun = seen.source.input.noun
+        message = f"All the {noun} are of one class.\nA curve needs {noun} of another too."
         axes.text(0.5, 0.5, message, ha="center", va="center", color=GREY)
         return picture
 
@@ -80,5 +81,5 @@ def _draw(
         legend[lines[j]] = f"{areas[j]:.3f}  {names[j]}"
     if others := [line for line in lines.values() if line not in legend]:
         legend[others[0]] = f"The other {len(others)}"
-    legend_beside(axes, legend, legend.values(), each)
+    legend_beside(axes, legend, [*legend.values()], each)
     return picture

@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from torch import Tensor
 from torch.nn.functional import pad
 
-from capsnet.analysis.observations import Observations, is_photo
+from capsnet.analysis.observations import Observations, classes_of, is_photo
 from capsnet.analysis.picture import ORANGE, Picture, fitting_size, printable
+from capsnet.inference.drawing import in_rgb
 
 TRUTH = "\n("  # in the caption of a mistake, before the true class
 
@@ -53,22 +54,34 @@ def strip(images: Tensor, captions: Sequence[str], title: str, note: str = "") -
     return tiled((title, note, ""), {"": row}, printable(captions), inches, margin=0.2)
 
 
+def label_sets(seen: Observations, count: int = 16) -> Picture:
+    """For multi-label: right answers and then wrong ones."""
+    tiles = {"Input": seen.pictures(rows := right_and_wrong(seen, count))}
+    if seen.can_decode:
+        tiles["Reconstruction"] = seen.draw(rows, seen.predictions[rows])
+    note = f"Labels that reach {'their thresholds' if seen.calibration else 0.5}. "
+    note += f"{int(seen.wrong.sum()):,} sets are wrong: those have the true set in brackets."
+    heading, captions = ("Label sets", note, seen.origin), answer_captions(seen, rows)
+    return tiled(heading, tiles, captions, 1.2, wrap=8)
+
+
 def answer_captions(seen: Observations, rows: Tensor, scored: bool = False) -> list[str]:
     """The answer for each of those images, and after a mistake the true class in brackets."""
     names, captions = printable(seen.class_names), []
-    for row, answers in zip(rows, seen.predictions[rows].view(len(rows), -1), strict=True):
-        answer, truth = (", ".join(names[j] for j in each) for each in (answers, seen.objects[row]))
+    for row, *both in zip(rows, seen.predictions[rows], seen.labels[rows], strict=True):
+        answer, truth = (", ".join(names[j] for j in classes_of(each)) or "none" for each in both)
         answer += f": {seen.scores[row].max():.2f}" * scored
-        captions.append(answer if answers.equal(seen.objects[row]) else f"{answer}{TRUTH}{truth})")
+        captions.append(answer if torch.equal(*both) else f"{answer}{TRUTH}{truth})")
     return captions
 
 
-def in_rgb(images: Tensor) -> Tensor:
-    """[B,C,H,W] -> [B,3,H,W]. A stereo pair's mean would show everything twice, so one is shown."""
-    if images.shape[1] == 3:
-        return images
-    grey = images[:, :1] if images.shape[1] == 2 else images.mean(dim=1, keepdim=True)
-    return grey.expand(-1, 3, -1, -1)
+def right_and_wrong(seen: Observations, count: int) -> Tensor:
+    """Up to half are mistakes. Each kind goes at even steps from its surest to its closest call."""
+    rows = seen.leads.abs().argsort(stable=True, descending=True)
+    right, wrong = rows[~seen.wrong[rows]], rows[seen.wrong[rows]]
+    mistakes = min(len(wrong), max(count // 2, count - len(right)))
+    kinds = (right, min(len(right), count - mistakes)), (wrong, mistakes)
+    return torch.cat([kind[torch.arange(n) * len(kind) // max(n, 1)] for kind, n in kinds])
 
 
 def interpolation(images: Tensor) -> str:

@@ -5,10 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from torch import Tensor
 
-from capsnet.analysis.figures.tiles import in_rgb, show_tiles
+from capsnet.analysis.figures.tiles import show_tiles
 from capsnet.analysis.observations import Observations
 from capsnet.analysis.picture import BLUE, GREY, Picture, open_frame, printable
 from capsnet.analysis.robustness import change
+from capsnet.inference.drawing import in_rgb
 from capsnet.models.running import infer
 
 ROTATIONS = torch.arange(-90, 91, 10)  # degrees, anticlockwise

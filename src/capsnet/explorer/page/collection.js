@@ -53,7 +53,8 @@ export class Collection {
     this.picks = cards.map(({ row }) => ({ collection: query.collection, row }));
     const make = (at) => button(picture(), () => this.onPick(this.picks[at]));
     keep(this.cards, cards.length, make).forEach((card, at) => {
-      set(card, { title: cards[at].truth, "aria-label": `An example of ${cards[at].truth}` });
+      const truth = cards[at].truth || "(none)";
+      set(card, { title: truth, "aria-label": `An example of ${truth}` });
       paint(card.firstChild, cards[at].image);
     });
   }

@@ -1,6 +1,7 @@
 // Sliders, menus and class bars, which several views use.
 
 import { clamp, fixed, html, keep, set, signed } from "./dom.js";
+import { joined } from "./kinds.js";
 import { longest, shortNames } from "./names.js";
 import { range } from "./touch.js";
 
@@ -61,8 +62,10 @@ export function menu(name, title, onChange) {
 }
 
 /** The classes to list, in their own order: all of a few, or else the strongest. */
-function strongest(scores) {
-  const ranked = [...scores.keys()].sort((a, b) => scores[b] - scores[a]);
+function strongest(scores, best) {
+  // A label may pass its threshold with a low score.
+  const rank = (index) => scores[index] + best.includes(index);
+  const ranked = [...scores.keys()].sort((a, b) => rank(b) - rank(a));
   return ranked.slice(0, scores.length <= 16 ? 16 : 12).sort((a, b) => a - b);
 }
 
@@ -111,14 +114,15 @@ export const makeRoom = (element, model) =>
 
 /** A prediction of the server's as rows for `bars`. */
 export const scoreRows = (model, { scores, best }) =>
-  strongest(scores).map((index) => ({
+  strongest(scores, best).map((index) => ({
     index,
     ...className(model, index),
     value: scores[index],
     best: best.includes(index),
   }));
 
-export const bestNames = (model, { best }) => best.map((index) => model.classes[index]).join(" + ");
+export const bestNames = (model, { best }) => joined(model.classes, best);
 
 export const bestScores = ({ best, scores }) =>
-  best.map((index) => fixed(scores[index], 3)).join(" and ");
+  best.map((index) => fixed(scores[index], 3)).join(" and ") ||
+  `${fixed(Math.max(...scores), 3)} at most`;

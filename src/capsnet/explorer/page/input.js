@@ -7,6 +7,7 @@ import { ask, Gone, isThere } from "./server.js";
 import { Collection } from "./collection.js";
 
 const HISTORY = 100;
+const LINE = [5, 8]; // the proportions of a series' picture
 
 // A source is {strokes}, {name, file} or {example}. The strokes of one drawing share an `identity`.
 const blank = () => ({ strokes: [], identity: {} });
@@ -18,12 +19,19 @@ export class Input {
     this.whyNoPictures = usable.length ? "" : about.models[0].without.pictures;
     this.pad = new Pad(byId("pad"), {
       light: about.models[0].light,
-      shape: about.models[0].shape,
+      shape: about.models[0].isSeries ? LINE : about.models[0].shape.slice(-2),
       onStroke: usable.length && ((stroke) => this.draw(stroke)),
       onMove: () => this.changed(),
     });
     this.show({ answers: [] });
-    this.collection = new Collection("Or pick an example", about.collections, (example) => this.use({ example }));
+    const onlyExamples = about.models.every(({ isArray }) => isArray);
+    if (onlyExamples) {
+      byId("input-title").textContent = "The input";
+      byId("pad").ariaLabel = "The example that is picked";
+      byId("clear").hidden = byId("upload").hidden = true;
+    }
+    const title = onlyExamples ? "Pick an example" : "Or pick an example";
+    this.collection = new Collection(title, about.collections, (example) => this.use({ example }));
     byId("collection").append(this.collection.element);
     const invitation = about.models[0].digits
       ? "Draw a digit, or drop or paste a picture."

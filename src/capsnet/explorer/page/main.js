@@ -6,6 +6,7 @@
 
 import { button, byId, counted, html, say, set } from "./dom.js";
 import { Input } from "./input.js";
+import { complete } from "./kinds.js";
 import { ask, Gone, inTurn, untilBack } from "./server.js";
 import { keepStill } from "./still.js";
 import { setUpTheme } from "./theme.js";
@@ -19,6 +20,7 @@ const SLOW = 400; // milliseconds, after which an answer that is out of date fad
 
 setUpTheme(byId("theme"));
 const about = await ask("about").catch(() => untilBack().then(() => ask("about")));
+about.models.forEach(complete);
 const main = document.querySelector("main");
 keepStill(main);
 const refresh = inTurn(update, (busy) => set(main, { "aria-busy": String(busy) }));
@@ -57,6 +59,7 @@ async function update() {
 }
 
 function whyNoImage({ allModels }, answers) {
+  if (!answers.length && about.models[index].isArray) return "Pick an example.";
   if (!answers.length) return "Give the model an image: draw one, upload one, or pick an example.";
   return allModels && answers.some(({ image }) => image) ? "" : answers[index].refusal;
 }

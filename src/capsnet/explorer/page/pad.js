@@ -9,10 +9,10 @@ const SENT = 140; // at least. More would only slow the preparation
 
 export class Pad {
   /**
-   * It has the proportions of the model's `shape`. `onStroke` gets a new stroke: a list of points
+   * It has the proportions of `shape`. `onStroke` gets a new stroke: a list of points
    * in 0..1, which grows before each `onMove`.
    */
-  constructor(canvas, { light, shape: [, height, width], onStroke, onMove }) {
+  constructor(canvas, { light, shape: [height, width], onStroke, onMove }) {
     const longer = Math.max(height, width);
     const size = (side) => ({
       width: Math.round((side * width) / longer),

@@ -23,6 +23,20 @@ export function paint(canvas, image) {
   return canvas;
 }
 
+/** Paint a line, and tint equal stretches of it by their votes: orange for, and blue against. */
+export function shade(canvas, image, votes) {
+  canvas.painted = null;
+  paint(canvas, image).painted = null;
+  const [pen, step] = [canvas.getContext("2d"), canvas.width / votes.length];
+  const reach = Math.max(...votes.map(Math.abs), 1e-9);
+  pen.globalCompositeOperation = "multiply";
+  votes.forEach((vote, at) => {
+    pen.fillStyle = `rgb(${vote < 0 ? "63 169 245" : "255 157 20"} / ${Math.abs(vote) / reach})`;
+    const [from, to] = [at, at + 1].map((edge) => Math.round(edge * step));
+    pen.fillRect(from, 0, to - from, canvas.height);
+  });
+}
+
 export const picture = (image) =>
   paint(html("canvas", { class: "picture", "aria-hidden": "true" }), image);
 
@@ -37,5 +51,5 @@ export function figure(name, title) {
     paint(canvas, image);
     detail.textContent = text;
   };
-  return { element, show };
+  return { element, canvas, show };
 }

@@ -2,6 +2,7 @@
 
 import { bestNames, bestScores } from "./controls.js";
 import { byId, html, keep, percent, say } from "./dom.js";
+import { joined } from "./kinds.js";
 import { longest, shortNames } from "./names.js";
 import { paint, picture } from "./pictures.js";
 
@@ -27,25 +28,25 @@ function row(model, isNamed) {
   const prediction = html("div", { class: "prediction" }, picture(), words);
   const element = html("div", { class: "readout" }, prediction, drawn);
   element.classList.toggle("named", isNamed);
-  element.classList.toggle("wordy", longest(model) > 5 || model.objects > 1);
+  element.classList.toggle("wordy", longest(model) > 5 || model.objects > 1 || model.multilabel);
   return element;
 }
 
-export function showPredictions(models, { answers, truth, file }) {
-  const origin = [truth != null && `True class: ${truth}`, file].filter(Boolean).join(" · ");
+export function showPredictions(models, { answers, truth, file, image: thumbnail }) {
+  const origin = [truth != null && `True ${models[0].multilabel ? "labels" : "class"}: ${truth || "(none)"}`, file].filter(Boolean).join(" · ");
   byId("origin").textContent = byId("origin").title = origin;
   const make = (at) => row(models[at], models.length > 1);
   keep(byId("predictions"), models.length, make).forEach((each, at) => {
     const [model, answer] = [models[at], answers[at]];
     const [received, drawn] = each.querySelectorAll("canvas");
     const [name, unsure, detail] = each.querySelectorAll("strong, .unsure, .detail");
-    paint(received, answer?.image);
+    paint(received, model.isSeries && answer?.image ? thumbnail : answer?.image);
     paint(drawn, answer?.drawn);
     name.title = answer?.best ? bestNames(model, answer) : "";
-    name.textContent = answer?.best?.map((index) => shortNames(model)[index]).join(" + ") ?? "";
+    name.textContent = answer?.best ? joined(shortNames(model), answer.best) : "";
     name.classList.toggle("long", name.textContent.length > 12);
     unsure.hidden = !answer?.unsure;
-    say(detail, answer ? (answer.refusal ?? measures(model, answer)) : "No image yet");
+    say(detail, answer ? (answer.refusal ?? measures(model, answer)) : `No ${model.one} yet`);
   });
 }
 

@@ -9,6 +9,7 @@ from capsnet.analysis.tracing import Trace
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json
 from capsnet.explorer.subject import Subject
+from capsnet.explorer.views.answer import PREVIEW
 from capsnet.explorer.views.routing import iterations
 from capsnet.models import CapsNet
 
@@ -32,6 +33,9 @@ def describe_model(subject: Subject) -> Json:
         "kind": kind,
         "parameters": sum(each.numel() for each in subject.model.parameters()),
         "shape": subject.shape,
+        "noun": subject.input.noun,
+        "multilabel": subject.task == "multilabel",
+        "thresholds": getattr(subject.calibration, "thresholds", None),
         "classes": subject.class_names,
         "objects": subject.preparation.objects,
         "presence": _presence(subject),
@@ -49,7 +53,7 @@ def describe_collection(examples: Examples, subjects: Sequence[Subject]) -> Json
         title = "Bundled digits"
     elif len(subjects) > 1:
         title += f" of {subjects[models[0]].name}"
-    classes = [[label, examples.class_names[label]] for label in examples.labels.unique().tolist()]
+    classes = [[j, name] for j, name in enumerate(examples.class_names) if len(examples.rows_of(j))]
     return {"title": title, "models": models, "digits": examples.are_bundled, "classes": classes}
 
 
@@ -74,7 +78,7 @@ def _layer(subject: Subject, layer: Trace) -> Json:
         "presence": layer.presence,
     }
     if layer.grid:
-        sides = zip(subject.shape[1:], layer.grid, strict=True)
+        sides = zip(subject.probe.pictures(slice(1), PREVIEW).shape[2:], layer.grid, strict=True)
         facts["spacing"] = [cell_spacing(model, pixels, cells) for pixels, cells in sides]
         facts["sees"] = field_of_view(model) if isinstance(model, CapsNet) else None
     return facts

@@ -8,6 +8,7 @@ from capsnet.analysis.observations import in_turns
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json, Query, pick
 from capsnet.explorer.subject import Subject
+from capsnet.tasks.task import task_of
 
 
 class CollectionQuery(Query):
@@ -23,7 +24,7 @@ def collections_of(subjects: Sequence[Subject]) -> list[Examples]:
         if subject.examples and not any(map(subject.has, found)):
             found.append(subject.examples)
     is_offered = any(each.are_bundled for each in found)
-    if not is_offered and any(subject.shape[0] in (1, 3) for subject in subjects):
+    if not is_offered and not all(subject.why_no_pictures for subject in subjects):
         found.append(Examples.bundled())
     return found
 
@@ -31,9 +32,9 @@ def collections_of(subjects: Sequence[Subject]) -> list[Examples]:
 def browse(collections: Sequence[Examples], query: CollectionQuery) -> Json:
     examples = pick(collections, query.collection, "collection")
     if query.label is None:
-        rows = in_turns(examples.labels[:, 0])
+        rows = in_turns(task_of(examples.labels).strata(examples.labels).contiguous())
     else:
         pick(examples.class_names, query.label, "class")
-        rows = (examples.labels == query.label).any(dim=1).nonzero()[:, 0]
+        rows = examples.rows_of(query.label)
     rows = rows.roll(-(query.start % max(len(rows), 1)))[: query.count]
     return {"cards": list(map(examples.card, rows.tolist()))}

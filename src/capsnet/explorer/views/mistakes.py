@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from pydantic import NonNegativeInt
 
-from capsnet.analysis.observations import leads
+from capsnet.analysis.observations import Observations, classes_of
+from capsnet.core.inputs import as_input
 from capsnet.errors import InputError
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json, Query, pick
 from capsnet.explorer.subject import Subject
-from capsnet.tasks.answers import best_classes
-from capsnet.tasks.metrics import answers_for, confusion
+from capsnet.tasks.metrics import confusion
 
 TURN = 0.1  # seconds of scoring for one request, so that other clients get their turn
 BATCH = 8
@@ -34,12 +35,11 @@ def mistakes(subjects: Sequence[Subject], query: MistakesQuery) -> Json:
     if (done := _score_some(alike)) < len(alike) * len(examples):
         return {"progress": done / (len(alike) * len(examples))}
 
-    labels = examples.labels
-    answers = answers_for(subject.scores, labels)
-    pairs = torch.stack([labels, answers], dim=2)  # [N,K,2]
-    counts = confusion(labels, answers, len(subject.class_names))
-    wrong = (answers != labels).any(dim=1)
-    rows = leads(subject.scores, labels).argsort(stable=True)
+    seen = _scored(subject)
+    wrong, rows = seen.wrong, seen.leads.argsort(stable=True)
+    pairs = torch.stack([seen.labels, seen.predictions], dim=2).long()  # [N,K,2]
+    counts = confusion(pairs[..., 0], pairs[..., 1], len(subject.class_names))
+    counts *= subject.task != "multilabel"  # which has no such matrix
     if query.cell:
         for label in query.cell:
             pick(subject.class_names, label, "class")
@@ -65,24 +65,23 @@ def _score_some(subjects: Sequence[Subject]) -> int:
         assert subject.examples
         images = subject.examples.split.images
         while (done := len(subject.scores)) < len(images) and time.monotonic() < deadline:
-            scores = subject.observe(images[done : done + BATCH] / 255).scores
+            scores = subject.observe(as_input(images[done : done + BATCH])).scores
             subject.scores = torch.cat([subject.scores, scores])
     return sum(len(subject.scores) for subject in subjects)
+
+
+def _scored(subject: Subject, rows: slice = slice(None)) -> Observations:
+    assert subject.examples
+    return replace(subject.probe, labels=subject.examples.labels[rows], scores=subject.scores[rows])
 
 
 def _card(subjects: Sequence[Subject], examples: Examples, row: int) -> Json:
     """An image, with the answer of each model that has scored it."""
     answers = []
     for subject in subjects:
-        assert subject.examples
-        scores, truth = subject.scores[row], subject.examples.labels[row]
-        best = best_classes(scores[None], len(truth))[0]
-        answers.append(
-            {
-                "best": best.tolist(),
-                "truth": truth.tolist(),
-                "score": float(scores[best].min()),
-                "right": set(best.tolist()) == set(truth.tolist()),
-            }
-        )
+        seen = _scored(subject, slice(row, row + 1))
+        scores, truth = seen.scores[0], classes_of(seen.labels)
+        best = sorted(classes_of(seen.predictions), key=lambda j: (-scores[j], j))
+        score = float(scores[best].min() if best else 1 - scores.max())
+        answers.append({"best": best, "truth": truth, "score": score, "right": not seen.wrong})
     return examples.card(row) | {"answers": answers}

@@ -70,8 +70,7 @@ def _class_poses(subject: Subject, label: int) -> Tensor:
     known = _poses.setdefault(subject, {})
     if label not in known:
         known[label] = torch.empty(0)
-        if (examples := subject.examples) and (rows := (examples.labels == label).any(dim=1)).any():
-            rows = rows.nonzero()[:, 0]
+        if (examples := subject.examples) and len(rows := examples.rows_of(label)):
             seen = subject.observe(examples.split.images[rows[sample(len(rows), MOST)]] / 255)
             assert seen.capsules is not None
             known[label] = seen.capsules[(seen.objects == label).any(dim=1), label]

@@ -23,7 +23,7 @@ class RoutingQuery(ImageQuery):
 
 
 def routing(subject: Subject, query: RoutingQuery) -> Json:
-    images = query.image.image(subject.shape)[None]
+    images = subject.receive(query.image)[None]
     layer = pick(subject.layers, query.layer, "routed layer")
     trained, most = iterations(layer)
     if query.iterations is not None:

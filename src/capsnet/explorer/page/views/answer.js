@@ -2,8 +2,10 @@
 
 import { bars, bestNames, bestScores, scoreRows } from "../controls.js";
 import { capital, fixed, html, keep, mix, percent, say } from "../dom.js";
-import { figure } from "../pictures.js";
+import { shownAs } from "../kinds.js";
+import { figure, shade } from "../pictures.js";
 import { bestChances } from "../readout.js";
+import { ask } from "../server.js";
 
 const MOST_CELLS = 32; // of a pose, beyond which its cells would be too thin to see
 
@@ -22,9 +24,19 @@ export function answerView({ about }) {
       { class: "answers result" },
       cards.map(({ element }) => element),
     ),
-    load: () => null,
-    show: (_, { answers }) => cards.forEach(({ show }, at) => show(answers[at])),
+    load: ({ answers }) => Promise.all(about.models.map((model, at) => stretches(model, at, answers[at]))),
+    show: (votes, { answers }) => cards.forEach(({ show }, at) => show(answers[at], votes[at])),
   };
+}
+
+/** What each stretch of a series gives to the classes of the answer, if the model has such votes. */
+async function stretches({ isSeries, layers }, model, { image, best }) {
+  const layer = layers.length - 1;
+  if (!isSeries || !image || !layers[layer]?.gives_scores || !layers[layer].spacing) return null;
+  const { support, outputs, grid } = await ask("routing", { model, image, layer });
+  if (!support || grid[0] > 1) return null;
+  const given = support.at(-1).filter((_, at) => best.includes(outputs[at]));
+  return Array.from({ length: grid[1] }, (_, at) => given.reduce((sum, each) => sum + each[at], 0));
 }
 
 function card(model, isNamed) {
@@ -52,27 +64,31 @@ function card(model, isNamed) {
     note,
   );
   const noDecoder = model.without.decoder && html("p", { class: "why" }, model.without.decoder);
-  const flow = html("div", { class: "flow" }, received.element, classes, drawn.element, noDecoder);
+  const kind = model.isSeries ? "flow lines" : "flow";
+  const flow = html("div", { class: kind }, received.element, classes, drawn.element, noDecoder);
 
-  function show(answer) {
+  function show(answer, votes) {
     say(refusal, answer.refusal);
     flow.hidden = measures.hidden = Boolean(answer.refusal);
     if (answer.refusal) return;
     showMeasures(score, chance, model, answer);
-    const [channels, height, width] = model.shape;
-    const kind = { 1: "grey", 3: "colour" }[channels] ?? `the first of ${channels} channels`;
-    received.show(answer.image, `${width}×${height} pixels, ${kind}`);
+    const tints = votes ? ". Orange stretches voted for the answer, and blue ones against." : "";
+    received.show(answer.image, shownAs(model) + tints);
+    if (votes) shade(received.canvas, answer.image, votes);
     drawn.show(
       answer.drawn,
-      `from the ${model.objects > 1 ? "capsules" : "capsule"} of ${bestNames(model, answer)}`,
+      `from the ${answer.best.length > 1 ? "capsules" : "capsule"} of ${bestNames(model, answer)}`,
     );
     const rows = scoreRows(model, answer);
     const poses = answer.capsules?.[0].length <= MOST_CELLS ? answer.capsules : null;
     classes.classList.toggle("with-poses", Boolean(poses));
     if (poses) showPoses(list.show(rows), rows, poses, model.presence === "length");
     else list.show(rows);
+    if (model.thresholds) markThresholds(list.element, rows, model.thresholds);
     const notes = [
       poses && "In a pose, orange is positive and blue is negative.",
+      model.multilabel &&
+        `A label counts from ${model.thresholds ? "its threshold, which is marked" : "a score of 0.5"}.`,
       rows.length < model.classes.length &&
         `These are the best ${rows.length} of ${model.classes.length} classes.`,
     ];
@@ -82,6 +98,15 @@ function card(model, isNamed) {
     element: html("article", {}, isNamed && html("h3", {}, model.name), refusal, measures, flow),
     show,
   };
+}
+
+function markThresholds(list, rows, thresholds) {
+  list.querySelectorAll(".track").forEach((track, at) => {
+    const threshold = thresholds[rows[at].index];
+    track.classList.add("with-threshold");
+    track.style.setProperty("--threshold", `${100 * threshold}%`);
+    track.title = `Threshold ${fixed(threshold, 3)}`;
+  });
 }
 
 /** A number above what it means. */
@@ -95,7 +120,7 @@ function measure(name) {
 }
 
 /** "Unsure" stands beside the number that decides it, which is the probability if there is one. */
-function showMeasures(score, chance, { presence }, answer) {
+function showMeasures(score, chance, { presence, one, multilabel }, answer) {
   const { probabilities, unsure, unsure_below: limit } = answer;
   const title = `${capital(presence)} ${bestScores(answer)}`;
   const meaning = "The model's raw output, as in the bars: not the chance of being right.";
@@ -103,7 +128,7 @@ function showMeasures(score, chance, { presence }, answer) {
     score.show(title, meaning, false);
     chance.show(
       `Probability ${bestChances(answer)}`,
-      "The chance of being right, for an image like the validation set. " +
+      `The chance ${multilabel ? "that every label is" : "of being"} right, for ${/^[ai]/.test(one) ? "an" : "a"} ${one} like the validation set. ` +
         `By that set, this model is unsure under ${percent(limit, 2)}.`,
       unsure,
     );

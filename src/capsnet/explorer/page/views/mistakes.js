@@ -2,6 +2,7 @@
 
 import { makeRoom } from "../controls.js";
 import { button, counted, fixed, html, percent, say, set } from "../dom.js";
+import { joined } from "../kinds.js";
 import { shortNames } from "../names.js";
 import { picture } from "../pictures.js";
 import { ask } from "../server.js";
@@ -11,12 +12,14 @@ export function mistakesView({ about, input, refresh }) {
   let model, loaded, drawn, matrixOf;
   let query = {};
 
-  const progress = html("progress", { "aria-label": "Scoring the images" });
-  const scoring = html("p", { class: "why" }, "Scoring the images… ", progress);
+  const { noun } = about.models[0];
+  const progress = html("progress", { "aria-label": `Scoring the ${noun}` });
+  const scoring = html("p", { class: "why" }, `Scoring the ${noun}… `, progress);
   const [story, overlap, order] = ["story", "quiet", "quiet"].map((name) =>
     html("p", { class: name }),
   );
   const matrix = confusionMatrix((cell) => turn({ cell, page: 0 }));
+  const noMatrix = html("p", { class: "quiet" }, "Sets of labels have no confusion matrix.");
   const title = html("h3", { class: "steady", role: "status" });
   const cards = html("div", { class: "gallery" });
   const all = button("All mistakes", () => turn({ cell: null, page: 0 }));
@@ -38,6 +41,7 @@ export function mistakesView({ about, input, refresh }) {
     story,
     overlap,
     order,
+    noMatrix,
     html("div", { class: "mistakes" }, halves),
   );
 
@@ -49,7 +53,7 @@ export function mistakesView({ about, input, refresh }) {
   /** `answers` are those of the collection's models, in turn. */
   function card({ row, image, truth, file, answers }, collection) {
     const models = about.collections[collection].models.map((at) => about.models[at]);
-    const named = (at, labels) => labels.map((label) => shortNames(models[at])[label]).join(" + ");
+    const named = (at, labels) => joined(shortNames(models[at]), labels);
     const lines = answers.map(({ best, score, right }, at) =>
       html(
         "span",
@@ -77,14 +81,20 @@ export function mistakesView({ about, input, refresh }) {
   return {
     id: "mistakes",
     title: "Mistakes",
-    lead: "Each cell counts the images of one class that got one answer. Open a cell, and choose an image to make it the input.",
+    lead: about.models.every(({ multilabel }) => multilabel)
+      ? "An answer is right if it names all the true labels, and no other. Choose an example to make it the input."
+      : `Each cell counts the ${noun} of one class that got one answer. Open a cell, and choose ${noun === "images" ? "an image" : "one"} to make it the input.`,
     needsNoImage: true,
     element: html("div", {}, scoring, found),
-    why: ({ without }) =>
-      without.examples && `There are no labelled images to score. ${without.examples}`,
+    why: ({ without, noun }) =>
+      without.examples && `There are no labelled ${noun} to score. ${without.examples}`,
     setUp(next) {
       [model, query] = [next, { cell: null, page: 0 }];
       makeRoom(found, model);
+      found.classList.toggle("sets", model.multilabel);
+      found.classList.toggle("lines", model.isSeries);
+      matrix.element.hidden = all.hidden = model.multilabel;
+      noMatrix.hidden = !model.multilabel;
     },
     async load({ index }) {
       const asked = query;
@@ -112,7 +122,7 @@ export function mistakesView({ about, input, refresh }) {
         ? "Bundled digits"
         : models[0] !== index && `Data of ${about.models[models[0]].name}`;
       const source = whose ? `${whose}, ${data.source.toLowerCase()}` : data.source;
-      story.textContent = `${source}. Accuracy ${percent(right / data.count, 2)}, with ${counted(data.wrong, "mistake")}.`;
+      story.textContent = `${source}. ${model.multilabel ? "Exact matches" : "Accuracy"} ${percent(right / data.count, 2)}, with ${counted(data.wrong, "mistake")}.`;
       say(
         overlap,
         data.seen &&

@@ -1,6 +1,6 @@
 // The confusion matrix, as a table whose cells are buttons.
 
-import { button, counted, html, say, set } from "../dom.js";
+import { button, html, say, set } from "../dom.js";
 import { longest, shortNames } from "../names.js";
 
 const MOST_CLASSES = 20; // of more, it keeps those with the most mistakes
@@ -39,7 +39,7 @@ export function confusionMatrix(onOpen) {
     const cell = (truth, answer) => {
       const count = counts.get(`${truth},${answer}`);
       if (!count) return html("td");
-      const label = `${counted(count, "image")} of ${model.classes[truth]} read as ${model.classes[answer]}`;
+      const label = `${count.toLocaleString("en")} ${count === 1 ? model.one : model.noun} of ${model.classes[truth]} read as ${model.classes[answer]}`;
       const attributes = {
         title: label,
         "aria-label": label,

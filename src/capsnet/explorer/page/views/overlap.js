@@ -86,9 +86,11 @@ export function overlapView({ about, refresh }) {
     title: "Overlap",
     lead: "Capsules can explain one image as two objects, because each part chooses which whole to vote for. Lay a second image over the input, and see what the capsule of each makes of the mixture.",
     element,
-    why: () =>
-      about.collections.length ? undefined : "There are no examples to take a second image from.",
+    why: ({ without }) =>
+      without.moves ??
+      (about.collections.length ? undefined : "There are no examples to take a second image from."),
     setUp(next) {
+      if (next.without.moves) return;
       // A pair that the user has made stays, so that two models can be compared on it.
       const [height, width] = next.shape.slice(1).map((side) => Math.ceil(side / 3));
       right.limit(width);

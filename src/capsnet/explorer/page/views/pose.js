@@ -110,7 +110,9 @@ export function poseView({ refresh }) {
     title: "Pose",
     lead: "A capsule's dimensions come to stand for things like width, slant and stroke. Move one to see what it draws, or move the input to see which ones follow.",
     element,
+    why: ({ without }) => without.moves,
     setUp(next) {
+      if (next.without.moves) return;
       // The input stays as it was moved, so that two models can be compared on it.
       [model, label, offsets, posed] = [next, null, [], null];
       makeRoom(element, model);

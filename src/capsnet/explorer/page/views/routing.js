@@ -2,6 +2,7 @@
 
 import { bars, bestScores, className, makeRoom, menu, slider } from "../controls.js";
 import { button, capital, counted, html, keep, percent, say, set } from "../dom.js";
+import { joined } from "../kinds.js";
 import { shortNames } from "../names.js";
 import { ask } from "../server.js";
 import { lengthChart } from "./routing_chart.js";
@@ -124,7 +125,10 @@ export function routingView({ refresh }) {
       index,
       ...(layer().gives_scores ? className(model, index) : { name: nameOf(index), letters: 7 }),
       value: data.lengths[now][at],
-      best: at === strongest(data.lengths[now]),
+      best:
+        model.multilabel && layer().gives_scores
+          ? data.lengths[now][at] >= (model.thresholds?.[index] ?? 0.5)
+          : at === strongest(data.lengths[now]),
       chosen: region === null && at === place,
     }));
     list.show(rows).forEach((cell, at) => {
@@ -151,6 +155,7 @@ export function routingView({ refresh }) {
       data,
       layer: layer(),
       image: context.image,
+      model,
       now,
       place,
       region,
@@ -204,7 +209,7 @@ export function routingView({ refresh }) {
           "span",
           {},
           count ? `With ${counted(count, "iteration")}${remark}, the answer is ` : "The answer is ",
-          html("strong", {}, answer.best.map((index) => shortNames(model)[index]).join(" + ")),
+          html("strong", {}, joined(shortNames(model), answer.best)),
           `, at ${model.presence} ${bestScores(answer)}. `,
         );
       const lines = [line(layer().iterations, context.answers[context.index], ", as trained")];

@@ -5,6 +5,7 @@ import { paint, picture } from "../pictures.js";
 import { legend } from "./routing_scale.js";
 
 const MOST_WIRES = 64;
+const UNDER = 0.2; // of a line's height: the strip under it that holds the dots
 const UNIT = [0, 1]; // where cells start and how far apart they are, with no image under them
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
@@ -13,13 +14,14 @@ export function voteMap(list, chart, onChoose) {
   let shown; // what `show` was last given, and the layout that follows from it
 
   const canvas = picture();
-  const [cells, signs, field, ring] = [
+  const [bands, cells, signs, field, ring] = [
+    svg("g", { class: "bands" }),
     svg("g"),
     svg("g"),
     svg("rect", { class: "field" }),
     svg("circle", { class: "ring" }),
   ];
-  const overlay = svg("svg", { "aria-hidden": "true" }, field, cells, signs, ring);
+  const overlay = svg("svg", { "aria-hidden": "true" }, bands, field, cells, signs, ring);
   const label = "Regions. Choose one with the arrow keys, and leave it with Escape.";
   const stage = html(
     "div",
@@ -114,16 +116,25 @@ export function voteMap(list, chart, onChoose) {
   }
 
   function show(given) {
-    const { data, layer, image, now, place, region, scale } = given;
-    const [height, width] = layer.spacing ? image.shape.slice(1) : data.grid;
+    const { data, layer, image, model, now, place, region, scale } = given;
+    const isLine = Boolean(model.isSeries && layer.spacing);
+    const [rows, width] = layer.spacing ? image.shape.slice(1) : data.grid;
+    const height = isLine ? (1 + UNDER) * rows : rows;
     // Over all the iterations, so that sizes can be compared from one to the next.
     const compared = layer.gives_scores ? data.support : data.support.map((each) => each[place]);
     const largest = compared.flat(2).reduce((most, each) => Math.max(most, Math.abs(each)), 1e-9);
     shown = { ...given, largest, spacing: layer.spacing ?? [UNIT, UNIT] };
+    if (isLine) shown.spacing = [[rows, (UNDER * rows) / data.grid[0]], layer.spacing[1]];
+    stage.classList.toggle("line", isLine);
     const radius = Math.min(...shown.spacing.map(([, pitch]) => 0.42 * pitch), 0.04 * width);
 
     paint(canvas, layer.spacing && image);
     set(overlay, { viewBox: `0 0 ${width} ${height}` });
+    keep(bands, isLine ? data.grid[1] : 0, () => svg("rect")).forEach((band, cell) => {
+      const [pitch, gives] = [layer.spacing[1][1], amount(place, cell)];
+      set(band, { x: cell * pitch, width: pitch, height: rows, opacity: Math.abs(gives) });
+      band.style.fill = gives < 0 ? "var(--sky)" : "var(--amber)";
+    });
     const count = layer.spacing ? data.grid[0] * data.grid[1] : layer.inputs;
     keep(cells, count, () => svg("circle")).forEach((dot, cell) => {
       const [{ x, y }, share] = [centre(cell), data.shares[now][place][cell]];
@@ -150,15 +161,16 @@ export function voteMap(list, chart, onChoose) {
       layer.presence === "length"
         ? "A + lengthens that capsule and a − shortens it, the larger the more."
         : "The larger its +, the more vote that is.";
-    key.textContent = `A dot's colour is the share of its vote that goes to ${given.name}. ${sign} ${where(layer)}`;
+    key.textContent = `A dot's colour is the share of its vote that goes to ${given.name}. ${sign} ${where(layer, model)}`;
     drawWires();
   }
 
   return { element, show };
 }
 
-function where({ spacing, sees }) {
-  if (!spacing) return "These input capsules have no place in the image.";
+function where({ spacing, sees }, { isArray, isSeries }) {
+  if (!spacing) return `These input capsules have no place in the ${isArray ? "picture" : "image"}.`;
+  if (isSeries) return "The stretch above it is shaded by the same amount: orange for, and blue against.";
   if (sees) return `Each dot is the centre of the ${sees}×${sees} pixels that its region sees.`;
   return "The grid is stretched over the image, and a region sees beyond its own cell.";
 }

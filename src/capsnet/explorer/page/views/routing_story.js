@@ -21,7 +21,10 @@ export function tell({ data, layer, now, place, region, nameOf }) {
   }
 
   const [row, column] = [Math.floor(region / data.grid[1]) + 1, (region % data.grid[1]) + 1];
-  const which = `The ${part} in row ${row}, column ${column}`;
+  const which =
+    data.grid[0] === 1 && layer.spacing
+      ? `Region ${column} of ${data.grid[1]}`
+      : `The ${part} in row ${row}, column ${column}`;
   const [votes, support] = [shares, data.support[now]].map((all) =>
     all.map((each) => each[region]),
   );
@@ -43,13 +46,13 @@ function whereItWent(whole, chosen, nameOf) {
   const rival = others.reduce((a, b) => (whole[b] > whole[a] ? b : a));
   const [own, theirs] = [percent(whole[chosen]), percent(whole[rival])];
   const rivals = others.filter((index) => percent(whole[index]) === theirs);
-  const [who, isOne] = [few(rivals.map((index) => nameOf(index))), rivals.length === 1];
+  const who = few(rivals.map((index) => nameOf(index)));
   if (own === theirs) return `In all it gets ${own}, level with ${who}.`;
   if (whole[chosen] > whole[rival])
-    return `In all it gets the most, ${own}. Next ${isOne ? "is" : "are"} ${who}, with ${theirs}.`;
-  return `In all it gets ${own}. The most goes to ${who}, which ${isOne ? "gets" : "each get"} ${theirs}.`;
+    return `In all it gets the most, ${own}. Next is ${who}, with ${theirs}.`;
+  return `In all it gets ${own}. The most goes to ${who}, which gets ${theirs}.`;
 }
 
 /** Shares that are shown as equal have no winner. There is room for only one name. */
 const few = (names) =>
-  names.length === 1 ? names[0] : `${names[0]} and ${counted(names.length - 1, "other")}`;
+  names.length === 1 ? names[0] : `${names[0]} (tied with ${counted(names.length - 1, "other")})`;
