@@ -117,3 +117,13 @@ def test_a_bad_key_is_refused_before_anything_is_written(tmp_path, key, cause):
 
 def test_an_attacks_key_is_refused_without_an_attack(tmp_path):
     assert "steps is for attacks" in refusal("robustness", "curves=noise", "steps=5", cwd=tmp_path)
+
+
+def test_an_earlier_commands_detection_goes_unless_it_was_edited(tmp_path):
+    def files_after(curves):
+        robustness(configured("robustness", *curves, "max_images=8", output=str(tmp_path)))
+        return {path.name for path in tmp_path.iterdir()}
+
+    assert "detection.csv" in files_after(["curves=[blur,detector]", *BRIEFLY])
+    (tmp_path / "detection.png").write_bytes(b"edited")
+    assert files_after(["curves=blur"]) == {"robustness.csv", "robustness.png", "detection.png"}

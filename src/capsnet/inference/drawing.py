@@ -30,7 +30,7 @@ def in_rgb(shown: Tensor, width: int = 256) -> Tensor:
 def _lines(series: Tensor, height: int, width: int) -> Tensor:
     """Standardised series [B,C,T], each channel in a lane. A quiet one is not magnified."""
     lanes, step = series.shape[1], -(-series.shape[2] // width)
-    low, high = series.amin((1, 2), True).clamp(max=-1), series.amax((1, 2), True).clamp(min=1)
+    low, high = series.amin(2, True).clamp(max=-1), series.amax(2, True).clamp(min=1)
     down = torch.arange(lanes)[:, None] + 0.05 + 0.9 * (high - series) / (high - low)
     # A column of pixels is inked from its highest sample to its lowest, so no peak is lost.
     down = interpolate(down * height / lanes, width * step + 1, mode="linear", align_corners=True)

@@ -41,6 +41,8 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
         outputs, output_names = "Output capsule", list(map(str, range(len(ranks))))
     shown = ranks.topk(min(len(ranks), MOST_CLASSES)).indices.sort().values.tolist()
     maps = vote_maps(trace)[:, 0, shown]
+    if seen.images.ndim == 3 and trace.grid:  # a single row would be too thin to read
+        maps = maps.repeat_interleave(max(maps.shape[3] // 2, 1), dim=2)
     iterations, columns, height, width = maps.shape
 
     # One picture holds all the maps, with blank cells between them and a line of text under each.

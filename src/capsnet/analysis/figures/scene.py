@@ -10,7 +10,7 @@ from capsnet.analysis.picture import COLOURS, Picture, legend_beside, printable
 from capsnet.data.manifest import SPLITS, UNUSED
 from capsnet.models.running import infer
 
-PARTS = dict(zip([*SPLITS, UNUSED], [COLOURS[0], COLOURS[4], COLOURS[2], "0.7"], strict=True))
+PARTS = dict(zip([*SPLITS, UNUSED], [COLOURS[0], COLOURS[2], COLOURS[4], "0.75"], strict=True))
 
 
 def scene_map(seen: Observations) -> Picture:

@@ -1,6 +1,7 @@
 """Showing images in a figure."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 
 import torch
 from matplotlib.axes import Axes
@@ -60,9 +61,9 @@ def label_sets(seen: Observations, count: int = 16) -> Picture:
     if seen.can_decode:
         tiles["Reconstruction"] = seen.draw(rows, seen.predictions[rows])
     note = f"Labels that reach {'their thresholds' if seen.calibration else 0.5}. "
-    note += f"{int(seen.wrong.sum()):,} sets are wrong: those have the true set in brackets."
+    note += f"Wrong sets: {int(seen.wrong.sum()):,}. After one, the true set is in brackets."
     heading, captions = ("Label sets", note, seen.origin), answer_captions(seen, rows)
-    return tiled(heading, tiles, captions, 1.2, wrap=8)
+    return tiled(heading, tiles, captions, 1.2, 0.9, wrap=8)
 
 
 def answer_captions(seen: Observations, rows: Tensor, scored: bool = False) -> list[str]:
@@ -70,6 +71,8 @@ def answer_captions(seen: Observations, rows: Tensor, scored: bool = False) -> l
     names, captions = printable(seen.class_names), []
     for row, *both in zip(rows, seen.predictions[rows], seen.labels[rows], strict=True):
         answer, truth = (", ".join(names[j] for j in classes_of(each)) or "none" for each in both)
+        if seen.labels.dtype == torch.bool:  # a set may be long
+            answer, truth = fill(answer, 16), fill(truth, 16)
         answer += f": {seen.scores[row].max():.2f}" * scored
         captions.append(answer if torch.equal(*both) else f"{answer}{TRUTH}{truth})")
     return captions

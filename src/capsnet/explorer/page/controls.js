@@ -123,6 +123,9 @@ export const scoreRows = (model, { scores, best }) =>
 
 export const bestNames = (model, { best }) => joined(model.classes, best);
 
-export const bestScores = ({ best, scores }) =>
-  best.map((index) => fixed(scores[index], 3)).join(" and ") ||
-  `${fixed(Math.max(...scores), 3)} at most`;
+export function bestScores({ best, scores }) {
+  const own = best.map((index) => scores[index]);
+  if (!own.length) return `${fixed(Math.max(...scores), 3)} at most`;
+  if (own.length > 3) return `${fixed(Math.min(...own), 3)} to ${fixed(Math.max(...own), 3)}`;
+  return own.map((score) => fixed(score, 3)).join(" and ");
+}

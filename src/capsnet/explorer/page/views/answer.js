@@ -32,7 +32,7 @@ export function answerView({ about }) {
 /** What each stretch of a series gives to the classes of the answer, if the model has such votes. */
 async function stretches({ isSeries, layers }, model, { image, best }) {
   const layer = layers.length - 1;
-  if (!isSeries || !image || !layers[layer]?.gives_scores || !layers[layer].spacing) return null;
+  if (!isSeries || !best?.length || !layers[layer]?.gives_scores || !layers[layer].spacing) return null;
   const { support, outputs, grid } = await ask("routing", { model, image, layer });
   if (!support || grid[0] > 1) return null;
   const given = support.at(-1).filter((_, at) => best.includes(outputs[at]));

@@ -53,7 +53,8 @@ export function mistakesView({ about, input, refresh }) {
   /** `answers` are those of the collection's models, in turn. */
   function card({ row, image, truth, file, answers }, collection) {
     const models = about.collections[collection].models.map((at) => about.models[at]);
-    const named = (at, labels) => joined(shortNames(models[at]), labels);
+    const named = (at, labels) =>
+      joined(shortNames(models[at]), model.multilabel ? labels.toSorted((a, b) => a - b) : labels);
     const lines = answers.map(({ best, score, right }, at) =>
       html(
         "span",
