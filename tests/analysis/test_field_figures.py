@@ -55,7 +55,8 @@ def test_each_field_is_drawn_or_left_out_with_the_reason(noun, tmp_path):
     drawn = run("figures", "ckpt_path=run", cwd=tmp_path)
     assert f" {noun} (split=val)" in drawn.stdout
     for result, folder in (trained, tmp_path / "run"), (drawn, tmp_path):
-        assert "skips" not in (said := result.stdout + result.stderr)
+        said = result.stdout + result.stderr
+        assert "skips" not in said
         assert {each.stem for each in (folder / "figures").iterdir()} == expected
         reasons = "".join(line for line in said.splitlines() if "(needs " in line)
         assert {name for name in EVERY_FIGURE if name in reasons} == EVERY_FIGURE - expected

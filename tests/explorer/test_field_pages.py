@@ -20,11 +20,11 @@ QUICK += [
     "test=false",
 ]
 # Red less blue, along the top of a canvas: at the middle of each of some stretches.
-WARMTH = """(canvas, count) => Array.from({ length: count }, (_, at) => {
-  const x = Math.floor(((at + 0.5) * canvas.width) / count);
-  const [red, , blue] = canvas.getContext("2d").getImageData(x, 0, 1, 1).data;
-  return red - blue;
-})"""
+WARMTH = """(canvas, count) => {
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, 1);
+  const middles = Array.from({ length: count }, (_, at) => ((at + 0.5) * canvas.width) / count);
+  return middles.map(Math.floor).map((x) => data[4 * x] - data[4 * x + 2]);
+}"""
 
 
 def trained(folder, path, *preset):

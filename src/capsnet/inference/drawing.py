@@ -1,5 +1,7 @@
 """Any input as a picture, for the figures, the contact sheet and the explorer."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -29,7 +31,7 @@ def in_rgb(shown: Tensor, width: int = 256) -> Tensor:
 
 def _lines(series: Tensor, height: int, width: int) -> Tensor:
     """Standardised series [B,C,T], each channel in a lane. A quiet one is not magnified."""
-    lanes, step = series.shape[1], -(-series.shape[2] // width)
+    lanes, step = series.shape[1], 16 * math.ceil(series.shape[2] / width)  # points to a column
     low, high = series.amin(2, True).clamp(max=-1), series.amax(2, True).clamp(min=1)
     down = torch.arange(lanes)[:, None] + 0.05 + 0.9 * (high - series) / (high - low)
     # A column of pixels is inked from its highest sample to its lowest, so no peak is lost.
