@@ -29,7 +29,7 @@ def draw_sheet(predictions: Sequence[Prediction], model: Any) -> Figure:
     objects = len(predictions[0].ranking) - 1
     panels = ["input"] * bool(predictions[0].thumbnail) + ["what the model saw"]
     panels += ["reconstruction"] * can_decode(model) * objects
-    side = PANEL if predictions[0].thumbnail else 2 * PANEL  # which suits a line
+    side = PANEL if len(panels) > 1 and predictions[0].image.ndim > 2 else 2 * PANEL  # for a line
     columns = min(COLUMNS, len(predictions))
     rows = math.ceil(len(predictions) / columns)
     width, height = columns * (len(panels) * (side + GAP) + 24), rows * (PANEL + 40) + 36

@@ -32,7 +32,8 @@ def perturbations(seen: Observations, index: int | None = None) -> Picture:
     size, name = seen.capsules.shape[2], printable(seen.class_names, 22)[seen.labels[index]]
     amounts = [f"{x:+.2f}".replace("-", "−") if abs(x) > 1e-6 else "0" for x in OFFSETS.tolist()]
     decoded = [seen.perturb(index, offset * torch.eye(size)) for offset in OFFSETS]
-    note = f"One image's capsule for class {name}, decoded with one dimension moved at a time."
+    one = "image" if seen.source.input.is_picture else "input"
+    note = f"One {one}'s capsule for class {name}, decoded with one dimension moved at a time."
     heading = "What each dimension encodes", note, seen.source.name
     tiles = dict(zip(amounts, decoded, strict=True))
     picture = tiled(heading, tiles, list(map(str, range(size))), inches=min(0.55, 16 / size))
