@@ -88,7 +88,7 @@ def select(
         )
         chosen = chosen[(~dropped).nonzero()[:, 0]]
     if leaks := int(chosen.seen.sum()):
-        chosen.warnings.append(leak_warning(leaks, len(chosen.seen), role))
+        chosen.warnings.append(leak_warning(leaks, len(chosen.seen), role, model.input.noun))
     return chosen
 
 

@@ -67,11 +67,11 @@ def digests_by_split(manifest: Manifest) -> dict[str, Tensor]:
     return {name: torch.from_numpy(manifest.digest[manifest.split == name]) for name in names}
 
 
-def leak_warning(count: int, size: int, split: str) -> str:
+def leak_warning(count: int, size: int, split: str, noun: str) -> str:
     name, used = ("validation", "trained") if split == "val" else ("test", "trained or validated")
     return (
-        f"The split leaks: {count:,} of the {size:,} {name} images are copies of, or in one group "
-        f"with, images that the model was {used} on. So the {name} accuracy overstates how it does "
+        f"The split leaks: {count:,} of the {size:,} {name} {noun} are copies of, or in one group "
+        f"with, {noun} that the model was {used} on. So the {name} accuracy overstates how it does "
         "on new ones."
     )
 

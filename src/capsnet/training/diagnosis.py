@@ -27,7 +27,8 @@ RANKS_WELL = 0.6  # an AUROC
 def of_data(data: ImageDataModule, test: bool) -> list[str]:
     """Scored images that the model has been trained or chosen on, or that have changed."""
     leaks = {name: data.manifest.leaks(name) for name in ["val", "test"][: 1 + test]}
-    warnings = [leak_warning(int(v.sum()), len(v), name) for name, v in leaks.items() if v.any()]
+    noun = data.splits.input.noun
+    warnings = [leak_warning(int(v.sum()), len(v), k, noun) for k, v in leaks.items() if v.any()]
     tested, names = set(class_indices(data.splits.test.labels).tolist()), data.splits.class_names
     if test and tested and (untested := [x for j, x in enumerate(names) if j not in tested]):
         warnings.append(f"The test figures leave out {listed(untested, 20)}: it has no example.")

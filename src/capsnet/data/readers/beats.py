@@ -5,8 +5,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import median_filter
-from scipy.signal import resample_poly
 
 from capsnet.data.readers.record import Record
 from capsnet.errors import InputError
@@ -25,6 +23,8 @@ def read_beats(header: Path, source: str, split: str) -> Iterator[Record]:
     if not find_spec("wfdb"):
         raise InputError('WFDB needs the wfdb extra. In the project folder: pip install ".[wfdb]"')
     import wfdb
+    from scipy.ndimage import median_filter
+    from scipy.signal import resample_poly
 
     if not header.with_suffix(".atr").exists():
         raise InputError(f"{header} has no .atr file beside it, which says where the beats are.")

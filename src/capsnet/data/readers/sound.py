@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.signal import resample_poly
 
 from capsnet.errors import InputError
 
@@ -12,7 +11,8 @@ QUIET = 0.02  # of the loudest stretch's amplitude, which is 34 dB below it
 
 def read_sound(path: Path, rate: int) -> np.ndarray:
     """[1,T] without the silence at its ends, but for one hundredth of a second."""
-    import soundfile  # here, since it loads a library that pictures do without
+    import soundfile  # here, since pictures do without these two
+    from scipy.signal import resample_poly
 
     with path.open("rb") as file:
         samples, stored_rate = soundfile.read(file, dtype="float32", always_2d=True)

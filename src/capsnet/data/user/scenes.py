@@ -85,7 +85,9 @@ class SceneDataModule(ArrayDataModule):
         if not all(name in rows.split for name in SPLITS):
             raise InputError(f"The scene is too small for regions. Lower data.patch={self.patch}.")
         if small := sorted({*rows.label} - {*rows.of("test").label}, key=int):
-            self.notes.append(f"Too small to divide, so only trained on: classes {listed(small, 30)}")
+            self.notes.append(
+                f"Too small to divide, so only trained on: classes {listed(small, 30)}"
+            )
         return rows
 
     def _part(self, rows: Manifest, places: np.ndarray, earlier: tuple, later: tuple) -> None:
