@@ -146,5 +146,5 @@ def read_command_line() -> tuple[list[str], list[Override]]:
         overrides.append(parsed)
     keys = {each.key_or_group for each in overrides}
     if "data.path" in keys and not keys & {"data", "experiment", "resume"} and not flags:
-        fail("data.path needs experiment=photos, data=folder, data=table or data=affnist.")
+        fail("data.path needs its kind, such as experiment=photos, data=folder or data=signals.")
     return flags, overrides

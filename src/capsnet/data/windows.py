@@ -27,6 +27,7 @@ class Windows:
     values: Tensor  # [*axes,C]
     corners: Tensor  # [N,axes]: where each window starts
     size: tuple[int, ...]
+    origins: Tensor  # [N]: a hash of each one's whole recording, however that is cut
     failures: dict[str, str] = field(default_factory=dict)  # none: a bad file is refused
 
     @property
@@ -59,7 +60,9 @@ class Windows:
 
     def select(self, rows: Any) -> "Windows":
         rows = np.arange(len(self))[np.asarray(rows)]
-        return replace(self, rows=self.rows[rows], corners=self.corners[torch.from_numpy(rows)])
+        return replace(
+            self, rows=self.rows[rows], corners=self.corners[rows], origins=self.origins[rows]
+        )
 
     def of(self, rows: Manifest) -> "Windows":
         place = {source: row for row, source in enumerate(self.rows.source)}
@@ -69,10 +72,10 @@ class Windows:
         return replace(self, values=self.values.to(device), corners=self.corners.to(device))
 
     def fingerprints(self) -> Tensor:
-        return torch.from_numpy(self.rows.digest)
+        return self.origins
 
     def hashes(self) -> Tensor:
-        return self.fingerprints()[:, None]
+        return torch.column_stack([torch.from_numpy(self.rows.digest), self.origins])
 
     def originals(self) -> list[int]:
         return self.rows.digest.tolist()
@@ -113,7 +116,7 @@ def cut(records: Sequence[Record], shape: Sequence[int], quiet: float = 0) -> Wi
     length, job = shape[1], f"Holding {len(records):,} examples of {list(shape)}"
     sizes = [max(math.prod(shape), each.values.size) for each in records]
     require_memory(12 * sum(sizes), job, "Lower data.window, or use fewer examples.")
-    parts, rows, corners, end = [], [], [], 0
+    parts, rows, corners, origins, end = [], [], [], [], 0
     for record in records:
         values = record.values
         if values.shape != tuple(shape) and (values.ndim, len(values)) != (2, shape[0]):
@@ -128,6 +131,7 @@ def cut(records: Sequence[Record], shape: Sequence[int], quiet: float = 0) -> Wi
             )
             digest = digest_of(np.ascontiguousarray(values[:, start : start + length]))
             rows.append((source, record.label, record.group or record.source, record.split, digest))
+        origins += [digest_of(np.ascontiguousarray(values))] * len(starts)
         if (lacking := length - values.shape[1]) > 0:
             values = np.pad(values, [(0, 0), (0, lacking)], "edge")
         corners += [[end + start] + [0] * (values.ndim - 2) for start in starts]
@@ -135,7 +139,7 @@ def cut(records: Sequence[Record], shape: Sequence[int], quiet: float = 0) -> Wi
         end += values.shape[1]
     whole = torch.from_numpy(np.concatenate(parts))
     manifest = Manifest.of_columns(*zip(*rows, strict=True))
-    return Windows(manifest, whole, torch.tensor(corners), tuple(shape[1:]))
+    return Windows(manifest, whole, torch.tensor(corners), tuple(shape[1:]), torch.tensor(origins))
 
 
 def _starts(values: np.ndarray, length: int, quiet: float) -> list[int]:

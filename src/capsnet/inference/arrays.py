@@ -42,9 +42,13 @@ def windows_in(path: Path, model: Description) -> list[Windows]:
         raise InputError(f"{path} is none of this model's {kind.noun}: {' '.join(kind.suffixes)}.")
     if spec.kind == "scene":
         return [patches(path.name, cube, spec.shape[1]) for cube in read_cubes(path, spec.shape[0])]
-    keys = LabelKeys(column=data.get("label_column"), encoding=data.get("encoding"), subjects=True)
+    column = data.get("label_column")  # a list names columns that are no samples anyway
+    keys = LabelKeys(
+        column=column if isinstance(column, str) else None, encoding=data.get("encoding")
+    )
     reader = SeriesReader(len(spec.shape) - 1, spec.shape[0], _rate(spec), keys)
     records = reader.unlabelled(path, spec.shape[1], spec.reader.get("by_file", False))
+    records = [each.with_channels(spec.reader.get("channels", [])) for each in records]
     return [cut(checked(records), spec.shape, QUIET if _rate(spec) else 0)] if records else []
 
 

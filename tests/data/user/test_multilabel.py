@@ -49,7 +49,11 @@ def pictures(folder, columns):
         (joined(" "), "multilabel"),
         ({"tags": [str(NAMES[row].tolist()) for row in MARKS]}, None),
         (dict(zip(NAMES, MARKS.T.astype(int), strict=True)), None),
-        (dict(zip(NAMES, MARKS.T.astype(float), strict=True)) | {"age": range(32)}, None),
+        (
+            dict(zip(NAMES, MARKS.T.astype(float), strict=True))
+            | {"age": range(32), "sex": [0, 1] * 16},
+            None,
+        ),
     ],
 )
 def test_lists_and_columns_of_labels_give_the_same_sets(tmp_path, columns, task):
@@ -61,7 +65,7 @@ def test_lists_and_columns_of_labels_give_the_same_sets(tmp_path, columns, task)
 @pytest.mark.parametrize("kind", [TableDataModule, ArrayDataModule])
 @pytest.mark.parametrize("dtype", [bool, np.uint8, float])
 def test_a_multi_hot_array_is_multi_label(tmp_path, kind, dtype):
-    np.savez(tmp_path / "d.npz", x=PIXELS, y=MARKS.astype(dtype))
+    np.savez(tmp_path / "d.npz", x=PIXELS[:, :18], y=MARKS.astype(dtype))
     np.testing.assert_array_equal(marks_of(kind(tmp_path / "d.npz")), MARKS)
 
 
@@ -88,6 +92,26 @@ def test_labels_that_leave_the_task_open_follow_the_key(tmp_path):
 def test_a_comma_in_a_name_makes_no_list(tmp_path, names):
     folder = pictures(tmp_path, {"label": (names * 16)[:32]})
     assert sorted(FolderDataModule(folder).splits.class_names) == sorted(names)
+
+
+@pytest.mark.parametrize("cell", ["", -1])
+def test_an_uncertain_mark_is_named_and_a_list_of_columns_leaves_it_out(tmp_path, cell):
+    columns = dict(zip(NAMES, MARKS.T * 1, strict=True)) | {"fox": [0, 1, cell, 1] * 8}
+    with pytest.raises(InputError, match=f"Line 4 .* has '{cell}' for fox"):
+        _ = FolderDataModule(pictures(tmp_path, columns)).splits
+    data = FolderDataModule(tmp_path, label_column=NAMES.tolist())
+    np.testing.assert_array_equal(marks_of(data), MARKS)
+
+
+def test_a_patient_column_beside_the_labels_is_a_group_unasked(tmp_path):
+    rows = FolderDataModule(
+        pictures(tmp_path, joined("|") | {"Patient ID": np.arange(32) // 4})
+    ).manifest
+    assert len(set(zip(rows.group, rows.split, strict=True))) == 8
+
+
+def test_subjects_may_be_the_classes(tmp_path):
+    assert FolderDataModule(pictures(tmp_path, {"subject": ["al", "bo"] * 16})).splits.test
 
 
 def test_a_misspelt_label_in_a_list_is_named(tmp_path):

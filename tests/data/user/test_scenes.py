@@ -23,7 +23,7 @@ def test_a_patch_is_the_square_around_its_pixel_in_any_format(tmp_path, layout):
         tifffile.imwrite(path / "map.tif", LABELS)
     elif layout != "mat":
         np.save(path / "cube.npy", CUBE if layout == "npy" else CUBE.transpose(2, 0, 1))
-        np.save(path / "map.npy", LABELS)
+        np.save(path / "map.npy", np.where(LABELS, LABELS, 255))
     data = SceneDataModule(path, patch=3)
     padded, test = np.pad(CUBE, [(1, 1), (1, 1), (0, 0)], "edge"), data.splits.test
     for (y, x), patch, label in zip(places(data, "test"), test.images[:], test.labels, strict=True):
@@ -40,6 +40,15 @@ def test_no_two_splits_share_a_pixel_and_a_tiny_class_is_named(tmp_path, keys):
         assert cdist(one, other, "chebyshev").min() >= keys["patch"]
     assert data.splits.class_names == ["1", "2", "3", "4"]
     assert data.notes[-1] == "Too small to divide, so only trained on: classes 4"
+
+
+def test_weights_from_the_same_scene_need_the_same_split(tmp_path):
+    before = SceneDataModule(path := write_scene(tmp_path), patch=3)
+    same, other = SceneDataModule(path, patch=3), SceneDataModule(path, patch=5)
+    same.inherited = other.inherited = before.fingerprints
+    assert same.fingerprints["test"].equal(before.fingerprints["test"])
+    with pytest.raises(InputError, match="other pixels of this scene"):
+        _ = other.splits
 
 
 def test_a_random_split_uses_that_share_of_the_labels_and_says_what_it_is(tmp_path):
@@ -63,6 +72,8 @@ def test_a_random_split_uses_that_share_of_the_labels_and_says_what_it_is(tmp_pa
             {},
             r"c.npy at \[0, 1\]",
         ),
+        ({"c": np.where(LABELS[..., None], CUBE, -9999.0), "m": LABELS}, {}, "no-data value"),
+        ({"c": CUBE, "m": LABELS}, {"random_split": 0.2, "test_fraction": 0.3}, "other keys"),
         ({"c": CUBE, "m": LABELS}, {"patch": 4}, "odd"),
         ({"c": CUBE, "m": LABELS}, {"patch": 41}, "too small|too few"),
         ({"c": CUBE, "m": LABELS}, {"groups": False}, "random_split"),

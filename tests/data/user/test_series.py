@@ -72,12 +72,26 @@ ONE_CHANNEL = {
         "Study 7, lead II\n\n" + wide().rename(columns=str.upper).to_csv(index=False)
     ),
     "shuffled.csv": lambda: wide()[[*sorted(COLUMNS), "label"]].to_csv(index=False),
+    "spectra.csv": lambda: (
+        wide()
+        .rename(
+            columns=lambda x: x.replace("t", "0.0") if x in COLUMNS[:10] else x.replace("t", "0.")
+        )
+        .to_csv(index=False)
+    ),
     "dated.csv": lambda: wide().assign(date="2020-01-01").to_csv(index=False),
 }
 TWO_CHANNELS = {
     "uea.ts": ts,
     "long.csv": lambda: long().to_csv(index=False),
     "units.csv": lambda: long().to_csv(index=False).replace("label\n", "label\n-,s,mV,mV,-\n"),
+    "any_order.csv": lambda: long().sample(frac=1, random_state=0).sort_values("id").to_csv(),
+    "metadata.csv": lambda: (
+        long()
+        .rename(columns={"time": "Timestamp (ms)"})
+        .assign(user=1, activity_id=lambda d: d.label)
+        .to_csv(index=False)
+    ),
     "by_time.csv": lambda: long().sort_values(["time", "id"]).to_csv(index=False),
     "channel_first.csv": lambda: two_channels("ch{c}_t{t}").to_csv(index=False),
     "time_first.csv": lambda: two_channels("t{t}_ch{c}").to_csv(index=False),
@@ -153,6 +167,37 @@ def test_a_subject_is_not_taken_for_a_missing_label(tmp_path):
     assert "Cannot tell which column" in refusal(tmp_path / "d.csv")
 
 
+@pytest.mark.parametrize("name", ["E{}", "EXG Channel {}"])
+def test_many_numbered_columns_beside_a_time_are_channels(tmp_path, name):
+    long().assign(**{name.format(n): long().x + n for n in range(16)}).to_csv(tmp_path / "d.csv")
+    assert everything(tmp_path / "d.csv")[0].shape == (30, 18, 12)
+
+
+def test_a_table_with_a_row_for_each_channel_is_refused(tmp_path):
+    long().melt(["id", "time", "label"], var_name="channel").to_csv(tmp_path / "d.csv")
+    assert "times repeat" in refusal(tmp_path / "d.csv")
+
+
+def test_a_table_for_each_subject_gives_groups_and_its_channels_go_by_name(tmp_path):
+    for n in range(10):
+        rows = long()[long().id // 3 == n].drop(columns="id")
+        rows[rows.columns[:: (-1) ** n]].to_csv(tmp_path / f"s{n}.csv", index=False)
+    np.testing.assert_allclose(everything(tmp_path)[0], X)
+    data = ArrayDataModule(tmp_path)
+    assert (len(splits_by_group(data)), data.splits.preparation["channels"]) == (10, ["x", "y"])
+    rows.rename(columns={"x": "z"}).to_csv(tmp_path / "s9.csv", index=False)
+    assert "s9.csv[0] has no column x" in refusal(tmp_path)
+
+
+def test_what_describes_a_recording_is_no_channel_and_its_subject_is_its_group(tmp_path):
+    for n, (x, label) in enumerate(zip(X, Y, strict=True)):
+        (folder := tmp_path / str(label)).mkdir(exist_ok=True)
+        columns = {"subject": n // 3, "time_ms": 10**12 + np.arange(12), "a": x[0], "label": label}
+        pd.DataFrame(columns).to_csv(folder / f"{n}.csv", index=False)
+    data = ArrayDataModule(tmp_path)
+    assert (data.splits.image_shape, len(splits_by_group(data))) == ((1, 12), 10)
+
+
 def test_the_normalisation_is_that_of_the_training_split_alone(tmp_path):
     np.savez(tmp_path / "d.npz", x_train=X, y_train=Y, x_test=X + 1e4, y_test=Y)
     splits = ArrayDataModule(tmp_path / "d.npz").splits
@@ -170,7 +215,7 @@ def splits_by_group(data):
 def test_a_subject_stays_in_one_split_unasked(tmp_path, suffix):
     subjects, path = np.arange(30) // 3, tmp_path / f"d.{suffix}"
     if suffix == "csv":
-        wide().assign(**{"Subject ID": subjects}).to_csv(path, index=False)
+        wide().assign(record=range(30), **{"Subject ID": subjects}).to_csv(path, index=False)
     else:
         np.savez(path, x=X, y=Y, subject=subjects)
     by_group = splits_by_group(ArrayDataModule(path))
@@ -207,6 +252,12 @@ def test_recordings_are_cut_into_windows_and_none_is_in_two_splits(bearings, cap
     last = np.load(bearings / "inner/1.npy")[-1024:]
     np.testing.assert_allclose(data.examples(data.found)[row : row + 1][0, 0], last, rtol=1e-6)
     assert ArrayDataModule(bearings, window=500).splits.image_shape == (1, 500)
+
+
+def test_a_recording_that_init_froms_model_saw_is_not_tested_in_other_windows(bearings):
+    before, data = ArrayDataModule(bearings, folds=4, fold=1), ArrayDataModule(bearings, window=300)
+    data.inherited = before.fingerprints
+    assert set(data.manifest.of("test").group) == set(before.manifest.of("test").group)
 
 
 def test_flat_stretches_do_not_tie_recordings_together(bearings):
@@ -309,6 +360,8 @@ def test_files_of_another_field_are_refused_with_its_preset(tmp_path, bearings):
     assert "experiment=audio" in refusal(sounds, FolderDataModule)
     assert "experiment=audio" in refusal(sounds)
     assert "experiment=signals" in refusal(bearings / "outer", SoundDataModule)
+    np.savez(tmp_path / "d.npz", x=np.zeros((9, 28, 28), np.uint8), y=np.arange(9) % 2)
+    assert "data=table" in refusal(tmp_path / "d.npz")
     np.savez(tmp_path / "d.npz", x=np.zeros((9, 5, 6, 7, 2)), y=np.arange(9) % 2)
     assert "experiment=arrays data.axes=3" in refusal(tmp_path / "d.npz")
 

@@ -21,7 +21,7 @@ def recorded(study, home, **accuracies):
 
 
 def test_the_page_agrees_with_the_record():
-    page = PAGE.read_text(encoding="utf-8")
+    page = "".join(each.read_text(encoding="utf-8") for each in PAGE.parent.glob("*.md"))
     assert page.count("<!-- make results: ") == page.count("<!-- end -->") > 5
     assert filled(page, Record(RECORD)) == page, "Run make results."
     assert filled(page, Record(RECORD.with_name("none.csv"))) != page

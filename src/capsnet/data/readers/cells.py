@@ -23,7 +23,9 @@ MISSING = re.compile(
 NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]*)?([eE][+-][0-9]+)?")
 LABEL_NAMES = ["label", "labels", "class", "target", "digit", "character", "category"]
 LABEL_NAMES += ["finding labels", "findings", "tags", "y"]
-SUBJECTS = re.compile(r"(subject|patient|participant|speaker|record(ing)?|group)s?[ _-]?(ids?)?")
+SUBJECTS = re.compile(
+    r"groups|(subject|patient|participant|speaker|user|record(ing)?)s?[ _-]?(ids?)?"
+)
 NO_LABEL = re.compile(r"|none|no[ _]findings?", re.IGNORECASE)  # among several labels
 SPELLING = "another spelling of"
 
@@ -33,7 +35,7 @@ class LabelKeys:
     """The keys of `data` that say where the labels and the groups are, and what they mean."""
 
     files: Sequence[Path] = ()
-    column: str | None = None
+    column: str | None = None  # or several, as a|b
     encoding: str | None = None
     keep: Collection[str] = ()
     task: str | None = None
@@ -42,8 +44,9 @@ class LabelKeys:
 
     def group_among(self, names: Sequence[str], path: Path) -> int | None:
         if self.groups is None:
-            subjects = (column for column, name in enumerate(names) if SUBJECTS.fullmatch(name))
-            return next(subjects, None) if self.subjects else None
+            subjects = [column for column, name in enumerate(names) if SUBJECTS.fullmatch(name)]
+            subjects.sort(key=lambda column: names[column].startswith("record"))  # a person's first
+            return subjects[0] if subjects and self.subjects else None
         if (column := column_named(names, self.groups)) is None:
             raise InputError(f"data.groups={self.groups} is no column of {path}. Name one.")
         return column
@@ -92,6 +95,29 @@ def label_column(path: Path, names: list[str], others: list[int], wanted: str | 
         f"Cannot tell which column of {path} is the label: it has "
         f"{listed(names[column] for column in others)}. Set data.label_column=NAME."
     )
+
+
+def columns_named(names: Sequence[str], wanted: str | None) -> list[int]:
+    """Those of `a|b`, if the table has them all."""
+    columns = [column_named(names, name) for name in (wanted or "").split(JOIN)]
+    return [column for column in columns if column is not None and None not in columns]
+
+
+def is_mark(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column says if one class is present. `marked` refuses its blanks and its −1."""
+    values = {number(cell) for cell in cells if cell and not MISSING.fullmatch(cell)}
+    return bool(values) and values <= {-1, 0, 1} and name not in ("sex", "gender")
+
+
+def marked(names: Sequence[str], cells: Sequence[str], place: str) -> str:
+    """The label that a row's 0 and 1 for each class stand for. A bare separator is none."""
+    for name, cell in zip(names, cells, strict=True):
+        if number(cell) not in (0, 1):
+            raise InputError(
+                f"{place} has {cell!r} for {name}. Make it 0 or 1, or list the classes' columns, "
+                "as in 'data.label_column=[a,b]'."
+            )
+    return JOIN.join(name for name, cell in zip(names, cells, strict=True) if number(cell)) or JOIN
 
 
 def classes_in(labels: Sequence[str], place: Callable[[int], str], keys: LabelKeys) -> np.ndarray:

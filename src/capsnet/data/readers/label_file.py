@@ -7,9 +7,15 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from capsnet.core.labels import JOIN
 from capsnet.core.table import Table, column_named, filled_width
-from capsnet.data.readers.cells import LABEL_NAMES, label_column, number
+from capsnet.data.readers.cells import (
+    LABEL_NAMES,
+    SUBJECTS,
+    columns_named,
+    is_mark,
+    label_column,
+    marked,
+)
 from capsnet.data.readers.kinds import ARRAYS, PICTURES, SERIES, SOUNDS
 from capsnet.data.readers.names import split_column, split_in, split_named
 from capsnet.data.readers.picture_index import PictureIndex
@@ -60,14 +66,16 @@ class LabelFile:
         others = [column for column in self._others() if column != column_named(self.names, groups)]
         if wanted is None and not others:
             raise InputError(f"{self.path} names pictures and no labels. Add a column named label.")
-        marks = [c for c in others if {*map(number, self._cells(c))} <= {0, 1}]
+        others = [c for c in others if not SUBJECTS.fullmatch(self.names[c])] or others
+        marks = [c for c in others if is_mark(self.names[c], self._cells(c))]
         # Beside a column that is named as the label, those of 0 and 1 are remarks.
         is_named = "label" in self.names or any(
             self.names[c] in LABEL_NAMES for c in others if c not in marks
         )
         if wanted is None and (len(others) == 1 or (len(marks) > 1 and not is_named)):
             return marks or others
-        return [label_column(self.path, self.names, others, wanted)]
+        named = columns_named(self.names, wanted)
+        return named or [label_column(self.path, self.names, others, wanted)]
 
     def columns_like(self, names: list[str]) -> list[int]:
         """Those that match another file's labels. None if this one withholds its labels."""
@@ -78,8 +86,8 @@ class LabelFile:
     def label(self, line: int, columns: list[int]) -> str:
         if len(columns) == 1:
             return self.rows[line][columns[0]]
-        marked = [self.header[column] for column in columns if number(self.rows[line][column])]
-        return JOIN.join(marked) or JOIN
+        names, cells = ([row[c] for c in columns] for row in (self.header, self.rows[line]))
+        return marked(names, cells, f"Line {line} of {self.path}")
 
     def splits(self) -> Iterator[tuple[int, str | None]]:
         """Each line, and its split if the file says."""

@@ -25,7 +25,10 @@ def list_files(root: Path, kind: FileKind, keys: LabelKeys, beside: list[Path]) 
         found = _in_class_folders(root, tables, beside)
     if key := tables.group_column(named + beside):
         used, column = found.split != UNUSED, tables.column(named + beside, key)
-        found.group[used] = groups_by_key(key, found.source[used].tolist(), *column)
+        groups = groups_by_key(key, found.source[used].tolist(), *column)
+        pairs = set(zip(found.label[used], groups, strict=True))
+        if keys.groups or len(pairs) > len(dict(pairs)):  # or the subjects are the classes
+            found.group[used] = groups
     return found
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from capsnet.core.messages import warn
 from capsnet.core.table import Table, column_named, is_table
 from capsnet.data.manifest import Manifest
-from capsnet.data.readers.cells import LABEL_NAMES, SUBJECTS, LabelKeys, classes_in, group_in
+from capsnet.data.readers.cells import LABEL_NAMES, LabelKeys, classes_in, group_in
 from capsnet.data.readers.kinds import FileKind, preset_for
 from capsnet.data.readers.label_file import LabelFile
 from capsnet.data.readers.names import split_named, visible_in, words
@@ -57,7 +57,7 @@ class LabelFiles:
             fix = f"For pixels, use data=table. {preset_for(self.root)}"
             raise InputError(f"{self.root} holds no {self.kind.noun}. {fix}")
         main, *others = self._by_split(paths)
-        columns = main.label_columns(self.keys.column, self.group_column(paths))
+        columns = main.label_columns(self.keys.column, self.keys.groups)
         entries, names = [*self._entries(main, columns)], [main.names[c] for c in columns]
         for file in others:
             entries += self._entries(file, file.columns_like(names))
@@ -80,8 +80,9 @@ class LabelFiles:
         """What `data.groups` names, or else a column such as `subject` if that counts unasked."""
         for path in paths if self.keys.subjects else ():
             with suppress(InputError):  # it may be about anything
-                for name in filter(SUBJECTS.fullmatch, getattr(self.read(path), "names", [])):
-                    return name
+                names = getattr(self.read(path), "names", [])
+                if (column := self.keys.group_among(names, path)) is not None:
+                    return names[column]
         return self.keys.groups
 
     def column(self, paths: Sequence[Path], key: str | None) -> tuple[dict[str, str], str]:

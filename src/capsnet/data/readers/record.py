@@ -1,10 +1,11 @@
 """One series, recording or array, as a reader found it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from capsnet.errors import InputError
+from capsnet.errors import InputError, listed
 
 
 @dataclass
@@ -15,6 +16,15 @@ class Record:
     group: str | None = None  # its subject or its recording. By default it stands alone
     split: str = "train"
     is_case: bool = True  # one example however long, and not a recording to cut
+    names: tuple[str, ...] = ()  # of its channels, if a table's header gives them
+
+    def with_channels(self, names: Sequence[str]) -> "Record":
+        """With just these, in their order. Without names, or with just one, they go by place."""
+        if not (self.names and names) or len(names) == len(self.names) == 1:
+            return self
+        if lacking := [name for name in names if name not in self.names]:
+            raise InputError(f"{self.source} has no column {listed(lacking)}. Name them alike.")
+        return replace(self, values=self.values[[self.names.index(name) for name in names]])
 
 
 def channels_first(values: np.ndarray, axes: int, channels: int | None, where: str) -> np.ndarray:

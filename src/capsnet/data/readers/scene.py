@@ -14,6 +14,8 @@ from capsnet.data.readers.record import Record, channels_first
 from capsnet.data.windows import Windows, checked
 from capsnet.errors import InputError, listed
 
+NO_DATA = -9999, -32768
+
 
 def read_scene(path: Path, label_files: Sequence[Path]) -> tuple[str, np.ndarray, np.ndarray]:
     """The cube's file name, the cube [bands,H,W] and the map [H,W], in which 0 is unlabelled."""
@@ -32,6 +34,8 @@ def read_scene(path: Path, label_files: Sequence[Path]) -> tuple[str, np.ndarray
             "Put one [H,W] beside it, or choose one with data.label_file=NAME."
         )
     labels = np.nan_to_num(maps[0][1]).astype(np.int64).clip(min=0)
+    if labels.max() == 255 and 254 not in labels:  # the usual mark for no data
+        labels[labels == 255] = 0
     return file.name, np.moveaxis(cube, -1, 0) if labels.shape == sides[0] else cube, labels
 
 
@@ -42,13 +46,16 @@ def read_cubes(path: Path, bands: int) -> list[np.ndarray]:
 
 def patches(name: str, cube: np.ndarray, side: int) -> Windows:
     """The patch about every pixel, row by row. The scene's edges are repeated outwards."""
+    if (lowest := cube.min()) in NO_DATA or lowest < -1e30:
+        raise InputError(f"{name} has the no-data value {lowest}. Crop or fill in those pixels.")
     spectra = np.moveaxis(checked([Record(name, cube)])[0].values, 0, -1)
     places = np.argwhere(np.ones(spectra.shape[:2], dtype=bool))
     # With the place, since two pixels may well have one spectrum.
     digests = [digest_of(spectra[y, x].tobytes() + b"%d,%d" % (y, x)) for y, x in places.tolist()]
     rows = Manifest.of_columns((f"{name}[{y},{x}]" for y, x in places.tolist()), digest=digests)
     padded = np.ascontiguousarray(np.pad(spectra, [(side // 2,) * 2] * 2 + [(0, 0)], "edge"))
-    return Windows(rows, torch.from_numpy(padded), torch.from_numpy(places), (side, side))
+    values, corners, origins = map(torch.from_numpy, (padded, places, rows.digest))
+    return Windows(rows, values, corners, (side, side), origins)
 
 
 def _arrays(path: Path, axes: int) -> list[np.ndarray]:

@@ -13,12 +13,15 @@ from capsnet.data.readers.beats import read_beats
 from capsnet.data.readers.cells import LABEL_NAMES, SUBJECTS, LabelKeys, classes_in
 from capsnet.data.readers.kinds import ARRAYS, SERIES, SOUNDS, FileKind, preset_for
 from capsnet.data.readers.labelled_files import list_files
+from capsnet.data.readers.listed_pictures import label_files_in
 from capsnet.data.readers.names import by_split, split_named, visible_in, words
 from capsnet.data.readers.npz import IMAGES, LABELS, role_of, split_arrays
+from capsnet.data.readers.number_table import LABEL, METADATA, TIME
 from capsnet.data.readers.record import Record, channels_first
-from capsnet.data.readers.series_table import TIME, SeriesTable, read_ts
+from capsnet.data.readers.series_table import SeriesTable
 from capsnet.data.readers.sound import read_sound
-from capsnet.errors import InputError, listed
+from capsnet.data.readers.ts import read_ts
+from capsnet.errors import InputError
 
 NOTES = {"readme", "license", "licence", "notes", "description"}  # in the names of text files
 
@@ -46,9 +49,17 @@ class SeriesReader:
             return list(self._beats(root if root.is_dir() else root.parent, headers)), False
         is_flat = all(each.parent == root for each in files) and not self.keys.files
         named = [f for f in files if split_named(f.stem) or _has_role(f.stem)]
-        if self.sample_rate or not (len(files) == 1 or (is_flat and named == files)):
+        if not self.sample_rate and (len(files) == 1 or (is_flat and named == files)):
+            records = list(self._cases(root, files))
+        elif is_flat and not named and all(map(is_table, files)) and self._has_labels(files[0]):
+            records = [  # a table for each subject
+                replace(record, group=record.group or path.name)
+                for path in files
+                for record in SeriesTable(path, self.keys.encoding).records(self.keys, "train")
+            ]
+        else:
             return list(self._files(root, notes)), True
-        if not (records := list(self._cases(root, files))):
+        if not records:
             raise InputError(f"Cannot tell which file of {root} to read. Point data.path at one.")
         places = [f"{each.source} in {root}" for each in records]
         labels = classes_in([each.label for each in records], places.__getitem__, self.keys)
@@ -68,7 +79,7 @@ class SeriesReader:
             elif not self.sample_rate:
                 arrays = {k: v for k, v in arrays_in([path]).items() if not _is_label(k)}
                 named = {k: v for k, v in arrays.items() if role_of(k) in IMAGES} or arrays
-                many = {k: v for k, v in named.items() if self._is_many(v.shape, by_file)}
+                many = {k: v for k, v in named.items() if self._is_many(v.shape, length)}
                 if many or not arrays:
                     where = "" if suffix == ".npy" else ":{}"
                     return [
@@ -76,31 +87,44 @@ class SeriesReader:
                         for name, values in many.items()
                         for n, each in enumerate(values)
                     ]
-            return [Record(path.name, self.recording(path), is_case=False)]
+            return [self.recording(path, path.name)]
 
-    def recording(self, path: Path) -> np.ndarray:
-        """A file that holds one: [C,*axes]. Of several arrays, the largest are its channels."""
+    def recording(self, path: Path, source: str) -> Record:
+        """A file that holds one. Of several arrays, the largest are its channels."""
         with reading(path):
             if self.sample_rate:
-                return read_sound(path, self.sample_rate)
+                return Record(source, read_sound(path, self.sample_rate), is_case=False)
             if is_table(path):
-                return self._oriented(SeriesTable(path, self.keys.encoding).recording(), path)
-            arrays = {k: v for k, v in arrays_in([path]).items() if not TIME.fullmatch(k.lower())}
-        if not (size := max((v.size for v in arrays.values() if is_numeric(v)), default=0)):
-            raise InputError(
-                f"{path} holds no array of numbers, but {listed(arrays) or 'nothing'}."
-            )
-        largest = [v for _, v in sorted(arrays.items()) if v.size == size and is_numeric(v)]
-        return self._oriented(np.stack(largest) if largest[1:] else largest[0], path)
+                columns, names = (table := SeriesTable(path, self.keys.encoding)).channels()
+                values = table.numbers[:, columns]
+                values = values.T if names else self._oriented(values, path)
+                group = table.groups(replace(self.keys, groups=None).group_among(table.names, path))
+                return Record(source, values, group=group[0], is_case=False, names=names)
+            arrays = {k: v for k, v in arrays_in([path]).items() if is_numeric(v)}
+        if len(arrays) > 1:
+            arrays = {k: v for k, v in arrays.items() if not METADATA.fullmatch(k.lower())}
+        if not (size := max((each.size for each in arrays.values()), default=0)):
+            raise InputError(f"{path} holds no array of measurements. Save it again.")
+        largest = [each for _, each in sorted(arrays.items()) if each.size == size]
+        values = self._oriented(np.stack(largest) if largest[1:] else largest[0], path)
+        return Record(source, values, is_case=False)
 
     def _oriented(self, values: np.ndarray, path: Path) -> np.ndarray:
+        is_square = values.ndim == 2 and len(values) == len(values.T) > 1
+        if is_square and values.dtype == np.uint8 and self.axes == 1 and not self.channels:
+            raise InputError(
+                f"{path} seems to hold pictures. Use data=table, or set data.channels."
+            )
         return channels_first(values, self.axes, self.channels, f"An example in {path}")
 
-    def _is_many(self, shape: Sequence[int], by_file: bool) -> bool:
+    def _is_many(self, shape: Sequence[int], length: int) -> bool:
         """Whether an array's first axis counts examples, and not channels or samples."""
         if len(shape) == self.axes + 1 and self.channels == 1:
-            return shape[-1] > 1 and not (by_file and shape[0] == 1)
+            return 4 * shape[1] >= length and shape[-1] > 1
         return len(shape) == self.axes + 2
+
+    def _has_labels(self, path: Path) -> bool:
+        return bool(self.keys.column or SeriesTable(path, self.keys.encoding).matching(LABEL))
 
     def _beats(self, root: Path, headers: list[Path]) -> Iterator[Record]:
         sources, key = [each.relative_to(root).as_posix() for each in headers], self.keys.groups
@@ -113,14 +137,17 @@ class SeriesReader:
     def _files(self, root: Path, notes: list[Path]) -> Iterator[Record]:
         if not root.is_dir():
             raise InputError(f"{root} is one file. Give each class a folder, below data.path.")
-        tables = [f for f in visible_in(root) if is_table(f) and f not in notes]
+        nearby = label_files_in(root) if self.sample_rate else filter(is_table, visible_in(root))
+        tables = [each for each in nearby if each not in notes]
         about = [f for f in tables if split_named(f.stem) or _is_label(f.stem) or "meta" in f.stem]
         kind = replace(self.kind, apart={*notes, *self.keys.files, *tables})
         if not any(kind.within(root)):  # so the tables are the recordings
             kind, tables = replace(kind, apart={*notes, *self.keys.files, *about}), about
         rows = list_files(root, kind, self.keys, tables)
-        for source, *fields in zip(rows.source, rows.label, rows.group, rows.split, strict=True):
-            yield Record(source, self.recording(root / source), *fields, is_case=False)  # type: ignore[misc]
+        for row, source in enumerate(rows.source):
+            record, group = self.recording(root / source, source), rows.group[row]
+            group = record.group if group == source else group  # a table beside it comes first
+            yield replace(record, label=rows.label[row], group=group, split=rows.split[row])
 
     def _cases(self, root: Path, files: list[Path]) -> Iterator[Record]:
         """From files of many examples each: one, or one for each split."""
@@ -138,7 +165,7 @@ class SeriesReader:
                     self.keys.group_among([], path)  # which refuses a column
                     yield from read_ts(path, split)
                 elif is_table(path):
-                    yield from SeriesTable(path, self.keys.encoding).records(self.keys, split, None)
+                    yield from SeriesTable(path, self.keys.encoding).records(self.keys, split)
                 else:
                     yield from self._named(path, arrays_in([path]), f"{path.name}:", split)
 

@@ -1,159 +1,128 @@
-"""Series in text files: a table's rows, a table's columns beside a time, and UEA's `.ts`."""
+"""Series in a table: one in each row, or a sample in each row beside its time."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain, groupby, islice
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 
-from capsnet.core.labels import JOIN
 from capsnet.core.messages import warn
-from capsnet.core.table import Table, column_named, filled_width
-from capsnet.data.readers.cells import LABEL_NAMES, MISSING, LabelKeys, group_in, number
+from capsnet.data.readers.cells import (
+    LABEL_NAMES,
+    SUBJECTS,
+    LabelKeys,
+    columns_named,
+    group_in,
+    is_mark,
+    marked,
+    number,
+)
 from capsnet.data.readers.names import split_column, split_in
+from capsnet.data.readers.number_table import INDEX, LABEL, METADATA, TIME, NumberTable
 from capsnet.data.readers.record import Record
 from capsnet.errors import InputError, listed
 
-TIME = re.compile(r"t|times?(tamp|tep)?|seconds?|step|sample|date(time)?|time[ _(\[].*")
-INDEX = re.compile(r"(series|case|sample|sequence|trial)?[ _-]?id|series|trial|index|unnamed: 0|")
-CHANNEL = re.compile(r"(ch|chan|channel|lead|dim|e[cem]g|sensor|acc|gyro?)[ _-]?\d+")
-FEW = 8  # numbered columns beside a time, which are channels. More are the samples of a row
+CHANNEL = re.compile(r"(ch|.*chan(nel)?|lead|dim|e[cemx]g|sensor|acc|gyro?)[ _-]?\d+")
+SAMPLE = re.compile(r"(.*[ _])?(t|time|s|sample|x|v|value|)[ _]?[\d.]*9")  # so there are ten
 
 
-class SeriesTable:
-    """A table's numbers, and as text its columns that may hold something else."""
+class SeriesTable(NumberTable):
+    def channels(self, apart: Sequence[int | None] = ()) -> tuple[list[int], tuple[str, ...]]:
+        """With a sample in each row, the columns that hold measurements, and any names."""
+        apart = [*apart, *self.matching(METADATA)]
+        if self.width > 1 and not self.names and (np.diff(self.numbers[:, 0]) > 0).all():
+            apart = [0]  # a time with no name
+        filled = np.flatnonzero(~np.isnan(self.numbers).all(axis=0)).tolist()
+        if not (columns := [column for column in filled if column not in apart]):
+            raise InputError(f"{self.path} has no column of measurements. Name one value.")
+        return columns, tuple(self.names[c] for c in columns) if self.names else ()
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        table, self.path = Table(path, encoding), path
-        header, start = _header([row[: filled_width(row)] for _, row in islice(table, 100)])
-        if not (
-            width := max((filled_width(row) for _, row in islice(table, start, None)), default=0)
-        ):
-            raise InputError(f"{path} holds no rows of numbers. Export it again.")
-        self.width = max(width, len(header))
-        self.header = [
-            name.strip() for name in header + [""] * (width - len(header)) * bool(header)
-        ]
-        self.names = [name.lower() for name in self.header]
-        self.families = _families(self.names)
-        kept = {*range(len(self.names))} - {*chain(*self.families)} | {0, self.width - 1}
-        self.texts: dict[int, list[str]] = {column: [] for column in kept}
-        self.lines, rows = list[int](), []
-        for line, row in islice(table, start, None):
-            row = (row + [""] * self.width)[: self.width]
-            self.lines.append(line)
-            rows.append(
-                np.array([self._number(row, c, line) for c in range(self.width)], np.float32)
-            )
-            for column, cells in self.texts.items():
-                cells.append(row[column].strip())
-        self.numbers = np.array(rows)
+    def groups(self, column: int | None) -> list[str | None]:
+        if column is None:
+            return [None] * len(self.lines)
+        cells = enumerate(self.texts[column])
+        return [group_in(cell, self.place(row), self.header[column]) for row, cell in cells]
 
-    def _number(self, row: list[str], column: int, line: int) -> float:
-        if (value := number(cell := row[column])) is not None:
-            return value
-        if column in self.texts or not cell.strip() or MISSING.fullmatch(cell.strip()):
-            return np.nan
-        raise InputError(
-            f"Line {line} of {self.path} has {cell[:40]!r} in column {column + 1}, which is not a "
-            "number. Fix or remove the row."
-        )
-
-    def matching(self, pattern: re.Pattern) -> list[int]:
-        return [column for column, name in enumerate(self.names) if pattern.fullmatch(name)]
-
-    def recording(self) -> np.ndarray:
-        """The whole table as one recording, without its time and its text: [T,C] or [C,T]."""
-        apart = {*self.matching(TIME), *self.matching(INDEX)}
-        apart |= {c for c, name in enumerate(self.names) if name in LABEL_NAMES[:4]}
-        columns = [c for c in range(self.width) if not np.isnan(self.numbers[:, c]).all()]
-        if len(columns) > 1 and not self.names and (np.diff(self.numbers[:, 0]) > 0).all():
-            apart.add(0)  # a time with no name
-        return self.numbers[:, [column for column in columns if column not in apart]]
-
-    def records(self, keys: LabelKeys, split: str, length: int | None) -> Iterator[Record]:
+    def records(self, keys: LabelKeys, split: str, length: int | None = None) -> Iterator[Record]:
         """`length` is given for a table to predict, which may lack its labels."""
-        group, parts = keys.group_among(self.names, self.path), self._splits(split)
-        samples = [] if self.matching(CHANNEL) else self.families
-        is_long = self.matching(TIME) and max(map(len, samples), default=0) <= FEW
-        apart = {group, *self.matching(INDEX), *self.matching(TIME), self._split_column}
-        others = [c for c in sorted(self.texts) if c not in apart and self.names]
-        marked = self._label_columns(keys.column, others, length)
-        labels = [self._label(row, marked) for row in range(len(self.lines))]
-        groups: list[str | None] = [None] * len(labels)
-        if group is not None:
-            places = (f"Line {line} of {self.path}" for line in self.lines)
-            groups = [*map(group_in, self.texts[group], places, [self.header[group]] * len(labels))]
-        if is_long:
-            yield from self._runs(apart | {*marked}, labels, groups, parts)
+        group, splits = keys.group_among(self.names, self.path), self._splits(split)
+        apart = [group, *self.matching(INDEX), *self.matching(TIME), *self.matching(SUBJECTS)]
+        others = [c for c in self.texts if c not in apart and self.names]
+        columns = self._label_columns(keys.column, others, length)
+        group = None if group in columns else group  # as when speakers are told apart
+        labels = [self._label(row, columns) for row in range(len(self.lines))]
+        fields = list(zip(labels, self.groups(group), splits, strict=True))
+        if self.matching(TIME) and (self.matching(CHANNEL) or not self.matching(SAMPLE)):
+            yield from self._runs(fields, [group, *columns])
             return
-        families = samples if self.names else [[*range(self.width)]]
-        columns = np.array([[c for c in family if c not in marked] for family in families])
-        if columns.size < 2:
+        families = [] if self.matching(CHANNEL) else self.families
+        families = families if self.names else [[*range(self.width)]]
+        samples = np.array([[c for c in family if c not in columns] for family in families])
+        if samples.size < 2:
             raise InputError(
                 f"Cannot tell which columns of {self.path} are samples. For a series in each row, "
                 "number them, as in t0, t1. For a sample in each row, add a column named time."
             )
-        if unused := [self.header[c] for c in others if c not in marked and c not in columns]:
+        if unused := [self.header[c] for c in others if c not in columns and c not in samples]:
             warn(f"Left out, since they are not numbered as samples are: {listed(unused)}.")
-        columns = columns.T if len(columns) > columns.shape[1] else columns  # t0_x1, t0_x2, …
-        for row, fields in enumerate(zip(labels, groups, parts, strict=True)):
-            yield Record(f"{self.path.name}[{row}]", self.numbers[row, columns], *fields)
+        samples = samples.T if len(samples) > samples.shape[1] else samples  # t0_x1, t0_x2, …
+        for row, each in enumerate(fields):
+            yield Record(f"{self.path.name}[{row}]", self.numbers[row, samples], *each)
 
-    def _runs(self, apart: set, labels: list, groups: list, parts: list) -> Iterator[Record]:
-        """A sample in each row: a series lasts while its id, its subject and its label do."""
-        channels = [c for c in range(self.width) if c not in apart]
-        channels = [c for c in channels if not np.isnan(self.numbers[:, c]).all()]
-        ids = [self.texts[c] for c in self.matching(INDEX) if len({*self.texts[c]}) < len(labels)]
-        keys = list(zip(labels, groups, parts, *ids, strict=True))
-        rows = list(range(len(keys)))
-        if ids:  # such rows may be sorted by time
+    def _runs(self, fields: list[tuple], apart: list[int | None]) -> Iterator[Record]:
+        """A series lasts while its id, its subject and its label do."""
+        columns, names = self.channels(apart)
+        ids = [self.texts[c] for c in self.matching(INDEX) if len({*self.texts[c]}) < len(fields)]
+        keys, rows = list(zip(fields, *ids, strict=True)), list(range(len(fields)))
+        if ids:  # such rows may be sorted by time, or not at all
             first = {key: row for row, key in reversed([*enumerate(keys)])}
             rows.sort(key=lambda row: first[keys[row]])
-        for (label, group, part, *named), each in groupby(rows, keys.__getitem__):
-            values = self.numbers[np.ix_(run := list(each), channels)].T
+        for ((label, group, split), *named), each in groupby(rows, keys.__getitem__):
+            values = self.numbers[np.ix_(run := self._in_order(list(each)), columns)].T
             group = group or (f"{self.path.name}:{'/'.join(named)}" if named else None)
-            yield Record(f"{self.path.name}[{run[0]}]", values, label, group, part, is_case=False)
+            yield Record(f"{self.path.name}[{min(run)}]", values, label, group, split, False, names)
+
+    def _in_order(self, rows: list[int]) -> list[int]:
+        """By time. A clock that merely falters, or is text, leaves them as they are."""
+        cells = self.texts[self.matching(TIME)[0]]
+        times = [number(cells[row]) or 0 for row in rows]
+        if len({*times}) <= len(rows) / 2 and times != sorted(times):
+            raise InputError(
+                f"{self.place(rows[0])} starts a series whose times repeat. Give each series an "
+                "id column, and each channel a column of its own."
+            )
+        return [rows[n] for n in np.argsort(times)] if len({*times}) == len(rows) else rows
 
     def _splits(self, split: str) -> list[str]:
         columns = [self.texts.get(c, [""] * len(self.lines)) for c in range(len(self.names))]
-        self._split_column = split_column(self.names, zip(*columns, strict=True))
-        if self._split_column is None or len({*(cells := columns[self._split_column])}) == 1:
+        column = split_column(self.names, zip(*columns, strict=True))
+        if column is None or len({*(cells := self.texts.pop(column))}) == 1:
             return [split] * len(self.lines)
-        return [
-            split_in(cell, line, self.path) for cell, line in zip(cells, self.lines, strict=True)
-        ]
+        return [split_in(cell, self.lines[row], self.path) for row, cell in enumerate(cells)]
 
     def _label_columns(
         self, wanted: str | None, others: list[int], length: int | None
     ) -> list[int]:
         """One, or a column of 0 and 1 for each class."""
         ends = {"first": 0, "last": self.width - 1}
-        if (named := column_named(self.names, wanted)) in self.texts:
-            return [named]
-        if known := [c for c in others if self.names[c] in [*LABEL_NAMES[:-1], "activity"]]:
+        if named := columns_named(self.names, wanted):
+            return named
+        known = [c for c in others if self.names[c] in LABEL_NAMES[:-1]] or self.matching(LABEL)
+        if known and wanted is None:
             return known[:1]
         if length and (self.names or self.width == length):
-            return [c for c in others if self.names[c] == "y" and self.families][:1]
+            return []
         if wanted is not None:
             if wanted not in ends:
                 raise InputError(f"{self.path} has no column {wanted!r}. Check data.label_column.")
             return [ends[wanted]]
-        samples = {*chain(*self.families)}
-        marks = [
-            c for c in others if c not in samples and np.isin(self.numbers[:, c], [0, 1]).all()
-        ]
-        if len(marks) > 1:
+        likely = [c for c in others if c not in self.numbered]
+        if len(marks := [c for c in likely if is_mark(self.names[c], self.texts[c])]) > 1:
             return marks
         # Labels are words or a few whole numbers, and samples seldom are.
-        likely = [c for c in others if c not in samples] or [
-            c for c in ends.values() if c in others or not self.names
-        ]
-        likely = [
-            c for c in likely if all(self.texts[c]) and not _has_fractions(self.numbers[:, c])
-        ]
+        likely = likely or [c for c in ends.values() if c in others or not self.names]
+        likely = [c for c in likely if not (np.nan_to_num(self.numbers[:, c]) % 1).any()]
+        likely = [c for c in likely if all(self.texts[c])]
         likely = [c for c in likely if 1 < len({*self.texts[c]}) <= len(self.lines) / 2] or likely
         if len(likely) == 1 or (length and not likely):
             return likely
@@ -163,53 +132,9 @@ class SeriesTable:
         )
 
     def _label(self, row: int, columns: list[int]) -> str:
+        cells = [
+            self.texts[c][row] if c in self.texts else f"{self.numbers[row, c]:g}" for c in columns
+        ]
         if len(columns) < 2:
-            return self.texts[columns[0]][row] if columns else ""
-        return JOIN.join(self.header[c] for c in columns if self.numbers[row, c]) or JOIN
-
-
-def _header(top: list[list[str]]) -> tuple[list[str], int]:
-    """The columns' names, if a table's first rows have any, and the row where its data starts."""
-    usual, header = np.median([*map(len, top)] or [0]), list[str]()
-    for start, row in enumerate(top):
-        values = [value for value in map(number, row) if value is not None]
-        counts = (
-            len(values) > 3 and values[0] <= 1 and (np.diff(values) == 1).all()
-        )  # as pandas does
-        if len(row) >= usual and (not values or (counts and not header)):
-            is_named = {*LABEL_NAMES} & {*map(str.lower, header)} or any(
-                map(TIME.fullmatch, header)
-            )
-            header = header if is_named else row  # below which come the units
-        elif values and (header or (2 * len(values) >= len(row) > usual / 4)):
-            return header, start
-    return header, len(top)
-
-
-def _has_fractions(values: np.ndarray) -> bool:
-    return bool((np.nan_to_num(values) % 1).any())
-
-
-def _families(names: list[str]) -> list[list[int]]:
-    """For each channel, its samples' columns: the longest runs of names such as x0, x1 and x2."""
-    families = defaultdict(list)
-    for column, name in enumerate(names):
-        if (match := re.fullmatch(r"(.*?)(\d+)(\D*)", name)) and not INDEX.fullmatch(name):
-            families[match[1], match[3]].append((int(match[2]), column))
-    longest = max(map(len, families.values()), default=0)
-    return [[c for _, c in sorted(each)] for each in families.values() if len(each) == longest > 1]
-
-
-def read_ts(path: Path, split: str) -> Iterator[Record]:
-    """A line for each case: its channels between colons, and then its label."""
-    lines = [line.strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
-    said = " ".join(" ".join(line.lower().split()) for line in lines if line.startswith("@"))
-    if "@timestamps true" in said or "@targetlabel true" in said or "@data" not in said:
-        raise InputError(f"{path} must be a .ts file of classes, with @data and no time stamps.")
-    for row, line in enumerate(line for line in lines if line and line[0] not in "#%@"):
-        channels = line.replace("?", "nan").split(":")
-        label = channels.pop() if "@classlabel true" in said else ""
-        values = [np.array(each.split(","), np.float32) for each in channels]
-        if len({len(each) for each in values}) != 1:
-            raise InputError(f"The channels of {path.name}[{row}] differ in length. Resample them.")
-        yield Record(f"{path.name}[{row}]", np.stack(values), label, split=split)
+            return "".join(cells)
+        return marked([self.header[c] for c in columns], cells, self.place(row))

@@ -49,7 +49,7 @@ class UserDataModule(ImageDataModule):
         fold: int = 0,
         pixel_range: Sequence[float] | None = None,
         label_file: Any = None,
-        label_column: str | None = None,
+        label_column: Any = None,
         encoding: str | None = None,
         keep_classes: Sequence[str] = (),
         **options: Any,
@@ -65,7 +65,7 @@ class UserDataModule(ImageDataModule):
         self.division = SplitSettings(val_fraction, test_fraction, groups, folds, fold)
         self.image_size = None if image_size is None else _height_and_width(image_size)
         self.channels, self.pixel_range, self.encoding = channels, pixel_range, encoding
-        self.label_column = None if label_column is None else str(label_column)
+        self.label_column = JOIN.join(as_texts(label_column)) or None
         self.label_files = [self._locate(name) for name in as_texts(label_file)]
         self.keep_classes = as_texts(keep_classes)
         self.preparation: dict[str, Any] = {"method": self.method}  # reading adds what it infers
@@ -79,7 +79,8 @@ class UserDataModule(ImageDataModule):
 
     def keys(self) -> LabelKeys:
         found = self.label_files, self.label_column, self.encoding, self.keep_classes
-        subjects = self.division.groups is None and self.method != "resize"
+        is_split = self.model_shape and self.method == "resize"  # by the run of a picture model
+        subjects = self.division.groups is None and not is_split
         return LabelKeys(*found, self.task_name, self.division.key, subjects)
 
     @cached_property

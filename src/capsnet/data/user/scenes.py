@@ -10,11 +10,13 @@ from scipy import ndimage
 
 from capsnet.data.manifest import SPLITS, UNUSED, Manifest
 from capsnet.data.readers.scene import patches, read_scene
+from capsnet.data.splits import among
 from capsnet.data.splitter import divide, numbered
 from capsnet.data.user.series import ArrayDataModule
 from capsnet.data.windows import Windows
 from capsnet.errors import InputError, listed, require_between, require_counts
 
+TEST_FRACTION = 0.35  # of which the margins then take a part
 TILE = 3  # patches a side of the squares that large fields are cut into
 RANDOM = (
     "This run has a random split of its scene's pixels, in which test patches contain training "
@@ -35,15 +37,19 @@ class SceneDataModule(ArrayDataModule):
         *,
         patch: int = 9,
         random_split: float | None = None,
+        test_fraction: float = TEST_FRACTION,
         **options: Any,
     ) -> None:
+        if test_fraction != TEST_FRACTION or not options.get("folds"):  # whose fold is the test
+            options["test_fraction"] = test_fraction
         super().__init__(path, axes=2, **options)
         require_counts(patch=patch)
         if not patch % 2:
             raise InputError(f"data.patch must be odd, so that it has a centre. Try {patch + 1}.")
         if random_split is not None:
             require_between(0.001, 0.99, random_split=random_split)
-        if self.division.groups is not None or (random_split and self.division.folds):
+        by_regions = self.division.folds or test_fraction != TEST_FRACTION
+        if self.division.groups is not None or (random_split and by_regions):
             raise InputError(
                 "A scene is divided into regions, which data.folds may take in turn, or else by "
                 "data.random_split=0.15. Leave the other keys out."
@@ -70,13 +76,23 @@ class SceneDataModule(ArrayDataModule):
         return labelled
 
     def divide(self, examples: Any) -> Manifest:
+        rows = self._divide(examples)
+        met = among(examples.hashes(), self.inherited, "train").numpy()
+        if met.any() and not np.array_equal(met, rows.split == "train"):
+            raise InputError(
+                "init_from's model was trained on other pixels of this scene, whose patches could "
+                "overlap this test. Give this run the data keys of that one."
+            )
+        return rows
+
+    def _divide(self, examples: Any) -> Manifest:
         rows = examples.rows
         if self.random_split:  # validation comes out of that share, so that no more labels are used
             share, val = self.random_split, self.division.val_fraction
             settings = numbered(rows.label), np.arange(len(rows))
             parts = divide(rows.split, *settings, {"test": 1 - share, "val": val * share})
             return replace(rows, split=parts)
-        rows = super().divide(examples)
+        rows = self.division.apply(examples, self.task, {}, self.notes, "patches")
         used, places = np.sum(rows.split != UNUSED), examples.corners.numpy()
         for later in SPLITS[1:], SPLITS[2:]:
             self._part(rows, places, SPLITS[: -len(later)], later)

@@ -12,7 +12,7 @@ from capsnet.data.readers.series import SeriesReader
 from capsnet.data.readers.sound import QUIET
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.data.windows import SPARE, Windows, checked, cut
-from capsnet.errors import InputError, require_counts, require_one_of
+from capsnet.errors import InputError, listed, require_counts, require_one_of
 
 
 class ArrayDataModule(UserDataModule):
@@ -52,7 +52,10 @@ class ArrayDataModule(UserDataModule):
         rate = self.preparation.get("sample_rate", self.sample_rate)
         axes, channels = (len(shape) - 1, shape[0]) if shape else (self.axes, self.channels)
         records, by_file = SeriesReader(axes, channels, rate, self.keys()).labelled(self.path)
-        records = checked(records)
+        names = self.preparation.get("channels", list(records[0].names))
+        records = checked([each.with_channels(names) for each in records])
+        self.preparation |= {"channels": names} if names else {}
+        self.notes += [f"Channels: {listed(names, 20)}"] if names else []
         self.preparation |= {"by_file": by_file} | ({"sample_rate": rate} if rate else {})
         windows = cut(records, shape or self._shape_for(records), self.quiet)
         lengths, length = np.array([each.values.shape[1] for each in records]), windows.size[0]

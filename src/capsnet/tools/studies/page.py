@@ -1,4 +1,4 @@
-"""docs/results.md, whose tables lie between marks and are written from the record."""
+"""The manual's results, whose tables lie between marks and are written from the record."""
 
 import re
 from collections.abc import Iterable
@@ -27,11 +27,14 @@ def filled(page: str, record: Record) -> str:
 
 
 def publish(plotted: Iterable[Study]) -> None:
-    """Bring the page, and the plots that it shows of these studies, up to the record."""
+    """Bring the pages, and the plots of these studies, up to the record."""
     if not RECORD.exists():
         raise InputError(f"{RECORD} is missing. Restore it from git.")
     record = Record(RECORD)
-    write_atomically(PAGE, (page := filled(PAGE.read_text(encoding="utf-8"), record)).encode())
+    for path in PAGE.parent.glob("*.md"):
+        if BLOCK.search(text := path.read_text(encoding="utf-8")):
+            write_atomically(path, filled(text, record).encode())
+    page = PAGE.read_text(encoding="utf-8")
     for study in plotted:
         if (study.control or study.robustness is not None) and f"images/{study.name}.png" in page:
             from capsnet.tools.studies.plot import plot_of  # matplotlib is slow to load
