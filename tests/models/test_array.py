@@ -43,7 +43,8 @@ def test_any_axes_give_a_grid_of_voters(shape, options, grid):
     model, arrays = ArrayCapsNet(shape, 3, **NARROW, **options), torch.randn(4, *shape)
     assert model(arrays).capsules.shape == (4, 3, 16)
     (trace,) = traces(model.eval(), arrays)
-    assert trace.grid == model.grid == grid
+    assert model.grid == grid
+    assert trace.couplings[-1].shape == (4, math.prod(grid) * 4, 3)
     scores = ArrayLinear(shape, 3, **NARROW, **options)(arrays).scores
     assert_close(scores.sum(dim=1), torch.ones(4))
 

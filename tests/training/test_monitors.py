@@ -29,6 +29,7 @@ class Script(Callback):
     [
         ("monitor=val/accuracy", 2, False),  # of the three that tie, the one with the lowest loss
         ("monitor=val/loss", 4, False),
+        ("monitor=step", 4, False),
         ("monitor=val/loss mode=max", 3, True),
     ],
 )
@@ -77,6 +78,7 @@ def test_an_unknown_monitor_is_found_at_the_first_validation(config):
         ("val/valLoss", "min", False),
         ("val/top5_error", "min", False),
         ("val/macro_f1", "max", False),
+        ("step", "max", False),
         ("val/sparsity", "min", False),
         ("val/margin_accuracy", "max", True),
         ("val/terrier", "max", True),
