@@ -9,15 +9,14 @@ defaults:
 data:
   batch_size: 32
   min_epoch_size: 12800
-  balance: 0.3
+  balance: 0.5
   # Each training example gets its own random amount of each. 0.1 is up to 10%.
-  # For vibration, whose pitch and level tell the class, try them at 0.
   slide: 0.03  # of the length, either way
-  stretch: 0.15  # of time, for half the examples
+  stretch: 0  # of time, for half the examples. It suits gestures, but not vibration
   gain: 0.3  # about each channel's mean
   noise: 0.3  # of each channel's standard deviation
 optimizer:
-  lr: 1.5e-2
+  lr: 5e-3
 trainer:
   max_epochs: 3
 callbacks:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy import signal
+from scipy import signal, stats
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -14,6 +14,7 @@ from capsnet.errors import InputError
 from capsnet.inference.export import check_onnx, to_onnx
 from capsnet.losses import CapsuleLoss, CrossEntropyLoss
 from capsnet.models import ArrayCapsNet, ArrayLinear
+from capsnet.models.array import with_rescaled
 from capsnet.models.spectrogram import LogMel
 
 TWINS = [ArrayCapsNet, ArrayLinear]
@@ -84,8 +85,20 @@ def test_shared_weights_learn_where_a_pulse_is(kind, loss):
     assert (model.eval()(series).scores.argmax(dim=1) == labels).sum() >= 95
 
 
+def test_a_faint_series_is_rescaled_to_the_same_shape_as_a_strong_one():
+    series = torch.randn(50).double()
+    x = torch.stack([30 * series, 0.1 * series + 2, torch.full_like(series, 0.7)])[:, None]
+    shapes = [stats.zscore(each) for each in (series.numpy(), np.r_[0, np.diff(series.numpy())])]
+    given, rescaled = with_rescaled(x).split([1, 2], dim=1)
+    assert torch.equal(given, x)
+    np.testing.assert_allclose(rescaled[:2], [shapes, shapes], atol=1e-5)
+    assert not rescaled[2].any()
+
+
 @pytest.mark.parametrize(
-    ("shape", "options"), [((2, 45), {}), ((1, 1000), SOUND), ((2, 5, 11, 4), {})], ids=str
+    ("shape", "options"),
+    [((2, 45), {"rescaled": True}), ((1, 1000), SOUND), ((2, 5, 11, 4), {})],
+    ids=str,
 )
 def test_export(shape, options):
     model = ArrayCapsNet(shape, 3, **NARROW, **options).eval()

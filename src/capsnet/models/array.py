@@ -7,9 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import InputError, require_between, require_counts, require_widths
+from capsnet.errors import (
+    InputError,
+    require_between,
+    require_counts,
+    require_flags,
+    require_widths,
+)
 from capsnet.layers import ClassCapsules, PrimaryCapsules
 from capsnet.layers.layout import channels_last, guard_norms
+from capsnet.layers.precision import full_precision
 from capsnet.layers.squash import Squash
 from capsnet.models import parts
 from capsnet.models.output import Output
@@ -17,6 +24,19 @@ from capsnet.models.saveable import saveable
 from capsnet.models.spectrogram import LogMel
 
 CHANNELS, KERNELS, POSITIONS = (16, 32, 64, 64, 64), (5, 3, 3, 3, 3), 7
+
+
+def with_rescaled(x: Tensor) -> Tensor:
+    """[B,C,*axes] -> [B,3C,*axes]: then each channel and its slope, at their own mean and spread.
+
+    Otherwise an example a hundred times fainter than the others would look flat.
+    """
+    axes, wide = tuple(range(2, x.ndim)), full_precision(x)
+    slopes = wide - torch.cat([wide[..., :1], wide[..., :-1]], dim=-1)
+    both = torch.cat([wide - wide.amax(axes, keepdim=True), slopes], dim=1)  # flat is exactly 0
+    both = both - both.mean(axes, keepdim=True)
+    both = both * (both.square().mean(axes, keepdim=True) + 1e-8).rsqrt()
+    return torch.cat([x, both.to(x.dtype)], dim=1)
 
 
 class Trunk(nn.Module):
@@ -35,6 +55,7 @@ class Trunk(nn.Module):
         kernels: Sequence[int],
         positions: int,
         dropout: float,
+        rescaled: bool,
         sample_rate: int | None,
         mels: int,
     ) -> None:
@@ -42,6 +63,7 @@ class Trunk(nn.Module):
         require_widths(channels=channels, kernels=kernels)
         require_counts(positions=positions)
         require_between(0, 1, dropout=dropout)
+        require_flags(rescaled=rescaled)
         if not 0 < len(channels) == len(kernels) or not all(size % 2 for size in kernels):
             raise InputError(f"channels={channels} needs an odd kernel for each, not {kernels}.")
         width, *sides = shape
@@ -54,7 +76,8 @@ class Trunk(nn.Module):
         # One more channel for each axis tells the shared weights where they are.
         places = torch.meshgrid([torch.linspace(-1, 1, side) for side in sides], indexing="ij")
         self.register_buffer("coordinates", torch.stack(places), persistent=False)
-        width, axes = width + len(sides), len(sides)
+        self.rescaled = rescaled
+        width, axes = width * (3 if rescaled else 1) + len(sides), len(sides)
         sides = [1, *sides] if axes == 1 else sides  # a CPU convolves pictures fastest
         conv, pool, norm = (
             (nn.Conv3d, nn.MaxPool3d, nn.BatchNorm3d)
@@ -81,6 +104,7 @@ class Trunk(nn.Module):
 
     def forward(self, arrays: Tensor) -> Tensor:
         x = self.spectrogram(arrays) if self.spectrogram else arrays
+        x = with_rescaled(x) if self.rescaled else x
         x = torch.cat([x, self.coordinates.expand(x.shape[0], *self.coordinates.shape)], dim=1)
         if x.ndim == 5:
             return self.layers(x).flatten(2, 3)
@@ -98,6 +122,7 @@ class ArrayCapsNet(nn.Module):
         channels, kernels: The width and the odd kernel size of each convolution.
         positions: The most that pooling leaves along an axis.
         dropout: Of the last convolution's features.
+        rescaled: Also give it each channel and its slope, standardised by that example alone.
         sample_rate: If given, the input is sound, and is first made a spectrogram of `mels` bands.
         routing, squash, fast: As for `BackboneCapsNet`.
     """
@@ -113,6 +138,7 @@ class ArrayCapsNet(nn.Module):
         kernels: Sequence[int] = KERNELS,
         positions: int = POSITIONS,
         dropout: float = 0.0,
+        rescaled: bool = False,
         sample_rate: int | None = None,
         mels: int = 40,
         primary_types: int = 4,
@@ -124,7 +150,9 @@ class ArrayCapsNet(nn.Module):
     ) -> None:
         super().__init__()
         parts.declare_input(self, image_shape, num_classes, None)
-        self.trunk = Trunk(image_shape, channels, kernels, positions, dropout, sample_rate, mels)
+        self.trunk = Trunk(
+            image_shape, channels, kernels, positions, dropout, rescaled, sample_rate, mels
+        )
         self.grid = self.trunk.grid
         sizes = primary_types, primary_dim
         self.primary = PrimaryCapsules(channels[-1], *sizes, 1, 1, squash=squash, fast=False)
@@ -160,12 +188,15 @@ class ArrayLinear(nn.Module):
         kernels: Sequence[int] = KERNELS,
         positions: int = POSITIONS,
         dropout: float = 0.0,
+        rescaled: bool = False,
         sample_rate: int | None = None,
         mels: int = 40,
     ) -> None:
         super().__init__()
         parts.declare_input(self, image_shape, num_classes, None)
-        self.trunk = Trunk(image_shape, channels, kernels, positions, dropout, sample_rate, mels)
+        self.trunk = Trunk(
+            image_shape, channels, kernels, positions, dropout, rescaled, sample_rate, mels
+        )
         self.head = nn.Linear(channels[-1], num_classes)
 
     def forward(self, images: Tensor) -> Output:

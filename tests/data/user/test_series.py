@@ -290,6 +290,7 @@ def test_beats_get_the_aami_classes_and_their_timing(tmp_path):
     at[5] -= 100  # an early beat
     signal = np.zeros((5000, 2))
     signal[at, 1] = 1
+    signal[at[9], 1] = 3  # a tall one
     settings = {"fmt": ["16", "16"], "adc_gain": [200, 200], "baseline": [0, 0]}
     wfdb.wrsamp("7", 250, ["mV"] * 2, ["V5", "MLII"], signal, write_dir=str(tmp_path), **settings)
     wfdb.wrann("7", "atr", at, symbols, write_dir=str(tmp_path))
@@ -298,7 +299,9 @@ def test_beats_get_the_aami_classes_and_their_timing(tmp_path):
     assert "".join(labels) == "NNNNNSSSSVVFQQQ"
     assert set(data.found.group) == {"7"}
     assert set(x[:, 0].argmax(axis=1)) == {round(0.3 * 180)}
-    np.testing.assert_allclose(x[5, 1:, 0], np.log([150 / 250, 350 / 250]), rtol=1e-6)
+    np.testing.assert_allclose(x[9, 1], 2 * x[0, 0], atol=1e-6)
+    assert abs(x[0, 1]).max() < 1e-6
+    np.testing.assert_allclose(x[5, 2:, 0], np.log([150 / 250, 350 / 250, 150 / 250]), atol=1e-3)
 
 
 def test_sound_at_any_rate_becomes_the_same_clip_without_its_silence(tmp_path):

@@ -12,18 +12,19 @@ from capsnet.errors import InputError
 CLASSES = {"N": "NLRejB", "S": "AaJSn", "V": "VEr", "F": "F", "Q": "/fQ"}  # by WFDB's symbols
 AAMI = {symbol: name for name, symbols in CLASSES.items() for symbol in symbols}
 RATE, BEFORE, AFTER = 180, 54, 90  # in hertz, and the samples around a beat: 0.3 s and 0.5 s
-NEIGHBOURS = 21  # intervals, whose median is the heart's rate at a beat
+SPANS = 21, 601  # intervals around a beat, whose means are the heart's pace there
 
 
 def read_beats(header: Path, source: str, split: str) -> Iterator[Record]:
-    """Each annotated beat: lead II or else the first, and its two intervals as two more channels.
+    """Each annotated beat of lead II, or else of the first, in five channels.
 
-    An early beat may look like any other, so those are logarithms of the ratio to the usual one.
+    Hearts differ more than beats do, so the second is its difference from the record's median beat.
+    An early beat may look like any other, so the rest are its intervals over the usual ones.
     """
     if not find_spec("wfdb"):
         raise InputError('WFDB needs the wfdb extra. In the project folder: pip install ".[wfdb]"')
     import wfdb
-    from scipy.ndimage import median_filter
+    from scipy.ndimage import uniform_filter1d
     from scipy.signal import resample_poly
 
     if not header.with_suffix(".atr").exists():
@@ -39,9 +40,12 @@ def read_beats(header: Path, source: str, split: str) -> Iterator[Record]:
     if len(beats) < 2:
         raise InputError(f"{header} has fewer than two annotated beats. Remove it.")
     intervals = np.pad(np.diff([at for at, _ in beats]).clip(min=1), 1, "edge")
-    usual = median_filter(intervals, NEIGHBOURS, mode="reflect")
-    for n, (at, label) in enumerate(beats):
-        wave = signal[(start := round(at * RATE / record.fs)) : start + BEFORE + AFTER]
-        timing = np.log(intervals[n : n + 2] / usual[n])[:, None].repeat(len(wave), axis=1)
-        values = np.vstack([wave - np.median(wave), timing])
+    near, far = (uniform_filter1d(intervals.astype(float), size)[:-1] for size in SPANS)
+    timing = np.log([intervals[:-1] / near, intervals[1:] / near, intervals[:-1] / far]).T
+    starts = np.array([round(at * RATE / record.fs) for at, _ in beats])
+    waves = signal[starts[:, None] + np.arange(BEFORE + AFTER)]
+    waves -= np.median(waves, axis=1, keepdims=True)
+    usual = np.nanmedian(waves, axis=0)  # so that a gap is named at its own beat
+    for (at, label), wave, ratios in zip(beats, waves, timing, strict=True):
+        values = np.vstack([wave, wave - usual, ratios[:, None].repeat(len(wave), axis=1)])
         yield Record(f"{source}[{at}]", values, label, header.stem, split)
