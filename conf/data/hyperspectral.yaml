@@ -2,7 +2,7 @@
 _target_: capsnet.data.SceneDataModule
 path: null
 label_file: null  # the map, if several fit the cube
-patch: 9  # the side of the square around a pixel, and the margin between the splits
+patch: 7  # the side of the square around a pixel, and the margin between the splits
 
 # Regions are held out, and then lose some of their pixels to the margin.
 val_fraction: 0.1

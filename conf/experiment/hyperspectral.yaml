@@ -7,7 +7,6 @@ defaults:
   - override /schedule: one_cycle
 
 data:
-  patch: 11
   batch_size: 32
   min_epoch_size: 12800
   flip: true
@@ -15,7 +14,7 @@ data:
 optimizer:
   lr: 5e-3
 trainer:
-  max_epochs: 4
+  max_epochs: 10
 callbacks:
   best:
     monitor: step  # the last weights: so little validation data would choose an epoch by luck

@@ -35,7 +35,7 @@ class SceneDataModule(ArrayDataModule):
         self,
         path: str | Path | None = None,
         *,
-        patch: int = 9,
+        patch: int = 7,
         random_split: float | None = None,
         test_fraction: float = TEST_FRACTION,
         **options: Any,
