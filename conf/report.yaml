@@ -11,6 +11,7 @@ metrics:
   - test/object_accuracy
   - test/balanced_accuracy
   - test/macro_f1
+  - test/micro_f1
   - test/auroc
   - train/seconds
 plot_metric: null  # the key of metrics.json that sweep.png shows; by default val/accuracy

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from typing import NamedTuple
 
 import numpy as np
@@ -184,3 +185,14 @@ def test_under_ones_own_trainer_the_scale_and_the_task_reach_the_checkpoint(tmp_
     torch.testing.assert_close(scores := loaded(x).scores, module.eval()(x).scores)
     assert (scores.sum(dim=1) - 1).abs().min() > 0.01
     assert len(capsnet.load_calibration(tmp_path / "m.ckpt").thresholds) == 3
+
+
+def test_a_stored_run_on_multi_label_series_scores_as_it_did_and_trains_on(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/fixtures/format_4_signals", tmp_path / "run")
+    before = metrics(stored)
+    fields.write_marked_series(tmp_path)
+    run("evaluate", "ckpt_path=run", "hydra.run.dir=again", cwd=tmp_path)
+    for name in "test/count", "test/exact_match", "test/macro_f1":
+        assert metrics(tmp_path / "again")[name] == pytest.approx(before[name], abs=1e-5)
+    run("train", "resume=run", "trainer.max_epochs=4", cwd=tmp_path)
+    assert metrics(stored)["train/steps"] == before["train/steps"] + 50

@@ -54,6 +54,15 @@ def test_seeds_share_a_row_and_failed_runs_are_listed_apart(add, tmp_path):
     assert row["unfinished"] == "1"
 
 
+def test_a_warning_of_every_seed_stands_once_below_the_table(add, tmp_path):
+    for seed, rounds in product([0, 1], [1, 3]):
+        add(0.9, seed, rounds=rounds)
+    for n, folder in enumerate(RunFolder.below(tmp_path)):
+        folder.update_record(warnings=["The split *leaks*.", f"Only run {n} is odd."])
+    assert report(tmp_path).text().count("Warning") == 1
+    assert "Warning: The split \\*leaks\\*" in report(tmp_path).text(markdown=True)
+
+
 @pytest.mark.parametrize("name", ["train/steps", "test/count"])
 def test_large_counts_keep_every_digit(add, tmp_path, name):
     add(0.9)

@@ -16,12 +16,7 @@ from capsnet.core.settings import flatten, is_below
 from capsnet.runs.folder import RunFolder
 
 OFF = "None", "False", "0", "0.0"
-STYLES = {
-    "accuracy": ".2%",
-    "f1": ".2%",
-    "auroc": ".2%",
-    "match": ".2%",
-}  # by the end of a metric's name
+STYLES = dict.fromkeys(("accuracy", "f1", "auroc", "match"), ".2%")  # by a metric's last word
 STYLES |= {"seconds": ".1f", "steps": ",.0f", "count": ",.0f"}
 # What tabulate's escaping leaves. After the end of a row, [ and * would belong to its \\.
 LATEX = {"±": r"$\pm$", "×": r"$\times$", "|": r"\textbar{}", "`": r"\textasciigrave{}"}
@@ -49,10 +44,11 @@ class Report:
         return values[metric].astype(float).loc[lambda each: each.abs() < math.inf]
 
     def text(self, markdown: bool = False) -> str:
-        """The table of settings, then the runs that did not finish."""
+        """The table of settings, the warnings, then the runs that did not finish."""
         text, style = (as_markdown, "github") if markdown else (one_line, "simple")
         parts = [_table(self._summary(), text, style)]
         parts += ["Mean ± sample standard deviation over finished runs."]
+        parts += [f"Warning: {text(each)}" for each in self._warnings()]
         facts = self.runs[["seed", *self._fold, "status", "folder", "reason"]]
         if len(unfinished := pd.concat([self.settings, facts], axis=1)[~self._finished]):
             parts += ["Runs that did not finish:", _table(unfinished, text, style)]
@@ -78,6 +74,16 @@ class Report:
     @property
     def _finished(self) -> pd.Series:
         return self.runs.finished.astype(bool)
+
+    def _warnings(self) -> list[str]:
+        """Those that every run of a setting has, such as of a split that leaks."""
+        shared = [
+            each
+            for _, runs in self.runs.warnings[self._finished].groupby(self.setting)
+            for each in runs.iloc[0]
+            if all(each in others for others in runs)
+        ]
+        return list(dict.fromkeys(shared))
 
     def _statistics(self, metric: str) -> pd.DataFrame:
         return self.values(metric).groupby(self.setting).agg(["mean", "std"])
@@ -116,6 +122,7 @@ def _read(folder: RunFolder) -> tuple[dict[str, Any], dict[str, str], dict[str, 
         "folds": folds,
         "status": record.get("status"),
         "reason": record.get("error"),
+        "warnings": record.get("warnings", []),
         "finished": bool(metrics),
         "commit": record.get("launches", [{}])[-1].get("commit"),
         "epochs": metrics.get("train/epochs"),
