@@ -76,6 +76,22 @@ def test_a_failed_check_keeps_the_earlier_file(exported, tmp_path, monkeypatch):
     assert (tmp_path / "m.onnx").read_text() == "earlier"
 
 
+def test_a_tiny_guard_is_exported_and_a_blank_image_is_checked():
+    class Shares(nn.Module):
+        guard = 1e-10
+
+        def forward(self, images):
+            scores = images.flatten(1) / (images.sum(dim=(1, 2, 3))[:, None] + self.guard)
+            return Output(scores, scores[..., None])
+
+    model = Shares().eval()
+    session = onnxruntime.InferenceSession(to_onnx(model, (1, 4, 4), {}))
+    assert not session.run(None, {"images": np.zeros((1, 1, 4, 4), np.float32)})[0].any()
+    model.guard = 0
+    with pytest.raises(InputError, match="differs from PyTorch by nan"):
+        check_onnx(to_onnx(model, (1, 4, 4), {}), Shares(), (1, 4, 4))
+
+
 def test_a_model_that_cannot_be_traced_is_explained():
     class Branching(nn.Module):
         def forward(self, images):

@@ -23,7 +23,7 @@ def outcome(config, *overrides):
     [
         ("trainer.max_epochs=0", ["untrained", "no step"]),
         ("optimizer.lr=0", ["untrained", "learning rate was 0"]),
-        ("model.background=255", ["little or nothing", "gives 10.0%", "model.background"]),
+        ("model.background=255", ["little or nothing", "scores 10.0%", "model.background"]),
         ("model.background=255 trainer.limit_val_batches=0", ["model.background"]),
         ("model.class_std=0", ["accuracy is 10.0%", "answers '0' every time", "have died"]),
         ("routing=attention loss=cross_entropy model.class_std=9", ["Use loss=capsule"]),

@@ -45,6 +45,7 @@ def to_onnx(model: nn.Module, image_shape: Sequence[int], metadata: Mapping[str,
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
+            optimize=False,
             custom_translation_table={torch.ops.aten.digamma.default: _digamma},
         )
     except torch.onnx.OnnxExporterError as error:
@@ -54,6 +55,8 @@ def to_onnx(model: nn.Module, image_shape: Sequence[int], metadata: Mapping[str,
             "Keep its forward pass free of branches on tensor values and on the batch size."
         ) from error
     assert program is not None
+    _keep_guards(program.model)
+    program.optimize()
     graph = program.model_proto
     if not graph.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
         raise InputError(f"This model fixes its batch size. {ANY_BATCH}")
@@ -118,6 +121,18 @@ def _running(what: str, images: Tensor) -> Iterator[None]:
         ) from error
 
 
+def _keep_guards(model: Any) -> None:
+    """The optimiser would drop the Add in `x / (y + 1e-8)` as one of 0, but it keeps a Sum."""
+    from onnxscript import ir, optimizer
+
+    optimizer.inline(model)
+    optimizer.fold_constants(model)
+    for node in model.graph:
+        terms = map(ir.convenience.get_const_tensor, node.inputs if node.op_type == "Add" else ())
+        if any(x is not None and x.size == 1 and 0 < abs(x.numpy()) < 1e-6 for x in terms):
+            node.op_type = "Sum"
+
+
 def _digamma(x: Any) -> Any:
     """ONNX has no ψ, which VB routing takes of numbers from 1 up.
 
@@ -131,6 +146,7 @@ def _digamma(x: Any) -> Any:
 
 
 def _probes(count: int, image_shape: Sequence[int]) -> Tensor:
-    """Random images, from dense to sparse, so that capsules come both long and short."""
+    """Random images, from dense to sparse for long and short capsules, and in many a blank one."""
     noise = torch.rand(count, *image_shape, generator=torch.Generator().manual_seed(count))
+    noise[TRACED_BATCH : TRACED_BATCH + 1] = 0
     return noise ** torch.linspace(1, 20, count).view(-1, *[1] * len(image_shape))

@@ -33,4 +33,4 @@ class Cost:
     def __str__(self) -> str:
         if self.flops is None:
             return f"{self.parameters:,} parameters"
-        return f"{self.parameters:,} parameters and {self.flops / 1e6:,.1f} MFLOPs an image"
+        return f"{self.parameters:,} parameters and {self.flops / 1e6:,.1f} MFLOPs an example"

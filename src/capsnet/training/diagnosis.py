@@ -31,7 +31,7 @@ def of_data(data: ImageDataModule, test: bool) -> list[str]:
     warnings = [leak_warning(int(v.sum()), len(v), k, noun) for k, v in leaks.items() if v.any()]
     tested, names = set(class_indices(data.splits.test.labels).tolist()), data.splits.class_names
     if test and tested and (untested := [x for j, x in enumerate(names) if j not in tested]):
-        warnings.append(f"The test figures leave out {listed(untested, 20)}: it has no example.")
+        warnings.append(f"The test figures leave out {listed(untested, 20)}: the test has none.")
     return warnings + data.warnings
 
 
@@ -88,10 +88,11 @@ def of_outcome(trainer: Any, metrics: Mapping[str, float]) -> list[str]:
         return _capsule_faults(trainer)
     scores = _scores(trainer, _some(split)) if scores is None else scores
     first, *others = scores.argmax(dim=1).unique().tolist()
+    varies = others or is_multilabel(split.labels)  # whose answer is not the highest score
     return [
         f"The model has learnt little or nothing. Its {name} accuracy is {accuracy:.1%}, and "
-        f"always answering the commonest class gives {guess:.1%}. "
-        + ("" if others else f"It answers {splits.class_names[first]!r} every time. ")
+        f"always giving the commonest answer scores {guess:.1%}. "
+        + ("" if varies else f"It answers {splits.class_names[first]!r} every time. ")
         + _likely_cause(trainer, metrics, scores, guess)
     ]
 

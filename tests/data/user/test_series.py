@@ -304,6 +304,22 @@ def test_beats_get_the_aami_classes_and_their_timing(tmp_path):
     np.testing.assert_allclose(x[5, 2:, 0], np.log([150 / 250, 350 / 250, 150 / 250]), atol=1e-3)
 
 
+def test_what_a_record_lacks_is_named(tmp_path, caplog):
+    at, signal = 250 * np.arange(1, 9), np.sin(np.arange(2500) / 9)[:, None]
+    signal[750] = np.nan
+    settings = {"fmt": ["16"], "adc_gain": [200], "baseline": [0], "write_dir": str(tmp_path)}
+    wfdb.wrsamp("7", 250, ["mV"], ["II"], signal, **settings)
+    wfdb.wrann("7", "atr", at, [*"NV" * 4], write_dir=str(tmp_path))
+    assert "".join(everything(tmp_path)[1]) == "NVVNVNV"
+    assert "invalid samples: 7.hea[750]." in caplog.text
+    wfdb.wrann("7", "atr", 2 * at, [*"NV" * 4], write_dir=str(tmp_path))
+    with pytest.raises(InputError, match="marks beats after its end"):
+        everything(tmp_path)
+    (tmp_path / "7.dat").unlink()
+    with pytest.raises(InputError, match=r"cannot be read without .*7\.dat"):
+        everything(tmp_path)
+
+
 def test_sound_at_any_rate_becomes_the_same_clip_without_its_silence(tmp_path):
     for label, rate, suffix in ("a", 8000, "wav"), ("b", 44100, "FLAC"):
         (tmp_path / label).mkdir()

@@ -18,6 +18,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except FileNotFoundError as error:  # such as the samples that a header names
+        raise InputError(f"{path} cannot be read without {error.filename}. Restore it.") from error
     except Exception as error:
         if "allow_pickle" in str(error):  # NumPy's own advice is to allow it
             raise InputError(

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from capsnet.core.messages import warn
 from capsnet.data.readers.record import Record
-from capsnet.errors import InputError
+from capsnet.errors import InputError, listed
 
 CLASSES = {"N": "NLRejB", "S": "AaJSn", "V": "VEr", "F": "F", "Q": "/fQ"}  # by WFDB's symbols
 AAMI = {symbol: name for name, symbols in CLASSES.items() for symbol in symbols}
@@ -43,9 +44,15 @@ def read_beats(header: Path, source: str, split: str) -> Iterator[Record]:
     near, far = (uniform_filter1d(intervals.astype(float), size)[:-1] for size in SPANS)
     timing = np.log([intervals[:-1] / near, intervals[1:] / near, intervals[:-1] / far]).T
     starts = np.array([round(at * RATE / record.fs) for at, _ in beats])
+    if starts.max() + BEFORE + AFTER > len(signal):
+        raise InputError(f"The .atr file of {header} marks beats after its end. Use the right one.")
     waves = signal[starts[:, None] + np.arange(BEFORE + AFTER)]
     waves -= np.median(waves, axis=1, keepdims=True)
-    usual = np.nanmedian(waves, axis=0)  # so that a gap is named at its own beat
-    for (at, label), wave, ratios in zip(beats, waves, timing, strict=True):
-        values = np.vstack([wave, wave - usual, ratios[:, None].repeat(len(wave), axis=1)])
+    if not (whole := np.isfinite(waves).all(axis=1)).all():
+        gaps = [f"{source}[{beats[n][0]}]" for n in np.flatnonzero(~whole)]
+        warn(f"Left out, since these beats have invalid samples: {listed(gaps)}.")
+    usual = np.median(waves[whole], axis=0)
+    for n in np.flatnonzero(whole):
+        (at, label), ratios = beats[n], timing[n, :, None].repeat(BEFORE + AFTER, axis=1)
+        values = np.vstack([waves[n], waves[n] - usual, ratios])
         yield Record(f"{source}[{at}]", values, label, header.stem, split)

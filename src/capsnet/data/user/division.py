@@ -70,7 +70,7 @@ class SplitSettings:
             rows = _without_leaks(replace(rows, group=groups))
         notes += [f"Grouped: {'; '.join(said)}"] if said else []
         if left := rows.of(UNUSED).source.tolist():
-            notes.append(f"Left out, since a held-out image is in their group: {listed(left, 3)}")
+            notes.append(f"Left out, since a held-out example is in their group: {listed(left, 3)}")
 
         groups, hashes = numbered(rows.group), examples.hashes()
         fixed = {name: among(hashes, inherited, name).numpy() for name in ("train", "val")}

@@ -104,6 +104,8 @@ class SceneDataModule(ArrayDataModule):
             self.notes.append(
                 f"Too small to divide, so only trained on: classes {listed(small, 30)}"
             )
+        if unseen := sorted({*rows.of("test").label} - {*rows.of("val").label}, key=int):
+            self.notes.append(f"Tested, but not in validation: classes {listed(unseen, 30)}")
         return rows
 
     def _part(self, rows: Manifest, places: np.ndarray, earlier: tuple, later: tuple) -> None:
