@@ -4,12 +4,6 @@ settings:
   ecg5000_linear:
     label: ECG5000, linear head
     overrides: experiment=signals data.path=ecg5000 model=linear_head
-  ecg5000_plain:
-    label: ECG5000, one unbalanced epoch
-    overrides: experiment=signals data.path=ecg5000 data.balance=0 trainer.max_epochs=1
-  ecg5000_plain_linear:
-    label: ECG5000, one unbalanced epoch, linear head
-    overrides: experiment=signals data.path=ecg5000 data.balance=0 trainer.max_epochs=1 model=linear_head
   vowels: {label: Japanese vowels, overrides: experiment=signals data.path=japanese_vowels}
   vowels_linear:
     label: Japanese vowels, linear head

@@ -8,8 +8,9 @@ defaults:
 
 data:
   batch_size: 32
-  min_epoch_size: 12800
+  min_epoch_size: 4096
   balance: 0.5
+  balance_floor: 300  # a smaller class counts as this large, so small sets are not balanced
   # Each training example gets its own random amount of each. 0.1 is up to 10%.
   slide: 0.03  # of the length, either way
   stretch: 0  # of time, for half the examples. It suits gestures, but not vibration

@@ -20,6 +20,11 @@ def test_classes_are_drawn_by_a_power_of_their_size(balance, counts):
             assert times.max() - times.min() <= 1
 
 
+def test_classes_below_the_floor_keep_their_proportions():
+    rows = Sampling(1, 180, balance_floor=25).order(LABELS, np.random.default_rng(0))
+    assert LABELS[rows].bincount().tolist() == [100, 64, 16]  # 100/100 : 16/25 : 4/25
+
+
 def test_epochs_leave_out_other_images_of_a_large_class():
     orders = [Sampling(1).order(LABELS, np.random.default_rng(seed)) for seed in range(20)]
     assert len(set(np.concatenate(orders))) == len(LABELS)

@@ -144,6 +144,7 @@ def test_init_from_cannot_join_a_resume(build):
     [  # blue, green and red have 3, 7 and 15 training images
         (["loss.class_weights=balanced", "data.balance=0"], [25 / 9, 25 / 21, 25 / 45]),
         (["loss.class_weights=balanced", "data.balance=1"], [1, 1, 1]),
+        (["loss.class_weights=balanced", "+data.balance_floor=15"], [25 / 9, 25 / 21, 25 / 45]),
         (["loss.class_weights={green:4}", "model=backbone_linear"], [1, 4, 1]),
         (["loss.class_weights=[3,2,1]", "routing=em"], [3, 2, 1]),
     ],

@@ -107,14 +107,22 @@ class Sampling:
         balance: A class of n images is drawn in proportion to n^(1 − balance), so at 1 all classes
             are drawn equally often. Of several labels, the rarest counts.
         min_epoch_size: An epoch goes through fewer images than this several times.
+        balance_floor: `balance` takes a smaller class for one of this size, since a few images that
+            come very often are only learnt by heart.
     """
 
     balance: float = 0
     min_epoch_size: int = 0
+    balance_floor: int = 1
 
     def __post_init__(self) -> None:
         require_between(0, 1, balance=self.balance)
         require_counts(0, min_epoch_size=self.min_epoch_size)
+        require_counts(balance_floor=self.balance_floor)
+
+    def chances(self, sizes: np.ndarray) -> np.ndarray:
+        """How often an image is drawn from classes of these sizes, up to a common factor."""
+        return sizes.clip(min=self.balance_floor) ** -float(self.balance)
 
     def epoch_size(self, count: int) -> int:
         return max(count, self.min_epoch_size)
@@ -133,7 +141,7 @@ class Sampling:
                 raise InputError("data.balance needs one label for each image. Set it to 0.")
             classes = task_of(labels).strata(labels).cpu().numpy()
             shuffled = shuffled[classes[shuffled].argsort(kind="stable")]  # so that sums are exact
-            chances = np.bincount(classes)[classes[shuffled]] ** -float(self.balance)
+            chances = self.chances(np.bincount(classes))[classes[shuffled]]
         # Evenly spaced points on the chances, laid end to end.
         size, ends = self.epoch_size(len(labels)), chances.cumsum()
         points = (np.arange(size) + random.random()) * (ends[-1] / size)

@@ -36,6 +36,7 @@ class ImageDataModule(LightningDataModule):
         seed: int = 0,
         task: str | None = None,
         balance: bool | float = 0,
+        balance_floor: int = 1,
         min_epoch_size: int = 0,
         **augmentation: Any,
     ) -> None:
@@ -47,7 +48,7 @@ class ImageDataModule(LightningDataModule):
         self.augmentation = replace(self.augmentation, **augmentation)
         if self.augmentation.trim and not self.can_trim:
             raise InputError("data.trim is for cifar10, svhn and smallnorb. Leave it out.")
-        self.sampling = Sampling(balance, min_epoch_size)
+        self.sampling = Sampling(balance, min_epoch_size, balance_floor)
         self.inherited: Seen = {}  # what the weights met before this run, and cannot be scored on
         self.stored: Manifest | None = None  # the split of a run, if that is used for a new one
         self.notes: list[str] = []  # on how the splits were made

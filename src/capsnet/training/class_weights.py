@@ -14,7 +14,7 @@ def class_weights(given: object, data: ImageDataModule) -> list[float]:
     names = data.splits.class_names
     if given == "balanced":
         counts = class_indices(data.splits.train.labels).bincount(minlength=len(names))
-        drawn = counts[counts > 0].double() ** (1 - data.sampling.balance)
+        drawn = (counts * torch.from_numpy(data.sampling.chances(counts.numpy())))[counts > 0]
         weights = torch.ones(len(names), dtype=torch.float64)
         return weights.masked_scatter(counts > 0, drawn.mean() / drawn).tolist()
     if isinstance(given, Mapping):
