@@ -86,3 +86,11 @@ def test_the_decoder_draws_the_labelled_capsules_together_and_no_other():
     drawn.sum().backward()
     assert drawn.shape == (1, 1, 1, 5)
     assert capsules.grad[0].any(dim=1).tolist() == [True, False, True]
+
+
+def test_no_validation_example_lies_on_the_unsure_limit():
+    scores = torch.rand(60, 3, generator=torch.Generator().manual_seed(0))
+    fitted = Thresholds.fit(scores, scores > 0.5)
+    chances = fitted.of_answers(scores, fitted.decide(scores))
+    assert (chances / fitted.unsure_below - 1).abs().min() > 5e-6
+    assert (chances < fitted.unsure_below).sum() == 2  # under 5% of the 60

@@ -55,8 +55,14 @@ class Calibration:
         answers = best_classes(scores, labels.shape[1])
         right = are_right(answers, labels).all(dim=1)
         chances = fitted.of_answers(scores, answers).amin(dim=1)[right]
-        usual = float(np.quantile(chances.numpy(), UNSURE, method="lower")) if right.any() else 1.0
-        return replace(fitted, unsure_below=max(usual, 0.5))
+        return replace(fitted, unsure_below=max(unsure_limit(chances), 0.5))
+
+
+def unsure_limit(chances: Tensor) -> float:
+    """From those of the right answers. It is just under one, lest rounding decide about that."""
+    if not len(chances):
+        return 1.0
+    return float(np.quantile(chances.numpy(), UNSURE, method="lower")) * (1 - 1e-5)
 
 
 def is_unsure(scores: Tensor, objects: int, calibration: Calibration | None) -> Tensor:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from capsnet.tasks.calibration import UNSURE
+from capsnet.tasks.calibration import unsure_limit
 
 FEWEST = 10  # validation examples of a label. With fewer, it takes the threshold of all labels
 
@@ -46,9 +46,8 @@ class Thresholds:
         slope, *biases = _platt(scores.logit(1e-6).numpy().astype(float), labels.numpy())
         fitted = cls(cuts, slope, biases, 1.0, len(labels))
         answers = fitted.decide(scores)
-        if len(chances := fitted.of_answers(scores, answers)[(answers == labels).all(dim=1)]):
-            return replace(fitted, unsure_below=float(np.quantile(chances, UNSURE, method="lower")))
-        return fitted
+        chances = fitted.of_answers(scores, answers)[(answers == labels).all(dim=1)]
+        return replace(fitted, unsure_below=unsure_limit(chances))
 
 
 def _best_cut(scores: np.ndarray, present: np.ndarray) -> float:
