@@ -11,6 +11,7 @@ from capsnet.analysis.observations import sample
 from capsnet.analysis.source import Source
 from capsnet.analysis.tracing import Trace, routings, traces
 from capsnet.core.inputs import as_input
+from capsnet.core.labels import is_multilabel
 from capsnet.data import Split
 from capsnet.tasks.task import task_of
 
@@ -107,7 +108,7 @@ def _health(thinned: Sequence[tuple], labels: Tensor, source: Source, calibratio
     lengths = _by_iteration([each.output_lengths for each in batches])
     gives_scores = all(each.gives_scores and each.couplings for each in batches)
     answers = [task_of(labels).decide(x, labels, calibration) for x in lengths if gives_scores]
-    if labels.dtype != torch.bool:  # K objects have no order
+    if not is_multilabel(labels):  # K objects have no order
         labels, *answers = (each.sort().values for each in (labels, *answers))
     return Health(
         input_lengths=torch.cat([each.input_lengths for each in batches]),

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from capsnet.core.inputs import InputSpec
-from capsnet.core.labels import presence, require_label_form, require_label_range
+from capsnet.core.labels import is_multilabel, presence, require_label_form, require_label_range
 from capsnet.data.manifest import SPLITS, digest_of
 from capsnet.data.sending import send
 from capsnet.data.splitter import deal, numbered, shuffled
@@ -148,7 +148,7 @@ class Splits:
         for name, split in zip(SPLITS, self, strict=True):
             if not (hasattr(split.images, "select") and isinstance(split.labels, Tensor)):
                 raise InputError(f"The {name} split must hold tensors. Use torch.as_tensor.")
-        has_marks = _as_marks(self.train.labels).dtype == torch.bool
+        has_marks = is_multilabel(_as_marks(self.train.labels))
         has_marks &= self.train.labels.shape[1:] == (len(self.class_names),)
         for name, split in zip(SPLITS, self, strict=True):
             images = _checked(split.images, name, self.train.images)

@@ -8,6 +8,7 @@ from capsnet.analysis.figures.tiles import answer_captions, right_and_wrong, til
 from capsnet.analysis.observations import Observations, classes_of
 from capsnet.analysis.picture import Picture
 from capsnet.analysis.regions import over_image, regional_votes
+from capsnet.core.labels import is_multilabel
 from capsnet.errors import InputError
 from capsnet.inference.drawing import in_rgb
 
@@ -21,7 +22,7 @@ OPACITY = 0.6
 
 def regions(seen: Observations, count: int = 8) -> Picture:
     """Right answers and then wrong ones, each above what its regions gave to the answer."""
-    if seen.labels.ndim != 1 and seen.labels.dtype != torch.bool:
+    if seen.labels.ndim != 1 and not is_multilabel(seen.labels):
         raise InputError("Regions are drawn for images of one object, and these show several.")
     images, is_line = seen.pictures(rows := right_and_wrong(seen, count)), seen.images.ndim == 3
     pairs = zip(seen.images[rows], map(classes_of, seen.predictions[rows]), strict=True)

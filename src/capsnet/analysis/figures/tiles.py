@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from capsnet.analysis.observations import Observations, classes_of, is_photo
 from capsnet.analysis.picture import ORANGE, Picture, fitting_size, printable
+from capsnet.core.labels import is_multilabel
 from capsnet.inference.drawing import in_rgb
 
 TRUTH = "\n("  # in the caption of a mistake, before the true class
@@ -71,7 +72,7 @@ def answer_captions(seen: Observations, rows: Tensor, scored: bool = False) -> l
     names, captions = printable(seen.class_names), []
     for row, *both in zip(rows, seen.predictions[rows], seen.labels[rows], strict=True):
         answer, truth = (", ".join(names[j] for j in classes_of(each)) or "none" for each in both)
-        if seen.labels.dtype == torch.bool:  # a set may be long
+        if is_multilabel(seen.labels):  # a set may be long
             answer, truth = fill(answer, 16), fill(truth, 16)
         answer += f": {seen.scores[row].max():.2f}" * scored
         captions.append(answer if torch.equal(*both) else f"{answer}{TRUTH}{truth})")
@@ -81,7 +82,8 @@ def answer_captions(seen: Observations, rows: Tensor, scored: bool = False) -> l
 def right_and_wrong(seen: Observations, count: int) -> Tensor:
     """Up to half are mistakes. Each kind goes at even steps from its surest to its closest call."""
     rows = seen.leads.abs().argsort(stable=True, descending=True)
-    right, wrong = rows[~seen.wrong[rows]], rows[seen.wrong[rows]]
+    is_wrong = seen.wrong[rows]
+    right, wrong = rows[~is_wrong], rows[is_wrong]
     mistakes = min(len(wrong), max(count // 2, count - len(right)))
     kinds = (right, min(len(right), count - mistakes)), (wrong, mistakes)
     return torch.cat([kind[torch.arange(n) * len(kind) // max(n, 1)] for kind, n in kinds])

@@ -1,13 +1,11 @@
 // What follows from a model's kind of input and of labels.
 
-const SINGULAR = { images: "image", arrays: "array", clips: "clip", patches: "patch" };
 const LANES = 12; // as many as the server draws
 
 /** Complete the server's description of a model. */
 export function complete(model) {
   const { noun, shape, multilabel, without } = model;
   Object.assign(model, { isArray: noun !== "images", isSeries: shape.length === 2 });
-  model.one = SINGULAR[noun] ?? noun;
   if (model.isArray) without.moves = `This view moves pictures about, and the model takes ${noun}.`;
   else if (multilabel)
     without.moves = "This view follows the one class of an image, and the model is multi-label.";

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from capsnet.analysis.regions import cell_spacing, field_of_view
+from capsnet.analysis.source import SINGULAR
 from capsnet.analysis.tracing import Trace
 from capsnet.explorer.examples import Examples
 from capsnet.explorer.messages import Json
@@ -34,6 +35,7 @@ def describe_model(subject: Subject) -> Json:
         "parameters": sum(each.numel() for each in subject.model.parameters()),
         "shape": subject.shape,
         "noun": subject.input.noun,
+        "one": SINGULAR.get(subject.input.noun, subject.input.noun),
         "multilabel": subject.task == "multilabel",
         "thresholds": getattr(subject.calibration, "thresholds", None),
         "classes": subject.class_names,
