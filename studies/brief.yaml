@@ -1,0 +1,14 @@
+# Presets whose full recipes take a day on a CPU, once and briefly.
+seeds: [0]
+settings:
+  homogeneous:
+    label: Homogeneous capsules on MNIST
+    overrides: experiment=homogeneous schedule=short_warmup callbacks.ema.decay=0.99 trainer.max_epochs=3
+    published: 99.83
+  cifar10:
+    label: The 2017 model on CIFAR-10
+    overrides: >-
+      experiment=cifar10 data=table data.path=cifar10.npz
+      data.trim=0 data.image_size=24 data.shift=3 trainer.max_epochs=8
+    published: 89.4
+as_error: false
