@@ -13,6 +13,7 @@ defaults:
   - callbacks: default
   - logger: tensorboard
   - experiment: null
+  - optional tuned@_global_: ${experiment}_on_${data}  # what suits that pair alone
   - hparams_search: null
 
 seed: 0

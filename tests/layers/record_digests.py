@@ -27,6 +27,7 @@ def examples():
         (network(), images()),
         (ConvCapsules(2, 4, 3, 4, 2, routing=EMRouting()), grid),
         (ClassCapsules((3, 3), 2, 4, 3, 4, EMRouting()), grid),
+        (ConvCapsules(2, 4, 3, 4, 2), grid),
         (DenseCapsules(18, 4, 3, 4, EMRouting()), grid.flatten(1, 3)),
     ]
 

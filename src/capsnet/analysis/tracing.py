@@ -1,5 +1,6 @@
 """Recording what each routing module of a model does with a batch."""
 
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
@@ -13,7 +14,6 @@ from torch import Tensor, nn
 from capsnet.layers import Capsules, PrimaryCapsules
 from capsnet.layers.routed import RoutedLayer
 from capsnet.layers.routing.contract import names, offer
-from capsnet.layers.windows import fold
 from capsnet.models.running import like_weights
 
 
@@ -50,14 +50,15 @@ def traces(model: nn.Module, images: Tensor, contributions: bool = False) -> lis
     """
     found: dict[str, Trace] = {}
     entered: list[tuple[str, nn.Module, Any]] = []  # layers whose routing is yet to be called
-    grids: dict[int, tuple[int, int]] = {}  # of primary capsules, by the number in them
+    grids: dict[int, tuple[int, int] | None] = {}  # of primary capsules, by the number in them
     steps: list[tuple[Any, Any]] = []  # what the routing under way has yielded
 
     def enter(name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
         entered[:] = [(name, layer, _first(args, kwargs))] if name else []
 
     def note_grid(layer: Any, args: Any, kwargs: Any, output: Tensor) -> None:
-        grids[output.shape[1]] = layer.grid(*_first(args, kwargs).shape[2:])
+        sides = layer.grid(*_first(args, kwargs).shape[2:])
+        grids[output.shape[1:-1].numel()] = _flat(sides)
 
     def record(name: str, routing: Any, args: Any, kwargs: Any, output: Any) -> None:
         # A routing that the model calls itself goes by its own name.
@@ -138,7 +139,7 @@ def _trace(
     present = Capsules.of(inputs).activations if isinstance(inputs, Tensor | Capsules) else None
     if present is None or not (on_grid or present.numel() == votes.shape[:2].numel()):
         present = votes.norm(dim=3).mean(dim=2)  # the layer was not given the capsules that vote
-    grid = (present.shape[1], present.shape[2]) if present.ndim == 4 else None
+    grid = _flat(present.shape[1:-1])
     presence = "mean " * pooled + ("length" if isinstance(steps[0][1], Tensor) else "activation")
     present = present.reshape(batch, -1).float().cpu()
     trace = Trace(present, [], [], "", grid, not pooled, presence)
@@ -150,13 +151,17 @@ def _trace(
             break
         coupling = coupling.expand(len(votes), -1, -1)
         if on_grid:
-            padded = fold(layer.windows(Capsules.of(inputs).poses), coupling)
-            coupling = nn.functional.pad(padded, [0] * 4 + [-layer.padding] * 4)
+            coupling = layer.by_input(Capsules.of(inputs).poses, coupling)
         trace.couplings.append(coupling.float().cpu().reshape(batch, -1, lengths.shape[1]))
         if contributions and not pooled:
             given = present[..., None] if isinstance(step, Capsules) else _along(votes, step)
             trace.contributions_by_iteration.append(trace.couplings[-1] * given)
     return trace
+
+
+def _flat(sides: tuple[int, ...]) -> tuple[int, int] | None:
+    """A grid's rows and columns. A series is one row."""
+    return (math.prod(sides[:-1]), sides[-1]) if len(sides) in (1, 2) else None
 
 
 def _along(votes: Tensor, output: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
 """Capsule layers. They need only torch."""
 
 from capsnet.layers.capsules import Capsules
+from capsnet.layers.cell import CapsuleCell
 from capsnet.layers.classes import ClassCapsules
 from capsnet.layers.conv import ConvCapsules
-from capsnet.layers.decoder import Decoder
+from capsnet.layers.convolving import ConvBlock
+from capsnet.layers.decoder import ClassIndependentDecoder, Decoder
 from capsnet.layers.dense import DenseCapsules
 from capsnet.layers.fast.agreement import recheck_fast_forms
 from capsnet.layers.primary import PrimaryCapsules
@@ -20,12 +22,16 @@ from capsnet.layers.routing import (
 from capsnet.layers.squash import exponential_squash, squash
 from capsnet.layers.stack import CapsuleStack
 from capsnet.layers.stem import Stem
+from capsnet.layers.unrouted import UnroutedCapsules
 
 __all__ = [
     "AttentionRouting",
+    "CapsuleCell",
     "CapsuleStack",
     "Capsules",
     "ClassCapsules",
+    "ClassIndependentDecoder",
+    "ConvBlock",
     "ConvCapsules",
     "Decoder",
     "DenseCapsules",
@@ -37,6 +43,7 @@ __all__ = [
     "RandomRouting",
     "SelfRouting",
     "Stem",
+    "UnroutedCapsules",
     "VBRouting",
     "exponential_squash",
     "recheck_fast_forms",

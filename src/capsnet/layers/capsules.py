@@ -5,12 +5,13 @@ from typing import NamedTuple
 from torch import Tensor
 
 from capsnet.errors import InputError
+from capsnet.layers.geometry import AXES, Geometry
 from capsnet.layers.squash import length
 
 
 class Capsules(NamedTuple):
     poses: Tensor
-    """[B,I,D] or, on a grid, [B,rows,columns,types,D]. A matrix is read row by row."""
+    """[B,I,D] or, on a grid, [B,*sides,types,D]. A matrix is read row by row."""
     activations: Tensor
     """In 0..1, one for each pose."""
 
@@ -35,6 +36,15 @@ def poses_of(capsules: Tensor | Capsules) -> Tensor:
             f"not {list(activations.shape)}."
         )
     return poses
+
+
+def require_grid(poses: Tensor, geometry: Geometry, types: int, dim: int) -> None:
+    """Refuse poses that are no grid of such capsules, or one that the kernel does not fit."""
+    if poses.shape[1 + (axes := len(geometry.size)) :] != (types, dim):
+        raise InputError(
+            f"Expected capsules [B, {AXES[axes]}, {types}, {dim}], got {list(poses.shape)}."
+        )
+    geometry.grid(poses.shape[1:-2], "capsules")
 
 
 def as_vectors(capsules: Tensor | Capsules) -> Tensor:

@@ -19,14 +19,14 @@ def contiguous_on_mps(x: Tensor) -> Tensor:
 
 
 def channels_last(images: Tensor) -> Tensor:
-    """Images [B,C,H,W] in the memory layout in which a CPU convolves and pools fastest.
+    """Images [B,C,*axes] in the memory layout in which a CPU convolves and pools fastest.
 
     `contiguous` would leave images of one channel as they are, and `to` fails under `vmap`.
     """
     if images.device.type == CONTIGUOUS_ON:
         return images.contiguous()
-    pixels = images.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format)
-    return pixels.permute(0, 3, 1, 2)
+    pixels = images.movedim(1, -1).clone(memory_format=torch.contiguous_format)
+    return pixels.movedim(-1, 1)
 
 
 def guard_norms(module: Module) -> Module:

@@ -1,7 +1,6 @@
 """Convolutional capsules: the paper's PrimaryCapsules."""
 
 import math
-from typing import Self
 
 from torch import Tensor, nn
 
@@ -12,16 +11,20 @@ from capsnet.errors import (
     require_flags,
     require_functions,
 )
-from capsnet.layers.fast import convolution, forms
+from capsnet.layers.convolving import Convolving
+from capsnet.layers.fast import forms
+from capsnet.layers.geometry import Geometry, PerAxis, Sides
 from capsnet.layers.squash import Squash, squash
 
 
-class PrimaryCapsules(nn.Module):
+class PrimaryCapsules(Convolving):
     """A convolution whose channels are read as `types` vectors of size `dim` at each position.
 
-    Maps features [B,C,H,W] to capsules [B,I,D], ordered by row, then column, then type.
+    Maps features [B,C,*sides] to capsules [B,I,D], ordered by row, then column, then type.
 
     Args:
+        kernel_size, stride, padding, dilation, axes: As for `ConvCapsules`.
+        flatten: False keeps the grid, [B,*sides',types,D], which `ConvCapsules` takes.
         relu: Apply a ReLU before the squash, which the paper does not.
         scale: Multiply the convolution by this before its bias, as the authors' code does.
         pool: If over 1, first max-pool with this stride, in squares of twice that side. They
@@ -38,9 +41,13 @@ class PrimaryCapsules(nn.Module):
         in_channels: int,
         types: int = 32,
         dim: int = 8,
-        kernel_size: int = 9,
-        stride: int = 2,
+        kernel_size: PerAxis = 9,
+        stride: PerAxis = 2,
+        padding: PerAxis | str = 0,
         *,
+        dilation: PerAxis = 1,
+        axes: int | None = None,
+        flatten: bool = True,
         relu: bool = False,
         scale: float = 1.0,
         pool: int = 1,
@@ -48,41 +55,35 @@ class PrimaryCapsules(nn.Module):
         squash: Squash | None = None,
         fast: bool = True,
     ) -> None:
-        super().__init__()
-        require_counts(
-            in_channels=in_channels, types=types, dim=dim, kernel_size=kernel_size, stride=stride
-        )
-        require_counts(pool=pool)
+        require_counts(in_channels=in_channels, types=types, dim=dim, pool=pool)
         require_between(0, scale=scale)
-        require_flags(relu=relu, norm=norm, fast=fast)
+        require_flags(relu=relu, norm=norm, flatten=flatten)
         if norm and in_channels == 1:
             raise InputError("The norm would centre a single channel to 0. Use two or more.")
         require_functions(squash=squash)
-        self.squash = squash
-        self.types, self.dim = types, dim
-        self.kernel_size, self.stride = kernel_size, stride
-        self.relu, self.scale, self.fast = relu, scale, fast
-        self.pool, self.norm = pool, norm
-        self.conv = nn.Conv2d(in_channels, types * dim, kernel_size, stride)
-        self._kept = convolution.KeptKernel()
+        geometry = Geometry.of(axes, kernel_size, stride, padding, dilation)
+        if pool > 1 and len(geometry.size) != 2:
+            raise InputError("pool is for two axes. Use a stride instead.")
+        super().__init__(geometry, in_channels, types * dim, bias=True, fast=fast)
+        self.types, self.dim, self.flatten, self.squash = types, dim, flatten, squash
+        self.relu, self.scale, self.pool, self.norm = relu, scale, pool, norm
 
-    def grid(self, height: int, width: int) -> tuple[int, int]:
-        """The rows and columns of capsules that features of this size give."""
-        size, pool = self.kernel_size, self.pool
-        if min(height, width) < smallest_side(size, pool):
-            pooled = f", once pooled by {pool}" if pool > 1 else ""
-            raise InputError(
-                f"{height}×{width} features are smaller than the {size}×{size} kernel{pooled}."
-            )
-        if pool > 1:
-            height, width = (math.ceil(side / pool) + 1 for side in (height, width))
-        return (height - size) // self.stride + 1, (width - size) // self.stride + 1
+    def grid(self, *sides: int) -> Sides:
+        """The sides of the grid of capsules that features with these give."""
+        if self.pool == 1:
+            return self.geometry.grid(sides, "features")
+        pooled = [math.ceil(side / self.pool) + 1 for side in sides]
+        return self.geometry.grid(pooled, f"features, once pooled by {self.pool},")
 
     def window(self) -> tuple[int, int, int]:
-        """The start and the side of the first capsule's features, and the step to the next's."""
-        if self.pool == 1:
-            return 0, self.kernel_size, self.stride
-        return -self.pool, (self.kernel_size + 1) * self.pool, self.stride * self.pool
+        """Along a row: where the first capsule's features start, their count, and the step."""
+        geometry, pool = self.geometry, self.pool
+        start, side, step = -geometry.padding[-1], geometry.reach[-1], geometry.stride[-1]
+        return (
+            (start, side, step)
+            if pool == 1
+            else ((start - 1) * pool, (side + 1) * pool, step * pool)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         maps = self.maps(self.prepared(features))
@@ -90,7 +91,8 @@ class PrimaryCapsules(nn.Module):
             maps = nn.functional.layer_norm(maps, maps.shape[1:])
         if self.relu:
             maps = maps.relu()
-        s, chosen = maps.flatten(1).unflatten(1, (-1, self.dim)), self.squash or squash
+        s = (maps.flatten(1) if self.flatten else maps).unflatten(-1, (-1, self.dim))
+        chosen = self.squash or squash
         return forms.squash(chosen, s) if self.fast else chosen(s)
 
     def prepared(self, features: Tensor) -> Tensor:
@@ -103,19 +105,6 @@ class PrimaryCapsules(nn.Module):
             # and with them the capsules of every image.
             features = features - features.mean(dim=1, keepdim=True)
         return features
-
-    def maps(self, features: Tensor) -> Tensor:
-        """The convolution: [B,C,H,W] -> [B,rows,columns,types·D]."""
-        if self.fast and (form := forms.for_primary(self, features, plain=PrimaryCapsules.maps)):
-            return form(self, features)
-        maps = self.conv(features if self.scale == 1 else features * self.scale)
-        # Channels go last, so that a capsule is D channels of one pixel and not D pixels.
-        return maps.permute(0, 2, 3, 1)
-
-    def train(self, mode: bool = True) -> Self:
-        if mode:
-            self._kept.clear()  # it is several times the size of the weights
-        return super().train(mode)
 
 
 def smallest_side(kernel_size: int, pool: int) -> int:

@@ -17,7 +17,7 @@ from capsnet.layers.routing import DynamicRouting
 from capsnet.layers.routing.contract import names, offer
 from capsnet.layers.routing.mixture import MixtureRouting
 from capsnet.layers.squash import Squash
-from capsnet.layers.windows import Windows, flat_index, softmax, unfold
+from capsnet.layers.windows import Windows, flat_index, in_a_row, softmax, unfold
 
 Either = TypeVar("Either", bound=Tensor | Capsules)
 
@@ -30,12 +30,13 @@ OFFSET_OUTPUTS = 10
 class RoutedLayer(nn.Module):
     """Takes a tensor of capsules or `Capsules`, and gives whichever kind its routing does.
 
-    A subclass says where its inputs lie, in `as_grid` and `windows`, and how they vote.
+    A subclass says where its inputs lie, in `windows`, and how they vote.
     """
 
     weight: nn.Parameter
     routing: Any
-    on_grid = False  # whether the outputs have rows and columns
+    on_grid = False  # whether the outputs lie on one
+    summed = False  # whether a vote is the sum of a window's
     offsets: Tensor | None  # [I,E], added to the votes
 
     def votes(self, u: Tensor) -> Tensor:
@@ -46,12 +47,12 @@ class RoutedLayer(nn.Module):
         """Each input's transformation for each output: [I,rows,J,columns]."""
         return self.weight
 
-    def as_grid(self, values: Tensor) -> Tensor:
-        """Poses or activations [...,X] as the grid that windows are cut from. Here there is one."""
-        return values.flatten(1, -2)[:, None, None]
+    def prepared(self, inputs: Tensor | Capsules) -> Tensor | Capsules:
+        """The capsules that vote."""
+        return inputs
 
     def windows(self, u: Tensor) -> Windows:
-        return Windows(1, 1, u.shape[1:-1].numel())
+        return Windows(u.shape[1:-1].numel())
 
     def check(self, u: Tensor) -> None:
         """Refuse poses of another shape than the layer's."""
@@ -60,12 +61,14 @@ class RoutedLayer(nn.Module):
     def forward(self, inputs: Tensor | Capsules, parents: Tensor | None = None) -> Any:
         """`parents` are output poses to make one more iteration from, as `CapsuleStack` does."""
         self.check(poses_of(inputs))
+        inputs, may_be_fast = self.prepared(inputs), self.fast and parents is None
         if not isinstance(self.routing, MixtureRouting):
+            if may_be_fast and (form := forms.for_grid(self, inputs, RoutedLayer)):
+                return self._placed(form(self, as_vectors(inputs)), inputs)
             return self._placed(self._route(self.routing, inputs, parents), inputs)
         # In 16 bits, rounding would be much of the votes' variance.
         with without_autocast(self.weight.device):
             inputs = _each(lambda x: x.to(self.weight.dtype), Capsules.of(inputs))
-            may_be_fast = self.fast and parents is None
             if may_be_fast and (form := forms.for_mixture(self, inputs, RoutedLayer)):
                 return self._placed(form(self, inputs), inputs)
             return self._placed(self._route(self.routing, inputs, parents), inputs)
@@ -75,12 +78,14 @@ class RoutedLayer(nn.Module):
     ) -> Iterator[tuple[Tensor, Tensor | Capsules]]:
         """Yield each iteration's coupling [N,I,J] and output, if the routing has `steps`."""
         if callable(steps := getattr(self.routing, "steps", None)):
-            for coupling, output in self._route(steps, inputs, parents):
+            for coupling, output in self._route(steps, self.prepared(inputs), parents):
                 yield coupling, self._placed(output, inputs)
 
-    def gridded(self, inputs: Tensor | Capsules) -> Capsules:
+    def children_of(self, inputs: Tensor | Capsules) -> Capsules:
+        """The inputs in the row that windows are cut from."""
         poses, activations = Capsules.of(inputs)
-        return Capsules(self.as_grid(poses), self.as_grid(activations[..., None])[..., 0])
+        row = partial(in_a_row, self.windows(poses))
+        return Capsules(row(poses), row(activations[..., None])[..., 0])
 
     def _set_up(
         self,
@@ -97,11 +102,7 @@ class RoutedLayer(nn.Module):
         Unless the routing has its own idea, inputs of length 1 add up to a length of `gain`, or
         less for more than `OFFSET_OUTPUTS` outputs. A grid's outputs are never classes.
         """
-        if not isinstance(routing, nn.Module | None):
-            raise InputError(
-                f"routing must be a module, not {routing!r}. On the command line, choose one with "
-                "routing=NAME and not model.routing=NAME."
-            )
+        routing = routing_or_default(routing)
         require_functions(squash=squash)
         self.fast = fast
         (_, fan_in, outputs, columns), (inputs, in_dim, out_dim) = shape, sizes
@@ -120,7 +121,7 @@ class RoutedLayer(nn.Module):
         if identity_noise is not None:
             self.weight.data += torch.eye(fan_in)[:, None]
         self.register_buffer("offsets", None, persistent=False)
-        self.routing = _adopt(DynamicRouting() if routing is None else routing, squash)
+        self.routing = _adopt(routing, squash)
         if callable(build := getattr(self.routing, "build", None)):
             offer(build, inputs, outputs, out_dim, in_dim=in_dim, scored=not self.on_grid)
 
@@ -132,8 +133,8 @@ class RoutedLayer(nn.Module):
         sees_activations = "inputs" in names(self.routing)
         votes = self.votes(poses_of(inputs) if sees_activations else as_vectors(inputs))
         offered: dict[str, Any] = {}
-        index = flat_index(cut, votes.device) if self.on_grid else None
-        if self.on_grid:
+        index = flat_index(cut, votes.device) if self.on_grid and not self.summed else None
+        if index is not None:
             offered["softmax"] = partial(softmax, cut, index=index)
         if parents is not None:
             if "parents" not in wanted:
@@ -143,7 +144,7 @@ class RoutedLayer(nn.Module):
                 )
             offered["parents"] = parents.flatten(0, -3).expand_as(votes[:, 0])
         if "inputs" in wanted:
-            offered["inputs"] = _each(partial(unfold, cut, index=index), self.gridded(inputs))
+            offered["inputs"] = _each(partial(unfold, cut, index=index), self.children_of(inputs))
         return offer(method, votes, **offered)
 
     def _placed(self, output: Either, inputs: Tensor | Capsules) -> Either:
@@ -153,6 +154,15 @@ class RoutedLayer(nn.Module):
             positions = self.windows(poses_of(inputs)).positions
             output = _each(lambda x: x.unflatten(0, (-1, *positions)), output)
         return _each(lambda x: x.to(self.weight.dtype), output)
+
+
+def routing_or_default(routing: object) -> nn.Module:
+    if not isinstance(routing, nn.Module | None):
+        raise InputError(
+            f"routing must be a module, not {routing!r}. On the command line, choose one with "
+            "routing=NAME and not model.routing=NAME."
+        )
+    return DynamicRouting() if routing is None else routing
 
 
 def _each(function: Callable[[Tensor], Tensor], capsules: Any) -> Any:

@@ -4,42 +4,48 @@ P counts the positions. A routing takes each position of each sample as one of N
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from capsnet.layers.geometry import Geometry, Sides, places
+
+ONE_POSITION = Geometry()
 
 
-@dataclass  # not a NamedTuple, whose properties torch 2.6 cannot compile
+@dataclass(frozen=True)
 class Windows:
-    """Square windows on a grid of children, whose padding is part of it."""
+    """A kernel on a grid of children. One absent position, after the others, is all its padding."""
 
-    rows: int
-    columns: int
     types: int
-    size: int = 1
-    stride: int = 1
-
-    def __iter__(self) -> Iterator[int]:
-        return iter((*self.grid, self.size, self.stride))
+    sides: Sides = ()
+    geometry: Geometry = ONE_POSITION
 
     @property
-    def grid(self) -> tuple[int, int, int]:
-        return self.rows, self.columns, self.types
+    def positions(self) -> Sides:
+        return self.geometry.outputs(self.sides)
 
     @property
-    def positions(self) -> tuple[int, int]:
-        rows, columns = ((n - self.size) // self.stride + 1 for n in (self.rows, self.columns))
-        return rows, columns
+    def present(self) -> int:
+        """The children, without the absent ones."""
+        return math.prod(self.sides) * self.types
+
+    @property
+    def count(self) -> int:
+        return self.present + self.types * self.geometry.overhangs
+
+
+def in_a_row(windows: Windows, grid: Tensor) -> Tensor:
+    """[B,*sides,types,X] -> [B,children,X], with zeros for the absent ones."""
+    row = grid.flatten(1, -2)
+    return nn.functional.pad(row, [0, 0, 0, windows.types]) if windows.geometry.overhangs else row
 
 
 def children(windows: Windows, device: torch.device) -> Tensor:
-    """Each input's place in the flattened grid, [P,I]. Inputs go by row, column and type."""
-    size, stride = windows.size, windows.stride
-    places = torch.arange(math.prod(windows.grid), device=device).view(windows.grid)
-    cut = places.unfold(0, size, stride).unfold(1, size, stride)  # [y,x,types,size,size]
-    return cut.permute(0, 1, 3, 4, 2).reshape(-1, size * size * windows.types)
+    """Each input's place in that row, [P,I]. Inputs go by tap and type."""
+    first = places(windows.geometry, windows.sides, device)[..., None] * windows.types
+    return (first + torch.arange(windows.types, device=device)).flatten(1)
 
 
 def flat_index(windows: Windows, device: torch.device) -> Tensor:
@@ -47,22 +53,20 @@ def flat_index(windows: Windows, device: torch.device) -> Tensor:
     return children(windows, device).flatten()
 
 
-def unfold(windows: Windows, grid: Tensor, index: Tensor | None = None) -> Tensor:
-    """[B,rows,columns,types,...] -> [N,I,...]."""
-    inputs = grid.flatten(1, 3)
-    if windows.size > 1 or windows.stride > 1:  # or they are in order already
-        index = flat_index(windows, grid.device) if index is None else index
-        inputs = inputs.index_select(1, index)
-    return inputs.reshape(-1, windows.size**2 * windows.types, *grid.shape[4:])
+def unfold(windows: Windows, row: Tensor, index: Tensor | None = None) -> Tensor:
+    """[B,children,...] -> [N,I,...]."""
+    if not windows.sides:  # a single window
+        return row
+    inputs = row.index_select(1, flat_index(windows, row.device) if index is None else index)
+    return inputs.reshape(-1, windows.geometry.taps * windows.types, *row.shape[2:])
 
 
 def fold(windows: Windows, values: Tensor, index: Tensor | None = None) -> Tensor:
-    """[N,I,...] -> [B,rows,columns,types,...]: the sum over the windows that see each child."""
+    """[N,I,...] -> [B,children,...]: the sum over the windows that see each child."""
     index = flat_index(windows, values.device) if index is None else index
-    values = values.reshape(-1, len(index), *values.shape[2:])
-    count = math.prod(windows.grid)
-    total = values.new_zeros(values.shape[0], count, *values.shape[2:]).index_add(1, index, values)
-    return total.unflatten(1, windows.grid)
+    values = values.reshape(-1, index.shape[0], *values.shape[2:])
+    zeros = values.new_zeros(values.shape[0], windows.count, *values.shape[2:])
+    return zeros.index_add(1, index, values)
 
 
 def softmax(windows: Windows, agreement: Tensor, index: Tensor | None = None) -> Tensor:
@@ -71,8 +75,8 @@ def softmax(windows: Windows, agreement: Tensor, index: Tensor | None = None) ->
     That is a softmax over the types within each window, times one over the windows.
     """
     index = flat_index(windows, agreement.device) if index is None else index
-    claims = agreement.logsumexp(dim=2).reshape(-1, len(index))  # of each window on each child
-    lowest = claims.new_full((claims.shape[0], math.prod(windows.grid)), -1e38)
+    claims = agreement.logsumexp(dim=2).reshape(-1, index.shape[0])  # of each window on each child
+    lowest = claims.new_full((claims.shape[0], windows.count), -1e38)
     peaks = lowest.scatter_reduce(1, index.expand_as(claims), claims.detach(), "amax")
     weights = (claims - peaks.index_select(1, index)).exp().reshape(agreement.shape[:2])
     fractions = weights / unfold(windows, fold(windows, weights, index), index)

@@ -5,11 +5,13 @@ from capsnet.models.backbone import BackboneCapsNet, BackboneLinear
 from capsnet.models.capsnet import CapsNet
 from capsnet.models.cnn import CNN
 from capsnet.models.deep_stem import DeepStemCapsNet, DeepStemCNN
+from capsnet.models.deepcaps import DeepCaps
 from capsnet.models.efficient_capsnet import EfficientCapsNet
 from capsnet.models.homogeneous import HomogeneousCapsNet
 from capsnet.models.matrix import MatrixCapsNet
 from capsnet.models.output import Output
 from capsnet.models.saveable import saveable
+from capsnet.models.sequential import SequentialCapsNet, SequentialLinear
 
 __all__ = [
     "CNN",
@@ -18,11 +20,14 @@ __all__ = [
     "BackboneCapsNet",
     "BackboneLinear",
     "CapsNet",
+    "DeepCaps",
     "DeepStemCNN",
     "DeepStemCapsNet",
     "EfficientCapsNet",
     "HomogeneousCapsNet",
     "MatrixCapsNet",
     "Output",
+    "SequentialCapsNet",
+    "SequentialLinear",
     "saveable",
 ]

@@ -16,7 +16,7 @@ from capsnet.data import ImageDataModule
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError
 from capsnet.layers.capsules import poses_of
-from capsnet.layers.fast.forms import kept_by_mixture
+from capsnet.layers.fast.forms import kept_by_kernel
 from capsnet.layers.routed import RoutedLayer
 
 
@@ -73,7 +73,7 @@ def activation_bytes(model: nn.Module, batch_shape: Sequence[int], fused: bool =
     before: dict[object, int] = {}
 
     def replace_by_fused(layer: Any, arguments: Any, output: Any) -> None:
-        if size := kept_by_mixture(layer, poses_of(arguments[0])):
+        if size := kept_by_kernel(layer, poses_of(arguments[0])):
             kept.clear()
             kept.update(before | {layer: size})
 

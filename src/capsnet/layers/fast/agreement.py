@@ -34,6 +34,13 @@ class Trial(NamedTuple):
     shared: Sequence[object] = ()  # functions that both forms call, and a user may replace
 
 
+def small_sample(layer: Any, poses: Tensor) -> list[int]:
+    """The shape of one of a routed layer's inputs. On a grid, it has few windows."""
+    if not layer.on_grid:
+        return list(poses.shape[1:])
+    return [*layer.geometry.smallest(outputs=2), *poses.shape[-2:]]
+
+
 def recheck_fast_forms() -> None:
     """Compare each fast form with its plain form again, before it next runs.
 

@@ -18,6 +18,7 @@ from capsnet.layers.fast.toom_cook import Axis, matrices
 
 # Below these, the transforms cost more than the products that they save.
 MIN_BATCH, MIN_CHANNELS, MIN_SAVING = 8, 16, 4
+WIDE_CHANNELS, WIDE_SAVING = 128, 3  # the transforms' share falls with the channels
 WHOLE = 2**14  # up to this many elements at each point, all the points fit in the cache at once
 
 
@@ -68,10 +69,11 @@ def axes(features: Tensor, weight: Tensor, stride: int) -> tuple[Axis, Axis]:
 def pays(features: Tensor, weight: Tensor, stride: int) -> bool:
     """Whether `convolve` can do this convolution, and beats `conv2d` at it."""
     rows, columns = axes(features, weight, stride)
+    is_wide = min(weight.shape[:2]) >= WIDE_CHANNELS
     return (
         len(features) >= MIN_BATCH
         and min(weight.shape[:2]) >= MIN_CHANNELS
-        and rows.saving * columns.saving >= MIN_SAVING
+        and rows.saving * columns.saving >= (WIDE_SAVING if is_wide else MIN_SAVING)
     )
 
 

@@ -1,13 +1,15 @@
 """Each layer's fast forms, and which may run: it must be safe, pay, and agree."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from capsnet.layers.capsules import Capsules
-from capsnet.layers.fast import convolution, mixture, patches, rounds, shared, squashing
-from capsnet.layers.fast.agreement import Trial, agrees, say_plain
+from capsnet.layers.capsules import Capsules, poses_of
+from capsnet.layers.fast import convolution, grids, mixture, patches, rounds, shared, squashing
+from capsnet.layers.fast.agreement import Trial, agrees, say_plain, small_sample
 from capsnet.layers.fast.edits import methods
 from capsnet.layers.fast.guard import (
     are_ordinary,
@@ -29,6 +31,7 @@ Form = Callable[[Any, Tensor], Tensor]  # from a layer and its input
 TRIED_WEIGHTS = 2**21  # a routed layer with more is compared on fewer inputs. The paper's has less
 TRIED_CHANNELS = 2
 TRIED_SIDE = 24  # of the stem's output, at most
+OTHER_CLASS = "the fast form was written for another class of routing or layer"
 
 
 def stem_by_kernel(layer: Any, images: Tensor) -> Tensor:
@@ -43,7 +46,9 @@ def for_stem(layer: Any, images: Tensor, plain: Form) -> Form | None:
     if not (
         is_eager(images)
         and patches.pays_for_stem(images)
-        and conv_is_safe(layer.conv, images, stride=1)
+        and conv_is_safe(layer.conv, images)
+        and (layer.conv.stride, layer.conv.padding) == ((1, 1), (0, 0))
+        and layer.conv.bias is not None
     ):
         return None
     weight = layer.conv.weight
@@ -54,29 +59,37 @@ def for_stem(layer: Any, images: Tensor, plain: Form) -> Form | None:
 
 
 def primary_by_kernel(layer: Any, features: Tensor) -> Tensor:
-    maps = primary.convolve(features, layer.conv.weight, layer.stride)
-    return layer.conv.bias.add(maps, alpha=layer.scale)
+    return _convolve(primary.convolve, layer, features)
 
 
 def primary_by_products(layer: Any, features: Tensor) -> Tensor:
     kept = None if layer.training else layer._kept
-    maps = convolution.convolve(features, layer.conv.weight, layer.stride, kept)
-    return layer.conv.bias.add(maps, alpha=layer.scale)
+    return _convolve(partial(convolution.convolve, kept=kept), layer, features)
 
 
 def primary_for_few(layer: Any, features: Tensor) -> Tensor:
-    maps = patches.convolve_few(features, layer.conv.weight, layer.stride)
-    return layer.conv.bias.add(maps, alpha=layer.scale)
+    return _convolve(patches.convolve_few, layer, features)
+
+
+def _convolve(bare: Callable[..., Tensor], layer: Any, features: Tensor) -> Tensor:
+    conv = layer.conv
+    if padding := conv.padding[0]:
+        features = nn.functional.pad(features, [padding] * 4)
+    maps = bare(features, conv.weight, conv.stride[0])
+    if conv.bias is not None:
+        return conv.bias.add(maps, alpha=layer.scale)
+    return maps if layer.scale == 1 else maps * layer.scale
 
 
 def for_primary(layer: Any, features: Tensor, plain: Form) -> Form | None:
-    if not (is_eager(features) and conv_is_safe(layer.conv, features, layer.stride)):
+    """For any `Convolving` layer, of which the primary capsules are the largest."""
+    if not (is_eager(features) and conv_is_safe(conv := layer.conv, features)):
         return None
-    weight = layer.conv.weight
-    if convolution.pays(features, weight, layer.stride):
-        compiled = primary.library(features, weight, layer.stride)
-        form = primary_by_kernel if compiled else primary_by_products
-    elif patches.pays_for_few(features, weight, layer.stride):
+    weight, sides = conv.weight, (side + 2 * conv.padding[0] for side in features.shape[2:])
+    sizes = features.new_empty(()).expand(*features.shape[:2], *sides), weight, conv.stride[0]
+    if convolution.pays(*sizes):
+        form = primary_by_kernel if primary.library(*sizes) else primary_by_products
+    elif patches.pays_for_few(*sizes):
         form = primary_for_few
     else:
         return None
@@ -108,29 +121,70 @@ def dense_shared(layer: Any, u: Tensor) -> Tensor:
 
 def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
     """`kind` is `DenseCapsules`, whose `forward` the fast form stands for."""
-    module, weight = layer.routing, layer.weight
-    stock = DynamicRouting, dynamic.DynamicRouting  # which differ once that file is reloaded
+    weight = layer.weight
     if not (
         is_eager(u)
-        and isinstance(module, stock)
+        and _is_dynamic(layer.routing)
         and u.shape[1:] == weight.shape[:2]
         and (form := _gpu_form(layer, u) if gpu.is_on(u) else _cpu_form(layer, u))
+        and is_unhooked(layer.routing)
+    ):
+        return None
+    if not isinstance(layer, kind):
+        say_plain(layer, OTHER_CLASS)
+        return None
+    skipped = [kind.forward, super(kind, type(layer)).forward]
+    skipped += methods(layer, "check", "prepared", "_placed")
+    inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
+    narrow = [inputs, *weight.shape[1:]]
+    return _if_agreed(layer, skipped, Trial(kind.forward, form, narrow[:2], weight, narrow))
+
+
+def for_grid(layer: Any, inputs: Tensor | Capsules, kind: Any) -> Form | None:
+    """For dynamic routing in any layer whose inputs lie on a grid. `kind` is `RoutedLayer`."""
+    module, weight, u = layer.routing, layer.weight, poses_of(inputs)
+    if not (
+        is_eager(u)
+        and u.ndim > 3
+        and _is_dynamic(module)
+        and fast_is_safe(u, weight, *module.parameters())
         and is_unhooked(module)
     ):
         return None
-    if type(module) not in stock or not isinstance(layer, kind):
-        say_plain(layer, "the fast form was written for another class of routing or layer")
+    if module.shared or (module.none_of_these and layer.on_grid and not layer.summed):
+        option = "shared logits" if module.shared else '"none of these" unless votes are summed'
+        say_plain(layer, f"its kernel has no {option}")
         return None
-    skipped = [kind.forward, super(kind, type(layer)).forward, *methods(layer, "check", "_placed")]
-    inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
-    narrow = [inputs, *weight.shape[1:]]
-    trial = Trial(kind.forward, form, narrow[:2], weight, narrow, [module.squash or dynamic.squash])
+    if not grids.has_kernel(layer, u):
+        return None
+    form = grids.to_grid if layer.on_grid else grids.to_classes
+    both_call = methods(layer, "windows", "transforms")
+    trial = Trial(_routed, form, small_sample(layer, u), weight, weight.shape, both_call)
+    return _if_agreed(layer, [kind.forward], trial)
+
+
+def _routed(layer: Any, u: Tensor) -> Tensor:
+    return layer._route(layer.routing, u, None)
+
+
+def _is_dynamic(module: object) -> bool:
+    return isinstance(module, DynamicRouting | dynamic.DynamicRouting)  # that file may be reloaded
+
+
+def _if_agreed(layer: Any, skipped: list[Any], trial: Trial) -> Form | None:
+    """The trial's fast form of dynamic routing, if it may stand for the plain one."""
+    module = layer.routing
+    if type(module) not in (DynamicRouting, dynamic.DynamicRouting):
+        say_plain(layer, OTHER_CLASS)
+        return None
+    trial = trial._replace(shared=[*trial.shared, module.squash or dynamic.squash])
     if not agrees(layer, skipped + _routing_methods(layer), trial):
         return None
-    if form is not dense_shared and rounds.squashing(module, weight).learns(weight):
+    total = layer.weight.new_empty(1, layer.weight.shape[2], layer.out_dim)
+    if trial.fast is not dense_shared and rounds.squashing(module, total).learns(total):
         say_plain(layer, "its squash learns, and the fast form would miss part of that gradient")
         return None
-    return form
+    return trial.fast
 
 
 def _routing_methods(layer: Any) -> list[object]:
@@ -171,25 +225,28 @@ def for_mixture(layer: Any, inputs: Capsules, kind: Any) -> Callable[..., Capsul
     return mixture.route if agrees(layer, skipped, mixture.trial(layer, inputs.poses)) else None
 
 
-def kept_by_mixture(layer: Any, poses: Tensor) -> int | None:
+def kept_by_kernel(layer: Any, poses: Tensor) -> int | None:
     """The bytes that the fast form keeps for the backward pass, if there is one for this layer."""
     routing, weight = layer.routing, layer.weight
-    if not (layer.fast and isinstance(routing, MixtureRouting)):
+    if not layer.fast:
         return None
-    if not mixture_kernel.library(poses, weight):
-        return None
-    rows, columns = layer.windows(poses).positions
     inputs, _, outputs, _ = layer.transforms().shape
-    # A coupling for each vote, and about eight tensors of the M-step's.
-    each = inputs + 8 * layer.out_dim
-    return routing.iterations * len(poses) * rows * columns * outputs * each * weight.itemsize
+    if isinstance(routing, MixtureRouting) and mixture_kernel.library(poses, weight):
+        each = inputs + 8 * layer.out_dim  # a coupling for each vote, and the M-step's tensors
+    elif layer.on_grid and _is_dynamic(routing) and grids.has_kernel(layer, poses):
+        each = (layer.in_types if layer.summed else inputs) + 2 * layer.out_dim
+    else:
+        return None
+    parents = len(poses) * math.prod(layer.windows(poses).positions) * outputs
+    return routing.iterations * parents * each * weight.itemsize
 
 
 COMPILED, TRITON, IN_TORCH = "a compiled kernel", "a Triton kernel", "a fast form in torch"
 KINDS: dict[object, str] = {
     None: "the plain form",
     dense_on_gpu: TRITON,
-    **dict.fromkeys([stem_by_kernel, primary_by_kernel, dense_by_kernel, mixture.route], COMPILED),
+    **dict.fromkeys([stem_by_kernel, primary_by_kernel, dense_by_kernel], COMPILED),
+    **dict.fromkeys([mixture.route, grids.to_grid, grids.to_classes], COMPILED),
 }
 
 
@@ -217,4 +274,6 @@ def routing_in_use(layer: Any, inputs: Tensor | Capsules) -> str:
             form = for_mixture(layer, inputs, RoutedLayer)
     elif isinstance(inputs, Tensor) and isinstance(layer, DenseCapsules):
         form = for_dense(layer, inputs, DenseCapsules)
+    else:
+        form = for_grid(layer, inputs, RoutedLayer)
     return KINDS.get(form, IN_TORCH)

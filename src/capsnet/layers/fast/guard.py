@@ -78,16 +78,16 @@ def ops_are_unwatched() -> bool:
     return torch._C._len_torch_dispatch_stack() == 0
 
 
-def conv_is_safe(conv: nn.Conv2d, x: Tensor, stride: int) -> bool:
-    """Whether `conv` is still the bare convolution that its layer built, and `x` fits it."""
+def conv_is_safe(conv: nn.Conv2d, x: Tensor) -> bool:
+    """Whether `conv` is a bare and square convolution, at most padded with zeros, and `x` fits."""
     return (
         type(conv) is nn.Conv2d
         and vars(conv).keys().isdisjoint({"forward", "_conv_forward"})
         and is_unhooked(conv)
-        and conv.bias is not None
-        and fast_is_safe(x, conv.weight, conv.bias)
-        and conv.stride == (stride, stride)
-        and (conv.padding, conv.dilation, conv.groups) == ((0, 0), (1, 1), 1)
+        and fast_is_safe(x, *(each for each in (conv.weight, conv.bias) if each is not None))
+        and conv.stride == (conv.stride[0],) * 2
+        and conv.padding == (conv.padding[0],) * 2
+        and (conv.padding_mode, conv.dilation, conv.groups) == ("zeros", (1, 1), 1)
         and x.ndim == 4
         and x.shape[1] == conv.weight.shape[1]
         and min(x.shape[2:]) >= conv.weight.shape[2] == conv.weight.shape[3]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from capsnet.layers.capsules import Capsules
-from capsnet.layers.fast.agreement import Trial
+from capsnet.layers.fast.agreement import Trial, small_sample
 from capsnet.layers.fast.edits import methods
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
 from capsnet.layers.fast.kernels.mixture import Passes
@@ -24,7 +24,7 @@ from capsnet.layers.windows import Windows, softmax, unfold
 def route(layer: Any, inputs: Capsules) -> Capsules:
     """What the layer's routing makes of its votes: poses [N,J,E] and activations [N,J]."""
     routing, windows, weight = layer.routing, layer.windows(inputs.poses), layer.transforms()
-    poses, activations = (x.contiguous() for x in layer.gridded(inputs))
+    poses, activations = (x.contiguous() for x in layer.children_of(inputs))
     passes = Passes(poses.detach(), activations.detach(), weight.detach(), layer.offsets, windows)
     packed = poses.new_empty(0)
     for iteration in range(1, routing.iterations + 1):
@@ -86,11 +86,10 @@ def _plain(
 
 
 def trial(layer: Any, poses: Tensor) -> Trial:
-    """The comparison of the two forms, on a grid of at most 2×2 windows."""
-    sample = [*poses.shape[1:-1], poses.shape[-1] + 1]
-    if layer.on_grid:
-        sample[:2] = (min(side, layer.kernel_size + layer.stride) for side in sample[:2])
-    shared = methods(layer, "windows", "transforms", "gridded", "as_grid")
+    """The comparison of the two forms. An activation is the last entry of its pose."""
+    *sample, dim = small_sample(layer, poses)
+    sample.append(dim + 1)
+    shared = methods(layer, "windows", "transforms", "children_of")
     return Trial(_probe_plain, _probe_fast, sample, layer.weight, layer.weight.shape, shared)
 
 

@@ -23,10 +23,10 @@ class Votes(Protocol):
     """The votes of u [B,I,D] by weight [I,D,J,E]. Sums over them are [B,J,E]."""
 
     def new_couplings(self, rounds: int) -> Tensor:
-        """Room for one number for each vote in each round, in any layout."""
+        """Room for each round's couplings, or for what they can be computed from."""
 
     def add_up(self) -> Tensor:
-        """The sum over the inputs."""
+        """The sum over the inputs. One that several windows see has an equal share in each."""
 
     def weigh(
         self, probe: Tensor, couplings: Tensor | None, kept: Tensor | None, slot: bool
@@ -48,6 +48,7 @@ class Votes(Protocol):
 
 
 Kernel = Callable[[Tensor, Tensor], Votes]  # from u and weight
+Plain = Callable[[DynamicRouting, Tensor, Tensor], Tensor]  # calls the routing on their votes
 
 
 class Options(NamedTuple):
@@ -57,13 +58,20 @@ class Options(NamedTuple):
     detach: bool
     slot: bool
     squash: Squashing
+    plain: Plain
 
 
-def route(kernel: Kernel, u: Tensor, weight: Tensor, routing: DynamicRouting) -> Tensor:
+def _dense(routing: DynamicRouting, u: Tensor, weight: Tensor) -> Tensor:
+    return routing(torch.einsum("bid,idje->bije", u, weight))
+
+
+def route(
+    kernel: Kernel, u: Tensor, weight: Tensor, routing: DynamicRouting, plain: Plain = _dense
+) -> Tensor:
     """What `routing` makes of the votes of u [B,I,D] by weight [I,D,J,E]: [B,J,E]."""
     bias = weight.new_zeros(weight.shape[2:]) if routing.bias is None else routing.bias
     squash = squashing(routing, weight)
-    options = Options(routing.iterations, routing.detach, routing.none_of_these, squash)
+    options = Options(routing.iterations, routing.detach, routing.none_of_these, squash, plain)
     tensors = u, weight, bias.to(weight.device)
     if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
         return squash(_LastTotal.apply(*tensors, kernel, options))
@@ -132,7 +140,7 @@ class _LastTotal(torch.autograd.Function):
 
 def _plain(options: Options, u: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """The last total, which is what the plain form last gives to its squash."""
-    iterations, detach, slot, squash = options
+    iterations, detach, slot, squash, plain = options
     totals: list[Tensor] = []
 
     def noting(total: Tensor) -> Tensor:
@@ -141,5 +149,5 @@ def _plain(options: Options, u: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
     routing = DynamicRouting(iterations, detach=detach, none_of_these=slot, squash=noting)
     routing.bias = bias
-    routing(torch.einsum("bid,idje->bije", u, weight))
+    plain(routing, u, weight)
     return totals[-1]

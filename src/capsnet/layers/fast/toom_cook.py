@@ -19,7 +19,7 @@ POINTS = (
     *((0.5, 1), (-0.5, 1), (1, 0.5), (1, -0.5)),
     *((0.75, 1), (1, -0.75)),
 )
-MAX_TILE = 6
+MAX_TILE = 8
 
 
 class Axis(NamedTuple):

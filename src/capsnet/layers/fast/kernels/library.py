@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 REALS = {torch.float32: "float", torch.float64: "double"}
 GAP = 2**15  # elements after each thread's scratch, or its prefetcher takes the next one's away
+MOST_COPIES, FEWEST_COPIES, COPIED_WEIGHTS = 32, 4, 2**21
 failures: list[str] = []  # why kernels are missing in this process
 
 
@@ -40,7 +41,7 @@ class Library:
     def _word(self, value: Tensor | int | None) -> int:
         if value is None or isinstance(value, int):
             return value or 0
-        if not (value.is_contiguous() and value.is_cpu and value.dtype == self.dtype):
+        if not (value.is_contiguous() and value.is_cpu and value.dtype in (self.dtype, torch.long)):
             raise TypeError(f"This kernel takes contiguous CPU tensors of {self.dtype}.")
         return value.data_ptr()
 
@@ -66,6 +67,11 @@ def _load(name: str, dtype: torch.dtype, **sizes: int) -> Library | None:
             log.warning(f"Running without compiled CPU kernels, which is slower: {error}.")
         failures.append(str(error))
         return None
+
+
+def copies_of(weight: Tensor) -> int:
+    """How many tasks may sum its gradient, each in a copy of its own."""
+    return min(max(COPIED_WEIGHTS // weight.numel(), FEWEST_COPIES), MOST_COPIES)
 
 
 def ceil(count: int, size: int) -> int:

@@ -23,17 +23,13 @@ typedef struct {
     const unaligned *gaussians;  // [B][positions][PACKED][blocks], or null in the first iteration
     vec *coupling;               // [B][positions][I][blocks], or in the first iteration one sample's
     unaligned *moments;          // [B][positions][PACKED][blocks]
+    const i64 *table;            // [positions][I]: which child each input is
     i64 children, positions, inputs, outputs, blocks;
-    i64 columns, types, size, stride, across;  // of the grid, and the windows in a row of it
 } Layer;
 
-// A row of a window is one run of children.
-#define EACH_INPUT(l, position, i, child)                                                         \
-    for (i64 i = 0, run_ = (l)->size * (l)->types, row_ = (l)->columns * (l)->types,             \
-              first_ = (l)->stride * (position / (l)->across * row_ +                             \
-                                      position % (l)->across * (l)->types);                       \
-         i < (l)->inputs; first_ += row_)                                                         \
-        for (i64 child = first_; child < first_ + run_; child++, i++)
+#define EACH_INPUT(l, position, i, child) \
+    for (i64 i = 0, child; i < (l)->inputs && (child = (l)->table[position * (l)->inputs + i], 1); \
+         i++)
 #define EACH(k, count) UNROLL for (int k = 0; k < (count); k++)
 #define FOR(k, count) for (i64 k = 0; k < (count); k++)
 #define ENTRY(piece, k) ((k) / WIDTH * COLUMNS + (piece) * WIDTH + (k) % WIDTH)

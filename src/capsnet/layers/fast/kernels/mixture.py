@@ -4,13 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from capsnet.layers.fast.kernels.library import Library, ceil, find, need
+from capsnet.layers.fast.kernels.library import Library, ceil, copies_of, find, need
 from capsnet.layers.routing import mixture
-from capsnet.layers.windows import Windows, softmax
+from capsnet.layers.windows import Windows, children, softmax
 
 PIECE = 4  # entries of a vote that are worked on together, in registers
-# Each backward task sums the weights' gradient in a copy of its own.
-MOST_COPIES, FEWEST_COPIES, COPIED_WEIGHTS = 32, 4, 2**21
 
 
 def library(poses: Tensor, weight: Tensor) -> Library | None:
@@ -25,7 +23,7 @@ def _width(rows: int, columns: int) -> int:
 
 
 class Passes:
-    """The votes of a grid of poses by weights [I,D,J,columns]. See mixture.c for the layouts."""
+    """The votes of a row of poses by weights [I,D,J,columns]. See mixture.c for the layouts."""
 
     def __init__(
         self,
@@ -40,7 +38,8 @@ class Passes:
         self.inputs, depth, self.outputs, columns = weight.shape
         rows, lanes = poses.shape[-1] // depth, self.code.lanes
         self.dim, self.blocks = rows * columns, ceil(self.outputs, lanes)
-        self.positions = windows.positions[0] * windows.positions[1]
+        self.table = children(windows, poses.device)
+        self.positions = len(self.table)
         self.children = activations.shape[1:].numel()
         weight = self._widen(weight.mT).unflatten(3, (-1, lanes))
         weight = weight.unflatten(2, (-1, _width(rows, columns)))  # [I,D,piece,WIDTH,block,LANES]
@@ -53,7 +52,7 @@ class Passes:
             coupling = self.poses.new_empty(batch * self.positions, self.inputs, wide)
         else:  # one sample's serve for all
             zeros = self.poses.new_zeros(self.positions, self.inputs, self.outputs)
-            coupling = self._widen(softmax(self.windows, zeros))
+            coupling = self._widen(softmax(self.windows, zeros, self.table.flatten()))
         moments = self.poses.new_empty(batch * self.positions, 1 + 2 * self.dim, wide)
         scratch = max(2 * self.children, self.inputs * (1 + self.dim)) * self.code.lanes
         self.code.run("forward", batch, *self._layer(gaussians, coupling, moments), scratch=scratch)
@@ -64,8 +63,7 @@ class Passes:
     ) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
         """The gradients of the poses, the activations, the weights and the Gaussians."""
         batch, grad = len(self.poses), self._widen(grad)
-        copies = min(max(COPIED_WEIGHTS // self.weight.numel(), FEWEST_COPIES), MOST_COPIES)
-        part = ceil(batch, copies)
+        part = ceil(batch, copies_of(self.weight))
         grad_poses, grad_activations = map(torch.empty_like, (self.poses, self.activations))
         grad_weight = self.weight.new_empty(ceil(batch, part), *self.weight.shape)
         grad_gaussians = torch.empty_like(grad) if gaussians.numel() else None
@@ -87,8 +85,7 @@ class Passes:
         votes = self.poses, self.activations, self.weight, offsets, guard
         fit = self._widen(gaussians) if gaussians.numel() else None, coupling, moments
         counts = self.children, self.positions, self.inputs, self.outputs, self.blocks
-        _, columns, types, size, stride = self.windows
-        return *votes, *fit, *counts, columns, types, size, stride, self.windows.positions[1]
+        return *votes, *fit, self.table, *counts
 
     def _widen(self, x: Tensor) -> Tensor:
         """[...,J] in whole vectors."""

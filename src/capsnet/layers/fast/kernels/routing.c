@@ -3,6 +3,7 @@
 // What is given as `vec` has its samples in the lanes. Couplings lie as [group][I][J].
 
 #include "common.h"
+#include "softmax.h"
 #include "votes.h"
 
 #define LAYER const vec *u; const real *weight; i64 batch, inputs, outputs, part
@@ -26,22 +27,6 @@ TASK(add_up, LAYER; real *sums) {
             UNROLL for (int k = 0; k < size; k++) total[j * E + e + k] = sum[k];
         }
     from_lanes(total, row, sums, row, group, a->batch);
-}
-
-// `slot` is one more logit, which is 0.
-INLINE void softmax(vec *x, i64 count, i64 slot) {
-    vec most = slot ? (vec){0} : x[0];
-    for (i64 j = 0; j < count; j++) most = choose(x[j] > most, x[j], most);
-    vec sum = slot ? exponential(-most) : (vec){0};
-    for (i64 j = 0; j < count; j++) sum += x[j] = exponential(x[j] - most);
-    sum = 1 / sum;
-    for (i64 j = 0; j < count; j++) x[j] *= sum;
-}
-
-INLINE void softmax_backward(vec *grad, const vec *coupling, i64 count) {
-    vec mean = {0};
-    for (i64 j = 0; j < count; j++) mean += coupling[j] * grad[j];
-    for (i64 j = 0; j < count; j++) grad[j] = coupling[j] * (grad[j] - mean);
 }
 
 // Score each vote against `probe`, and sum the votes by the softmax of their scores. Given the

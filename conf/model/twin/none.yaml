@@ -1,0 +1,3 @@
+# Drops the trunk that the data chose.
+model: null
+finetune: null

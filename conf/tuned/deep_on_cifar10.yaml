@@ -1,0 +1,2 @@
+data:
+  flip: true
