@@ -15,6 +15,7 @@ bf16: false
 threads: null
 repeats: 9
 scaling: 10
+conv_capsules: [32, 16, 16, 8, 8]
 
 hydra:
   run:
@@ -42,3 +43,5 @@ hydra:
       repeats=      timings behind each median; by default 9
       scaling=      also train at this many times the batch and the input capsules; by default 10,
                     which needs about 3 GB for the paper's model. null skips it
+      conv_capsules=  also time one ConvCapsules layer on an input of this shape, which is
+                    [batch,*sides,types,dim]; by default [32,16,16,8,8]. null skips it

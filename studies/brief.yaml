@@ -11,4 +11,13 @@ settings:
       experiment=cifar10 data=table data.path=cifar10.npz
       data.trim=0 data.image_size=24 data.shift=3 trainer.max_epochs=8
     published: 89.4
+  svhn:
+    label: The 2017 model for SVHN, on CIFAR-10
+    overrides: experiment=svhn data=table data.path=cifar10.npz trainer.max_epochs=2
+  deepcaps:
+    label: DeepCaps on CIFAR-10
+    overrides: >-
+      experiment=deep model=deepcaps data=table data.path=cifar10.npz data.flip=true
+      loss.reconstruction_weight=0.00013 optimizer.lr=2e-3 trainer.max_epochs=4
+    published: 92.74
 as_error: false

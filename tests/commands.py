@@ -39,8 +39,11 @@ OFFLINE_BACKBONE = [
 def narrowing(model):
     """Overrides that leave any model's config its layers, and make each of them narrow."""
     sizes = {"stem_channels": 8, "primary_types": 2, "decoder": [8], "hidden": [8]}
-    sizes |= {key: [3] * len(model[key]) for key in ("channels", "types") if model.get(key)}
+    for key in filter(model.get, ("channels", "types")):
+        sizes[key] = 3 if isinstance(model[key], int) else [3] * len(model[key])
     narrow = [f"model.{key}={size}" for key, size in sizes.items() if model.get(key)]
+    for index, layer in enumerate(model.get("layers", [])):
+        narrow += [f"model.layers.{index}.{key}=3" for key in ("channels", "types") if key in layer]
     return narrow + OFFLINE_BACKBONE * ("backbone" in model)
 
 

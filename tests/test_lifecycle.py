@@ -52,7 +52,7 @@ def test_a_model_from_training_to_export(config, tmp_path, monkeypatch, choice):
     drawn = {path.stem for path in Path("drawn").iterdir()}
     assert {"learning_curves", "confusion_matrix"} <= drawn
     assert ("perturbations" in drawn) == bool(composed.loss.reconstruction_weight)
-    routed = len(composed.model.get("types", [])) + ("routing" in composed.model)
+    routed = sum(hasattr(each, "routing") for each in resumed.module.model.modules())
     for figure in "routing_map", "routing_health":
         assert sum(name.startswith(figure) for name in drawn) == routed
 

@@ -1,4 +1,4 @@
-"""The recipes of docs/make-it-yours.md, followed as they are written."""
+"""The recipes of docs/make-it-yours.md and deep.md, followed as they are written."""
 
 import re
 import shlex
@@ -13,8 +13,11 @@ from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 from tests import commands
 
-PAGE = (commands.ROOT / "docs/make-it-yours.md").read_text(encoding="utf-8")
-SECTIONS = dict(part.split("\n", 1) for part in PAGE.split("\n## ")[1:])
+PAGE, DEEP = (
+    (commands.ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
+    for name in ("make-it-yours", "deep")
+)
+SECTIONS = dict(part.split("\n", 1) for page in (PAGE, DEEP) for part in page.split("\n## ")[1:])
 SHORT = [*commands.TINY[4:], "trainer.limit_train_batches=2", "trainer.log_every_n_steps=1"]
 
 
@@ -47,7 +50,7 @@ def curve(folder, tag):
 
 def test_the_files_to_edit_exist():
     names = re.findall(r"`(\S+\.py)`", SECTIONS["Edit the maths"])
-    assert len(names) == 12
+    assert len(names) == 13
     assert all((commands.ROOT / "src/capsnet" / name).exists() for name in names)
 
 
@@ -75,6 +78,13 @@ def test_a_model(follow):
     tags = EventAccumulator(str(folder.tensorboard)).Reload().Tags()
     assert "routing/parts/dead_capsules" in tags["scalars"]
     assert "couplings/parts/iteration_3" in tags["histograms"]
+
+
+def test_a_stack_from_config(follow):
+    drawn = ["callbacks.dashboard.enabled=true", "callbacks.dashboard.max_images=20"]
+    folder = follow("A stack from config", *drawn)
+    assert sum(hasattr(layer, "routing") for layer in load(folder.path).layers) == 3
+    assert len([*folder.figures.glob("routing_map*")]) == 3
 
 
 def test_a_loss(follow):
@@ -117,4 +127,4 @@ def test_a_script(tmp_path, monkeypatch):
 
 
 def test_no_recipe_is_left_out():
-    assert len(SECTIONS) == 9
+    assert PAGE.count("\n## ") == 9

@@ -1,6 +1,6 @@
 # @package _global_
-# One model of the paper's CIFAR-10 ensemble, on 24×24 crops. Not yet trained: the length and the
-# schedule are untuned.
+# One model of the paper's CIFAR-10 ensemble, on 24×24 crops. The length and the schedule are
+# untuned: studies/brief.yaml is all that has been run.
 defaults:
   - override /data: cifar10
   - override /routing: none_of_these

@@ -1,5 +1,6 @@
 # @package _global_
-# The paper's small model for SVHN. Not yet trained: the length and the schedule are untuned.
+# The paper's small model for SVHN. The length and the schedule are untuned: studies/brief.yaml is
+# all that has been run.
 defaults:
   - override /data: svhn
   - override /schedule: short_warmup

@@ -22,6 +22,7 @@ from capsnet.layers import (
     VBRouting,
     squash,
 )
+from capsnet.layers.geometry import Geometry
 from capsnet.layers.routing.mixture import weigh
 from capsnet.layers.windows import Windows, softmax
 
@@ -161,7 +162,7 @@ def test_random_couplings_are_new_in_training_and_ignore_the_votes():
 
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (2, 3)])
 def test_each_seen_childs_couplings_sum_to_one(size, stride):
-    windows = Windows(8, 7, 2, size, stride)
+    windows = Windows(2, (8, 7), Geometry.of(2, size, stride))
     rows, columns = windows.positions
     coupling = softmax(windows, 300 * torch.randn(3 * rows * columns, size * size * 2, 5).double())
     by_window = coupling.sum(dim=2).view(3, rows * columns, size * size, 2).permute(0, 3, 2, 1)
@@ -174,7 +175,9 @@ def test_each_seen_childs_couplings_sum_to_one(size, stride):
 
 def test_windows_that_do_not_overlap_do_not_compete():
     agreement = torch.randn(2 * 4, 9 * 2, 5)
-    assert_close(softmax(Windows(6, 6, 2, 3, 3), agreement), agreement.softmax(dim=2))
+    assert_close(
+        softmax(Windows(2, (6, 6), Geometry.of(2, 3, 3)), agreement), agreement.softmax(dim=2)
+    )
 
 
 def test_a_routing_of_votes_alone_works_on_a_grid():

@@ -25,6 +25,10 @@ LAYERS = {  # and the poses of one sample. The outputs fill part of a vector, on
     "matrices": (lambda r: ConvCapsules(3, 16, 19, 16, 3, 2, 1, r, matrix=True), (6, 5, 3, 16)),
     "gaps": (lambda r: ConvCapsules(2, 16, 16, 16, 1, 2, 0, r, matrix=True), (3, 4, 2, 16)),
     "3×3": (lambda r: ConvCapsules(2, 9, 1, 9, 2, 1, 0, r, matrix=True), (3, 3, 2, 9)),
+    "volume, transposed": (
+        lambda r: ConvCapsules(2, 4, 3, 4, (2, 1, 3), 2, 0, r, transposed=True),
+        (2, 3, 2, 2, 4),
+    ),
     "classes": (lambda r: ClassCapsules((2, 3), 4, 16, 5, 16, r, matrix=True), (2, 3, 4, 16)),
     "vectors": (lambda r: DenseCapsules(20, 8, 10, 16, r), (20, 8)),
 }
@@ -158,10 +162,10 @@ def test_an_e_step_that_is_edited_in_place_runs(step, name, kind, monkeypatch):
     assert forms.routing_in_use(fast, inputs) == "the plain form"
 
 
-def test_an_own_grid_that_both_forms_read_stays_fast():
+def test_own_transformations_that_both_forms_read_stay_fast():
     class Negated(ConvCapsules):
-        def as_grid(self, values):
-            return super().as_grid(values if values.shape[-1] == 1 else -values)
+        def transforms(self):
+            return -super().transforms()
 
     fast, plain, inputs = pair()
     fast.__class__ = plain.__class__ = Negated

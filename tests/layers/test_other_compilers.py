@@ -13,6 +13,7 @@ import torch
 
 from capsnet.layers import recheck_fast_forms
 from capsnet.layers.fast.kernels import compiler, library
+from tests.layers import test_grid_kernel as grid
 from tests.layers import test_mixture_kernel as mixture
 from tests.layers.compare import error, images, network, results
 from tests.layers.test_kernels import in_float64
@@ -35,7 +36,7 @@ def test_the_kernels_tests_pass(name):
         need(name)
     elif not find_spec("ziglang"):
         pytest.skip("needs the extra `compiler`")
-    files = HERE / "test_kernels.py", HERE / "test_mixture_kernel.py"
+    files = HERE / "test_kernels.py", HERE / "test_mixture_kernel.py", HERE / "test_grid_kernel.py"
     environment = os.environ | {"CC": "clang" if name == "clang" else ""}
     subprocess.run([sys.executable, "-m", "pytest", "-q", *files], env=environment, check=True)
 
@@ -62,11 +63,11 @@ def ran_on_arm(request, tmp_path, monkeypatch):
         def run(self, name, tasks, *arguments, scratch=0):
             ran.add(self.name)
             tensors = [each for each in arguments if torch.is_tensor(each)]
-            rooms = [library.ceil(each.numel(), 16) * 16 for each in tensors]
+            rooms = [library.ceil(each.nbytes, 64) * 64 for each in tensors]
             file = tmp_path / "tensors"
-            memory = torch.from_file(str(file), shared=True, size=sum(rooms), dtype=self.dtype)
+            memory = torch.from_file(str(file), shared=True, size=sum(rooms), dtype=torch.uint8)
             copies = {
-                id(x): room[: x.numel()].view(x.shape).copy_(x.detach())
+                id(x): room.view(x.dtype)[: x.numel()].view(x.shape).copy_(x.detach())
                 for x, room in zip(tensors, memory.split(rooms), strict=True)
             }
             words = [
@@ -91,5 +92,8 @@ def test_the_values_are_right_on_arm(ran_on_arm, caplog):
     assert error(results(layers, x), in_float64(layers, x)) < 1e-3
     fast, plain, inputs = mixture.pair(dtype=torch.float32)
     assert error(mixture.results(fast, inputs), mixture.results(plain, inputs)) < 1e-3
+    for name in "per place", "summed, up":
+        fast, plain, u = grid.pair(name, torch.float32)
+        assert error(results(fast, u), results(plain, u)) < 1e-3
     assert ran_on_arm == {each.stem for each in Path(library.__file__).parent.glob("*.c")}
     assert not caplog.messages

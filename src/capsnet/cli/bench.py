@@ -35,8 +35,8 @@ def bench(config: DictConfig) -> None:
         loss=cast(dict[str, Any], OmegaConf.to_container(config.loss, resolve=True)),
     )
     with writing([output]), open_atomically(output) as file:  # first: a bad path costs no waiting
-        print("Measuring. The paper's model takes about two minutes.", file=sys.stderr)
-        results = measure(setting, config.repeats, config.scaling)
+        print("Measuring. The paper's model takes about three minutes.", file=sys.stderr)
+        results = measure(setting, config.repeats, config.scaling, config.conv_capsules)
         print(tables(results))
         file.write(json.dumps(results, indent=2).encode())
     print(f"\nWrote {output}")
@@ -52,6 +52,11 @@ def _check(config: DictConfig) -> None:
         raise InputError(f"image_shape must be [channels,height,width], not {config.image_shape}.")
     for size in config.image_shape:
         require_counts(image_shape=size)
+    if (grid := config.conv_capsules) is not None:
+        if not isinstance(grid, ListConfig) or not 4 <= len(grid) <= 6:
+            raise InputError(f"conv_capsules must be [batch,*sides,types,dim] or null, not {grid}.")
+        for size in grid:
+            require_counts(conv_capsules=size)
     require_one_of(["cpu", "cuda"], "device", config.device)
     require_flags(bf16=config.bf16)
     if "fast" not in config.model:

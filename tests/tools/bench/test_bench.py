@@ -9,6 +9,7 @@ TINY = ["model.stem_channels=16", "model.primary_types=2", "model.decoder=[16]",
 
 def test_bench_writes_its_figures_and_prints_them(tmp_path, compiled):
     settings = [*TINY, "repeats=2", "scaling=2", "output=figures/bench.json"]
+    settings += ["conv_capsules=[2,5,4,2,4]"]
     printed = commands.run("bench", *settings, cwd=tmp_path).stdout
     assert [path.name for path in tmp_path.iterdir()] == ["figures"]
     results = json.loads((tmp_path / "figures/bench.json").read_text())
@@ -26,10 +27,14 @@ def test_bench_writes_its_figures_and_prints_them(tmp_path, compiled):
     step = results["training_step"]
     assert f"{step['plain']['median'] / step['fast']['median']:.2f}×" in printed
 
+    layer = results["conv_capsules"]["forms"]
+    assert {"plain", "fast", "convolution", "fast, 2× the positions"} <= set(layer)
+    assert f"{layer['plain']['median'] / layer['fast']['median']:.2f}×" in printed
+
 
 def test_bench_times_each_layer_of_a_matrix_model(tmp_path, compiled):
     settings = ["model=matrix", "model.types=[3,3]", "batch_size=2", "repeats=1", "scaling=null"]
-    commands.run("bench", *settings, "output=bench.json", cwd=tmp_path)
+    commands.run("bench", *settings, "conv_capsules=null", "output=bench.json", cwd=tmp_path)
     results = json.loads((tmp_path / "bench.json").read_text())
     assert results["forms"] == {f"routed layer {n}": "a compiled kernel" for n in (1, 2, 3)}
     assert set(results["forms"]) < set(results["parts"])
@@ -41,6 +46,7 @@ def test_bench_times_each_layer_of_a_matrix_model(tmp_path, compiled):
         ("repeats=0", "repeats"),
         ("output=bench.txt", "bench.txt"),
         ("device=tpu", "tpu"),
+        ("conv_capsules=[8,8]", "conv_capsules"),
         ("image_shape=28", "image_shape"),
         ("image_shape=[1,9,9]", "9×9"),
     ],

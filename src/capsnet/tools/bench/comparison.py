@@ -1,5 +1,6 @@
 """The fast path beside the plain one, under the same allocator and threads."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,13 +11,15 @@ from capsnet.core.devices import capture
 from capsnet.errors import InputError
 from capsnet.models import CapsNet, MatrixCapsNet
 from capsnet.runs.provenance import cpu_name
-from capsnet.tools.bench import meters
+from capsnet.tools.bench import layer, meters
 from capsnet.tools.bench.workload import Job, Setting, Workload
 
 PATHS = {"plain": False, "fast": True}
 
 
-def measure(setting: Setting, repeats: int, scaling: int | None) -> dict[str, Any]:
+def measure(
+    setting: Setting, repeats: int, scaling: int | None, grid: Sequence[int] | None
+) -> dict[str, Any]:
     """Every figure, as plain values in seconds, bytes and floating-point operations."""
     meters.prepare_process(setting)
     work = {path: Workload(setting, fast=fast) for path, fast in PATHS.items()}
@@ -55,6 +58,7 @@ def measure(setting: Setting, repeats: int, scaling: int | None) -> dict[str, An
         "peak_bytes": {path: figures["bytes"] for path, figures in alone.items()},
         "parts": {name: compare({p: parts[p][name] for p in PATHS}) for name in parts["fast"]},
         "scaling": growth,
+        "conv_capsules": grid and layer.measure(setting, grid, repeats, scaling),
     }
     if setting.device == "cuda":  # last, since a failed capture can leave the GPU unusable
         try:
@@ -110,9 +114,28 @@ def tables(results: dict[str, Any]) -> str:
         sections.append(_table(growth, ["Fast training step at", "Time", "Memory"]))
     ran = ", ".join(f"{form} for the {name}" for name, form in results["forms"].items())
     sections.append(f"The fast path ran {ran}.")
+    if results["conv_capsules"]:
+        sections += _layer_sections(**results["conv_capsules"])
     if "graph_error" in results:
         sections.append(f"The step could not be captured as a CUDA graph: {results['graph_error']}")
     return "\n\n".join(sections)
+
+
+def _layer_sections(shape: list[int], forms: dict[str, dict[str, float]]) -> list[str]:
+    fast = forms["fast"]["median"]
+    rows = [
+        [
+            name.capitalize(),
+            _milliseconds(each),
+            f"{each['median'] / fast:.2f}×",
+            f"{each['bytes'] / 1e6:,.0f}",
+        ]
+        for name, each in forms.items()
+    ]
+    return [
+        f"One ConvCapsules layer with a kernel of 3 and dynamic routing, on {shape}:",
+        _table(rows, ["Forward and backward", "Time, ms", "Of the fast form's", "Peak memory, MB"]),
+    ]
 
 
 def _scaled(work: Workload, factor: int) -> dict[str, Setting]:

@@ -5,8 +5,10 @@ import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from typing import Any
 
 import psutil
@@ -18,6 +20,8 @@ from capsnet.core.process import keep_freed_memory
 from capsnet.errors import InputError
 from capsnet.layers.fast.kernels import gpu
 from capsnet.tools.bench.workload import Job, Setting, Workload
+
+Maker = Callable[[], Job]  # which another process can be sent
 
 WARM_UP = 3  # the heap grows for about this many steps, and fresh pages are slow
 
@@ -68,12 +72,19 @@ def operations(job: Job) -> int:
 
 
 def train_alone(setting: Setting, fast: bool) -> dict[str, float]:
-    """A few steps in a fresh process: their peak memory in bytes, and the best one's seconds."""
+    return alone(setting, partial(_training_step, setting, fast))
+
+
+def alone(setting: Setting, make: Maker, warm_up: Maker | None = None) -> dict[str, float]:
+    """A job a few times in a fresh process: its peak memory in bytes, and its least seconds.
+
+    What a `warm_up` job takes, such as the libraries' code, is not counted.
+    """
     context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
     context.set_forkserver_preload([__name__, "torch._dynamo"])  # an optimiser imports the latter
     try:
         with ProcessPoolExecutor(1, context) as process:
-            return process.submit(_train, setting, fast).result()
+            return process.submit(_run, setting, make, warm_up).result()
     except (BrokenProcessPool, torch.OutOfMemoryError) as error:
         raise InputError(
             f"Training on batches of {[setting.batch_size, *setting.image_shape]} was cut short, "
@@ -81,10 +92,16 @@ def train_alone(setting: Setting, fast: bool) -> dict[str, float]:
         ) from error
 
 
-def _train(setting: Setting, fast: bool) -> dict[str, float]:
+def _training_step(setting: Setting, fast: bool) -> Job:
+    return Workload(setting, fast=fast).step
+
+
+def _run(setting: Setting, make: Maker, warm_up: Maker | None) -> dict[str, float]:
     prepare_process(setting)
+    if warm_up:
+        warm_up()()
     idle = _peak_bytes(setting.device)
-    timing = race({"step": Workload(setting, fast=fast).step}, 3, setting.device)["step"]
+    timing = race({"job": make()}, 3, setting.device)["job"]
     return {"bytes": _peak_bytes(setting.device) - idle, "seconds": timing["min"]}
 
 
