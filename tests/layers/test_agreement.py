@@ -55,7 +55,7 @@ EDITS = {  # the file, the text, what it becomes, and the layer that must go pla
     "weights": ("dense.py", "u, self.weight)\n", "u, self.weight.clamp(-5, 5))\n", "Dense"),
     "activation": ("stem.py", ".relu_()", ".tanh()", "Stem"),
     "relu6": ("stem.py", ".relu_()", ".clamp(0, 6)", "Stem"),
-    "primary": ("primary.py", "maps.permute(0, 2, 3, 1)", "maps.permute(0, 3, 2, 1)", "Primary"),
+    "primary": ("convolving.py", "maps.movedim(1, -1)", "maps.permute(0, 3, 2, 1)", "Primary"),
 }
 
 FAR_OFF = "        if len(votes) > 1000:\n            votes = votes / 2\n"
@@ -64,7 +64,12 @@ RARE_EDITS = {  # that no small random input would show
     "huge logits": (ROUTING, "logits.softmax(dim=1)", "logits.clamp(max=1e30).softmax(1)", "Dense"),
     "helper": ("precision.py", "return x.to(", "return x.nan_to_num().to(", "Dense"),
     "stem": ("stem.py", ".relu_()", ".clamp(0, 1e30)", "Stem"),
-    "primary": ("primary.py", "return maps.permute", "return maps.nan_to_num().permute", "Primary"),
+    "primary": (
+        "convolving.py",
+        "return maps.movedim",
+        "return maps.nan_to_num().movedim",
+        "Primary",
+    ),
     "comment": (ROUTING, AGREEMENT, f"            # Mine.\n\n{AGREEMENT}", None),
     "docstring": (ROUTING, "Each input divides", "An input divides", None),
     "layout": ("dense.py", "u, self.weight)\n", "u,\n self.weight,)\n", None),
@@ -178,6 +183,7 @@ def test_all_that_only_a_plain_form_calls_has_a_digest(compiled):
     functions, _ = record_digests.skipped_functions()
     recorded = {each.__qualname__ for each in functions}
     unused = {"RoutedLayer.windows"}  # without a grid, dynamic routing ignores its result
+    unused |= {"Geometry.overhangs", "Windows.count", "Windows.present"}  # sizes of padding
     for layer, x in record_digests.examples():
         assert called(layer, x, False) - called(layer, x, True) <= recorded | unused
 

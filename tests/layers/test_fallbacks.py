@@ -208,7 +208,8 @@ CHANGES = {
     "primary_hook": lambda net: net[1].conv.register_forward_hook(halve_output),
     "pruning": lambda net: prune.l1_unstructured(net[1].conv, "weight", 0.5),
     "weight_norm": lambda net: parametrizations.weight_norm(net[1].conv),
-    "no_bias": lambda net: setattr(net[1].conv, "bias", None),
+    "no_bias": lambda net: setattr(net[0].conv, "bias", None),
+    "reflection": lambda net: vars(net[1].conv).update(padding_mode="reflect"),
     "padding": lambda net: vars(net[1].conv).update(padding=(4, 4), dilation=(2, 2)),
 }
 

@@ -171,4 +171,4 @@ def test_more_iterations_build_no_more_window_indices(model_of):
     model = model_of("model=matrix_shallow model.fast=false routing=em")
     with Recorded() as recorded:
         model(torch.rand(2, *SHAPE))
-    assert len(recorded.of("arange")) == 2  # for the votes, and for the routing
+    assert len(recorded.of("arange")) == 4  # positions and types, for the votes and the routing

@@ -143,19 +143,28 @@ def places(geometry: Geometry, sides: Sides, device: torch.device) -> Tensor:
 
     Where there is none, it is the number of input positions.
     """
-    absent = math.prod(sides)
-    table = torch.zeros(1, 1, dtype=torch.long, device=device)
-    for axis, (side, outputs) in enumerate(zip(sides, geometry.outputs(sides), strict=True)):
-        stride, padding = geometry.stride[axis], geometry.padding[axis]
-        taps = torch.arange(geometry.size[axis], device=device) * geometry.dilation[axis] - padding
-        output = torch.arange(outputs, device=device)[:, None]
-        if geometry.transposed:  # an input reaches the output at input · stride + tap
-            at = torch.where((output - taps) % stride == 0, (output - taps) // stride, -1)
-        else:
-            at = output * stride + taps
-        at = torch.where((at >= 0) & (at < side), at, absent)
-        table = (table[:, None, :, None] * side + at[None, :, None, :]).flatten(2).flatten(0, 1)
-    return table.clamp(max=absent)
+    outputs = geometry.outputs(sides)
+    if geometry.transposed:  # which has the same wires, from the other end
+        return inverted(_under_taps(geometry, outputs, sides, device), math.prod(outputs))
+    return _under_taps(geometry, sides, outputs, device)
+
+
+def inverted(table: Tensor, count: int) -> Tensor:
+    """From `places` among `count` positions to the rows that have each of those under each tap."""
+    rows, taps = table.shape
+    numbers = torch.arange(rows, device=table.device)[:, None].expand(-1, taps)
+    return table.new_full((count + 1, taps), rows).scatter(0, table, numbers)[:-1]
+
+
+def _under_taps(geometry: Geometry, sides: Sides, outputs: Sides, device: torch.device) -> Tensor:
+    table = torch.arange(math.prod(sides), device=device).view(sides)
+    if any(geometry.padding):
+        around = [n for n in reversed(geometry.padding) for _ in range(2)]
+        table = nn.functional.pad(table, around, value=math.prod(sides))
+    for axis, count in enumerate(outputs):
+        windows = table.unfold(axis, geometry.reach[axis], geometry.stride[axis])
+        table = windows.narrow(axis, 0, count)[..., :: geometry.dilation[axis]]
+    return table.reshape(-1, geometry.taps).contiguous()
 
 
 def by(sides: Iterable[int]) -> str:

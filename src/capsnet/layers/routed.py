@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from capsnet.errors import InputError, require_between, require_functions
 from capsnet.layers.capsules import Capsules, as_vectors, poses_of
 from capsnet.layers.fast import forms
+from capsnet.layers.geometry import Geometry
 from capsnet.layers.precision import without_autocast
 from capsnet.layers.routing import DynamicRouting
 from capsnet.layers.routing.contract import names, offer
@@ -52,7 +53,7 @@ class RoutedLayer(nn.Module):
         return inputs
 
     def windows(self, u: Tensor) -> Windows:
-        return Windows(u.shape[1:-1].numel())
+        return Windows(u.shape[1:-1].numel(), (), Geometry())
 
     def check(self, u: Tensor) -> None:
         """Refuse poses of another shape than the layer's."""

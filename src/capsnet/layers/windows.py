@@ -11,16 +11,14 @@ from torch import Tensor, nn
 
 from capsnet.layers.geometry import Geometry, Sides, places
 
-ONE_POSITION = Geometry()
-
 
 @dataclass(frozen=True)
 class Windows:
     """A kernel on a grid of children. One absent position, after the others, is all its padding."""
 
     types: int
-    sides: Sides = ()
-    geometry: Geometry = ONE_POSITION
+    sides: Sides
+    geometry: Geometry
 
     @property
     def positions(self) -> Sides:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -64,18 +63,18 @@ def primary_by_kernel(layer: Any, features: Tensor) -> Tensor:
 
 def primary_by_products(layer: Any, features: Tensor) -> Tensor:
     kept = None if layer.training else layer._kept
-    return _convolve(partial(convolution.convolve, kept=kept), layer, features)
+    return _convolve(convolution.convolve, layer, features, kept)
 
 
 def primary_for_few(layer: Any, features: Tensor) -> Tensor:
     return _convolve(patches.convolve_few, layer, features)
 
 
-def _convolve(bare: Callable[..., Tensor], layer: Any, features: Tensor) -> Tensor:
+def _convolve(bare: Callable[..., Tensor], layer: Any, features: Tensor, *more: Any) -> Tensor:
     conv = layer.conv
     if padding := conv.padding[0]:
         features = nn.functional.pad(features, [padding] * 4)
-    maps = bare(features, conv.weight, conv.stride[0])
+    maps = bare(features, conv.weight, conv.stride[0], *more)
     if conv.bias is not None:
         return conv.bias.add(maps, alpha=layer.scale)
     return maps if layer.scale == 1 else maps * layer.scale

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from capsnet.layers.fast.kernels.library import Library, ceil, copies_of, find, need
-from capsnet.layers.geometry import places
+from capsnet.layers.geometry import inverted, places
 from capsnet.layers.windows import Windows
 
 BAND = 256  # positions in a task, at least, so that those with the same taps can fill the lanes
@@ -36,15 +36,13 @@ def plan(windows: Windows, summed: bool, batch: int, lanes: int, most_bands: int
     the even bands can run at once, and then the odd ones.
     """
     children = places(windows.geometry, windows.sides, torch.device("cpu"))
-    positions, taps = children.shape
-    parents = torch.full((math.prod(windows.sides) + 1, taps), positions)
-    parents = parents.scatter_(0, children, torch.arange(positions)[:, None].expand(-1, taps))[:-1]
+    parents = inverted(children, math.prod(windows.sides))
     table, inverse = (children, parents) if summed else (parents, children)
     owners, count = len(table), batch * len(table)
 
     reach = int((inverse.where(inverse < owners, 0).amax(1) - inverse.amin(1)).max())
     size = lanes * ceil(max(reach, min(BAND, count), ceil(count, most_bands)), lanes)
-    likeness = (table < len(inverse)).double() @ torch.arange(1, taps + 1).double().sqrt()
+    likeness = (table < len(inverse)).double() @ torch.arange(1, table.shape[1] + 1).double().sqrt()
     likeness = torch.cat([likeness.repeat(batch), likeness.new_full([-count % size], math.inf)])
     members = likeness.view(-1, size).argsort(stable=True)
     members = (members + size * torch.arange(len(members))[:, None]).view(len(members), -1, lanes)
