@@ -12,6 +12,7 @@ data:
 loss:
   reconstruction_weight: 0
 optimizer:
-  lr: 5e-3
+  lr: 4e-3
+  weight_decay: 0.25
 trainer:
-  max_epochs: 20
+  max_epochs: 22

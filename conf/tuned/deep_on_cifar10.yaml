@@ -1,2 +1,6 @@
+defaults:
+  - deep_on_table
+  - _self_
+
 data:
   flip: true

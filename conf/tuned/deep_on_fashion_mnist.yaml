@@ -1,2 +1,5 @@
 data:
+  shift: 1
   flip: true
+trainer:
+  max_epochs: 10

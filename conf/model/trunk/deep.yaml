@@ -1,6 +1,7 @@
 # The layers of experiment=deep. Its twin, model=linear_head, has the convolutions alone.
 layers:
   - {kind: conv, channels: 32, pool: 2}
+  - {kind: conv, channels: 64}
   - {kind: conv, channels: 64, pool: 2}
   - {kind: conv, channels: 128}
   - {kind: conv, channels: 128}

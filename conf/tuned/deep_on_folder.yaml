@@ -1,0 +1,2 @@
+defaults:
+  - deep_on_table

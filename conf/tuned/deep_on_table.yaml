@@ -1,0 +1,3 @@
+data:
+  shift: 3
+  erase: 8
