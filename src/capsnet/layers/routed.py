@@ -70,8 +70,8 @@ class RoutedLayer(nn.Module):
         # In 16 bits, rounding would be much of the votes' variance.
         with without_autocast(self.weight.device):
             inputs = _each(lambda x: x.to(self.weight.dtype), Capsules.of(inputs))
-            if may_be_fast and (form := forms.for_mixture(self, inputs, RoutedLayer)):
-                return self._placed(form(self, inputs), inputs)
+            if may_be_fast and (fused := forms.for_mixture(self, inputs, RoutedLayer)):
+                return self._placed(fused(self, inputs), inputs)
             return self._placed(self._route(self.routing, inputs, parents), inputs)
 
     def steps(

@@ -47,9 +47,10 @@ class UnroutedCapsules(Convolving):
         super().__init__(geometry, in_types * in_dim, out_types * out_dim, not batch_norm, fast)
         self.in_types, self.in_dim = in_types, in_dim
         self.out_types, self.out_dim, self.squash = out_types, out_dim, squash
-        self.norm = batch_norm_for(geometry, out_types * out_dim) if batch_norm else nn.Identity()
+        self.norm: nn.Module = nn.Identity()
         if batch_norm:  # a sum of length 1 is squashed to ½
-            nn.init.constant_(self.norm.weight, out_dim**-0.5)
+            self.norm = norm = batch_norm_for(geometry, out_types * out_dim)
+            nn.init.constant_(norm.weight, out_dim**-0.5)
 
     def grid(self, *sides: int) -> Sides:
         """The sides of the grid of outputs that a grid of inputs with these gives."""

@@ -31,7 +31,7 @@ def measure(
     timings = meters.race({name: make() for name, make in makers.items()}, repeats, setting.device)
     small = [1, *[2] * (len(shape) - 3), *shape[-2:]]
     for name, make in makers.items():
-        warm_up = partial(job, *make.args[:2], small)
+        warm_up = partial(job, setting, make.args[1], small)
         timings[name]["bytes"] = meters.alone(setting, make, warm_up)["bytes"]
     return {"shape": list(shape), "forms": timings}
 
