@@ -12,8 +12,9 @@ defaults:
   - trainer: default
   - callbacks: default
   - logger: tensorboard
+  - recipe: none
+  - optional recipe@_global_: ${recipe}_on_${data}
   - experiment: null
-  - optional tuned@_global_: ${experiment}_on_${data}  # what suits that pair alone
   - hparams_search: null
 
 seed: 0

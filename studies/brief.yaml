@@ -18,6 +18,6 @@ settings:
     label: DeepCaps on CIFAR-10
     overrides: >-
       experiment=deep model=deepcaps data=table data.path=cifar10.npz data.flip=true
-      loss.reconstruction_weight=0.00013 optimizer.lr=2e-3 trainer.max_epochs=4
+      optimizer.lr=2e-3 trainer.max_epochs=4
     published: 92.74
 as_error: false

@@ -119,9 +119,9 @@ def went_fast(monkeypatch, compiled):
     def watch(layer, module, name):
         original = getattr(module, name)
 
-        def watched(*args):
+        def watched(*args, **named):
             layers.add(layer)
-            return original(*args)
+            return original(*args, **named)
 
         monkeypatch.setattr(module, name, watched)
 

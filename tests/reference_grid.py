@@ -35,7 +35,7 @@ def wires(sides, size, stride, padding, dilation, transposed=False, output_paddi
     return outputs, found
 
 
-def routed(u, weight, geometry, summed, iterations=3):
+def routed(u, weight, geometry, summed, iterations=3, norm=False):
     """u [*sides,types,D] -> [*outputs,J,E]."""
     outputs, wired = wires(u.shape[:-2], **geometry)
     types, (_, _, kinds, dim) = u.shape[-2], weight.shape
@@ -51,6 +51,9 @@ def routed(u, weight, geometry, summed, iterations=3):
             denominators[voter] += logit.exp()
         for (voter, parent, j), vote in votes.items():
             totals[parent, j] += logits[voter, parent, j].exp() / denominators[voter] * vote
+        for parent in {parent for parent, _ in totals} if norm else ():
+            size = (sum(totals[parent, j].square().sum() for j in range(kinds)) / kinds).sqrt()
+            totals |= {(parent, j): totals[parent, j] / size for j in range(kinds)}
         capsules = {key: squash(total) for key, total in totals.items()}
         logits = {key: logit + votes[key] @ capsules[key[1:]] for key, logit in logits.items()}
     places = product(product(*map(range, outputs)), range(kinds))

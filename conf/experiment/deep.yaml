@@ -6,13 +6,8 @@ defaults:
   - override /model: deep
   - override /optimizer: adamw
   - override /schedule: one_cycle
+  - override /recipe: deep  # the epochs and the augmentation for each data set, and the twin
 
-data:
-  min_epoch_size: 6400
-loss:
-  reconstruction_weight: 0
 optimizer:
-  lr: 4e-3
-  weight_decay: 0.25
-trainer:
-  max_epochs: 22
+  lr: 3e-3
+  weight_decay: 0.15

@@ -8,3 +8,5 @@ model:
   _target_: capsnet.models.SequentialCapsNet
   decoder: [128, 256]  # built only for a loss with a reconstruction weight
   fast: true
+loss:
+  reconstruction_weight: 0

@@ -7,7 +7,7 @@ model:
   types: 32
   dims: [4, 8, 8, 8]  # a residual cell for each
   class_dim: 32
-  batch_norm: true
+  norm: true
   decoder: [16, 64, 32, 16, 8]
   fast: true
 loss:

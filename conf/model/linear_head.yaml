@@ -1,13 +1,6 @@
 # @package _global_
-# A linear head in place of the capsules: of model=array, for photos of model=backbone, and in
-# experiment=deep of model=deep.
+# The twin of a preset's model, with a linear head in place of the capsules.
 defaults:
-  - optional trunk@model: ${data}
-  - _self_
-  - optional trunk/linear@_global_: ${data}
-  - optional twin@_global_: of_${experiment}
+  - twin@_global_: ${recipe}
   - override /routing: null
   - override /loss: cross_entropy
-
-model:
-  _target_: capsnet.models.ArrayLinear

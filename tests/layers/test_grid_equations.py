@@ -72,6 +72,25 @@ def test_routed_capsules(name, summed, caplog):
 
 
 @pytest.mark.parametrize("summed", [False, True])
+def test_the_norm_scales_each_positions_totals_in_every_iteration(summed):
+    sides, geometry, options = described("picture")
+    layer = ConvCapsules(2, 3, 2, 5, **options, summed=summed, norm=True, weight_std=0.7).double()
+    u = capsules(1, *sides, 2, 3)
+    for layer.fast in False, True:
+        expected = reference_grid.routed(u[0], layer.weight, geometry, summed, norm=True)
+        assert_same_with_gradients(layer(u)[0], expected, u, layer.weight)
+
+
+@pytest.mark.parametrize("summed", [False, True])
+def test_bf16_autocast_through_two_layers(summed):
+    layers = UnroutedCapsules(2, 3, 2, 5), ConvCapsules(2, 5, 2, 5, summed=summed, norm=True)
+    stack, u = nn.Sequential(*layers), squash(torch.randn(2, 6, 6, 2, 3))
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = stack(u)
+    assert_close(rounded, stack(u), rtol=0, atol=0.03)
+
+
+@pytest.mark.parametrize("summed", [False, True])
 def test_matrix_poses_with_shared_types(summed):
     sides, geometry, options = described("picture")
     options |= {"summed": summed, "norm": False, "weight_std": 0.7, "fast": False}
@@ -88,7 +107,7 @@ def test_matrix_poses_with_shared_types(summed):
 @pytest.mark.parametrize("name", GRIDS)
 def test_unrouted_capsules(name):
     sides, geometry, options = described(name)
-    layer = UnroutedCapsules(2, 3, 3, 5, **options, batch_norm=False).double()
+    layer = UnroutedCapsules(2, 3, 3, 5, **options, norm=False).double()
     u = capsules(1, *sides, 2, 3)
     expected = reference_grid.unrouted(u[0].flatten(-2), layer.conv, geometry, 5)
     assert_same_with_gradients(layer(u)[0], expected, u, *layer.parameters())
@@ -118,15 +137,13 @@ def test_class_capsules_add_each_coordinate(sides):
 
 
 def test_a_cell_adds_its_skip_to_two_layers():
-    cell = CapsuleCell(2, 3, 2, 4, routing=DynamicRouting(), batch_norm=False).double()
+    cell = CapsuleCell(2, 3, 2, 4, routing=DynamicRouting(), norm=False).double()
     u, same = capsules(1, 5, 3, 2, 3), {"size": (3, 3), "padding": (1, 1), "dilation": (1, 1)}
     halving, same = (same | {"stride": (n, n), "transposed": False} for n in (2, 1))
     main = entry = reference_grid.unrouted(u[0].flatten(-2), cell.entry.conv, halving, 4)
     for layer in cell.main:
         main = reference_grid.unrouted(main.flatten(-2), layer.conv, same, 4)
-    spread = (entry.square().sum(dim=-1).mean(dim=-1) + 1e-6).sqrt()[..., None, None]
-    voters, weight = entry / spread * cell.skip.input_length, cell.skip.weight
-    skip = reference_grid.routed(voters, weight.repeat_interleave(2, dim=0), same, summed=True)
+    skip = reference_grid.routed(entry, cell.skip.weight.repeat_interleave(2, 0), same, summed=True)
     assert_close(cell(u)[0], main + skip)
 
 
@@ -158,6 +175,8 @@ def test_a_wide_block_gives_the_same_by_its_fast_form(went_fast):
 STACKS = {
     "per place": lambda *sizes: ConvCapsules(*sizes, 3, 1, 1, fast=False),
     "uniform": lambda *sizes: ConvCapsules(*sizes, 3, 1, 1, DynamicRouting(1), fast=False),
+    "1×1": lambda *sizes: ConvCapsules(*sizes, 1, fast=False),
+    "3×1": lambda *sizes: ConvCapsules(*sizes, (3, 1), 1, "same", fast=False),
     "with the norm": lambda *sizes: ConvCapsules(*sizes, 3, 1, 1, norm=True, fast=False),
     "summed": lambda *sizes: ConvCapsules(*sizes, 3, 1, 1, summed=True, fast=False),
     "unrouted": lambda *sizes: UnroutedCapsules(*sizes, 3, 1, 1),
@@ -171,7 +190,7 @@ STACKS = {
 def test_lengths_neither_fade_nor_saturate_through_sixteen_layers(name, sizes):
     u = squash(torch.randn(2, 6, 6, *sizes) / sizes[1] ** 0.5)
     for _ in range(16):
-        u = STACKS[name](*sizes, *sizes)(u)
+        u = STACKS[name](*sizes, *sizes).eval()(u)
         assert 0.2 < u.norm(dim=-1).mean() < 0.9
 
 

@@ -105,7 +105,7 @@ def test_second_derivatives(name):
 @pytest.mark.parametrize("name", ["per place", "summed"])
 def test_threads_do_not_change_a_bit(name):
     fast, _, u = pair(name, torch.float32)
-    fast.norm, found = False, []
+    fast.norm, found = False, []  # which is torch's work
     for count in 1, 5:
         with threads(count):
             found.append(results(fast, u)[:2])

@@ -1,3 +1,8 @@
-# Drops the trunk that the data chose.
-model: null
-finetune: null
+# The convolutions of model=array, which the data chooses. For photos, those of model=backbone.
+defaults:
+  - optional /model/trunk@model: ${data}
+  - _self_
+  - optional /model/trunk/linear@_global_: ${data}
+
+model:
+  _target_: capsnet.models.ArrayLinear

@@ -142,6 +142,8 @@ def read_command_line() -> tuple[list[str], list[Override]]:
             parsed = parser.parse_override(override(key, value))
         if parsed.input_line == "logger=null":  # as other templates spell it
             parsed = parser.parse_override("logger=none")
+        if parsed.is_delete() and key.rpartition(".")[2].isdigit():
+            fail(f"Hydra cannot take an entry out of a list, as in {line}. Edit the YAML file.")
         require_choice(parsed)
         overrides.append(parsed)
     keys = {each.key_or_group for each in overrides}

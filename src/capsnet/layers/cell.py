@@ -20,7 +20,7 @@ class CapsuleCell(nn.Module):
     Args:
         routing: If given, the skip is a `ConvCapsules` with summed votes, whose input types share
             their transformations.
-        axes, batch_norm, squash, fast: As for `UnroutedCapsules`.
+        axes, norm, squash, fast: As for `UnroutedCapsules`.
     """
 
     def __init__(
@@ -34,20 +34,24 @@ class CapsuleCell(nn.Module):
         routing: nn.Module | None = None,
         *,
         axes: int | None = None,
-        batch_norm: bool = True,
+        norm: bool | None = None,
         squash: Squash | None = None,
         fast: bool = True,
     ) -> None:
         super().__init__()
-        options: dict[str, Any] = {"padding": "same", "axes": axes, "squash": squash, "fast": fast}
+        options: dict[str, Any] = {
+            "padding": "same",
+            "axes": axes,
+            "norm": norm,
+            "squash": squash,
+            "fast": fast,
+        }
         out = self.out_types, self.out_dim = out_types, out_dim
-        self.entry = UnroutedCapsules(
-            in_types, in_dim, *out, kernel_size, stride, batch_norm=batch_norm, **options
-        )
+        self.entry = UnroutedCapsules(in_types, in_dim, *out, kernel_size, stride, **options)
         options |= {"kernel_size": self.entry.geometry.size}
 
         def unrouted() -> nn.Module:
-            return UnroutedCapsules(*out, *out, batch_norm=batch_norm, **options)
+            return UnroutedCapsules(*out, *out, **options)
 
         self.main = nn.Sequential(unrouted(), unrouted())
         self.skip = (

@@ -1,6 +1,6 @@
 """Layers that are built on one ordinary convolution, which has fast forms on a CPU."""
 
-from typing import Any, Self
+from typing import Self
 
 from torch import Tensor, nn
 
@@ -66,7 +66,7 @@ class ConvBlock(Convolving):
         self.shrink = pool
         kind = getattr(nn, f"MaxPool{len(geometry.size)}d")
         self.pool = kind(pool, ceil_mode=True) if pool > 1 else nn.Identity()
-        self.norm = batch_norm_for(geometry, channels)
+        self.norm = guard_norms(getattr(nn, f"BatchNorm{len(geometry.size)}d")(channels))
         self.dropout = nn.Dropout(dropout)
 
     def grid(self, *sides: int) -> Sides:
@@ -74,9 +74,6 @@ class ConvBlock(Convolving):
         return tuple(-(-side // self.shrink) for side in self.geometry.grid(sides, "features"))
 
     def forward(self, features: Tensor) -> Tensor:
+        self.grid(*features.shape[2:])  # which refuses features that the kernel does not fit
         maps = contiguous_on_mps(self.maps(features).movedim(-1, 1))
         return self.dropout(self.norm(self.pool(maps)).relu_())
-
-
-def batch_norm_for(geometry: Geometry, channels: int) -> Any:
-    return guard_norms(getattr(nn, f"BatchNorm{len(geometry.size)}d")(channels))

@@ -21,6 +21,8 @@ class DenseCapsules(RoutedLayer):
         routing: Any module from votes [B,I,J,E] to capsules [B,J,E]; by default three iterations
             of dynamic routing. If it has a method `build(I, J, E)`, that is called once. If
             another layer already has this module, this one takes a copy.
+        norm: Scale each example's totals to a root mean square length of 1 before the squash, so
+            that a stack can neither fade nor saturate. It does not suit class capsules.
         weight_std: The standard deviation of the initial weights. By default it is the routing's
             `initial_std`. If it has none, it is min(J, 10) / sqrt(I·E): for up to ten outputs,
             inputs of length 1 add up to a vector of length 1 before the squash.
@@ -36,6 +38,7 @@ class DenseCapsules(RoutedLayer):
         out_dim: int,
         routing: nn.Module | None = None,
         *,
+        norm: bool = False,
         weight_std: float | None = None,
         squash: Squash | None = None,
         fast: bool = True,
@@ -47,7 +50,9 @@ class DenseCapsules(RoutedLayer):
         self.in_capsules, self.in_dim = in_capsules, in_dim
         self.out_capsules, self.out_dim = out_capsules, out_dim
         shape = in_capsules, in_dim, out_capsules, out_dim
-        self._set_up(shape, (in_capsules, in_dim, out_dim), routing, weight_std, squash, fast)
+        self._set_up(
+            shape, (in_capsules, in_dim, out_dim), routing, weight_std, squash, fast, norm=norm
+        )
 
     def votes(self, u: Tensor) -> Tensor:
         """What each input predicts for each output, û = W u: [B,I,D] -> [B,I,J,E]."""
@@ -71,4 +76,7 @@ class DenseCapsules(RoutedLayer):
             )
 
     def extra_repr(self) -> str:
-        return f"{self.in_capsules}×{self.in_dim} -> {self.out_capsules}×{self.out_dim}"
+        return (
+            f"{self.in_capsules}×{self.in_dim} -> {self.out_capsules}×{self.out_dim}"
+            + ", norm=True" * self.norm
+        )

@@ -62,6 +62,8 @@ class Geometry:
                 )
             padding = [max(n + 1, 0) // 2 for n in spare]
             output_padding = [(2 * p - n) * transposed for p, n in zip(padding, spare, strict=True)]
+        elif isinstance(padding, str):
+            raise InputError(f'padding must be a number, such as 0, or "same", not {padding!r}.')
         before, after = _per_axis(axes, 0, padding=padding, output_padding=output_padding)
         if any(
             n >= (max(s, d) if transposed else 1)
@@ -132,10 +134,10 @@ class Geometry:
 
 
 def convolve(geometry: Geometry, x: Tensor, weight: Tensor, groups: int) -> Tensor:
-    steps = geometry.stride, geometry.padding, geometry.dilation
-    return torch.convolution(
-        x, weight, None, *steps, geometry.transposed, geometry.output_padding, groups
-    )
+    function = getattr(torch, f"conv{'_transpose' * geometry.transposed}{len(geometry.size)}d")
+    more = {"output_padding": geometry.output_padding} if geometry.transposed else {}
+    steps = geometry.stride, geometry.padding
+    return function(x, weight, None, *steps, dilation=geometry.dilation, groups=groups, **more)
 
 
 def places(geometry: Geometry, sides: Sides, device: torch.device) -> Tensor:

@@ -86,6 +86,7 @@ class PrimaryCapsules(Convolving):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        self.grid(*features.shape[2:])  # which refuses features that the kernel does not fit
         maps = self.maps(self.prepared(features))
         if self.norm:
             maps = nn.functional.layer_norm(maps, maps.shape[1:])

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import InputError, require_between, require_functions
+from capsnet.errors import InputError, require_between, require_flags, require_functions
 from capsnet.layers.capsules import Capsules, as_vectors, poses_of
 from capsnet.layers.fast import forms
 from capsnet.layers.geometry import Geometry
@@ -17,7 +17,7 @@ from capsnet.layers.precision import without_autocast
 from capsnet.layers.routing import DynamicRouting
 from capsnet.layers.routing.contract import names, offer
 from capsnet.layers.routing.mixture import MixtureRouting
-from capsnet.layers.squash import Squash
+from capsnet.layers.squash import Squash, normalised
 from capsnet.layers.windows import Windows, flat_index, in_a_row, softmax, unfold
 
 Either = TypeVar("Either", bound=Tensor | Capsules)
@@ -38,6 +38,7 @@ class RoutedLayer(nn.Module):
     routing: Any
     on_grid = False  # whether the outputs lie on one
     summed = False  # whether a vote is the sum of a window's
+    norm = False  # whether the totals are normalised before the squash
     offsets: Tensor | None  # [I,E], added to the votes
 
     def votes(self, u: Tensor) -> Tensor:
@@ -47,10 +48,6 @@ class RoutedLayer(nn.Module):
     def transforms(self) -> Tensor:
         """Each input's transformation for each output: [I,rows,J,columns]."""
         return self.weight
-
-    def prepared(self, inputs: Tensor | Capsules) -> Tensor | Capsules:
-        """The capsules that vote."""
-        return inputs
 
     def windows(self, u: Tensor) -> Windows:
         return Windows(u.shape[1:-1].numel(), (), Geometry())
@@ -62,7 +59,7 @@ class RoutedLayer(nn.Module):
     def forward(self, inputs: Tensor | Capsules, parents: Tensor | None = None) -> Any:
         """`parents` are output poses to make one more iteration from, as `CapsuleStack` does."""
         self.check(poses_of(inputs))
-        inputs, may_be_fast = self.prepared(inputs), self.fast and parents is None
+        may_be_fast = self.fast and parents is None
         if not isinstance(self.routing, MixtureRouting):
             if may_be_fast and (form := forms.for_grid(self, inputs, RoutedLayer)):
                 return self._placed(form(self, as_vectors(inputs)), inputs)
@@ -79,7 +76,7 @@ class RoutedLayer(nn.Module):
     ) -> Iterator[tuple[Tensor, Tensor | Capsules]]:
         """Yield each iteration's coupling [N,I,J] and output, if the routing has `steps`."""
         if callable(steps := getattr(self.routing, "steps", None)):
-            for coupling, output in self._route(steps, self.prepared(inputs), parents):
+            for coupling, output in self._route(steps, inputs, parents):
                 yield coupling, self._placed(output, inputs)
 
     def children_of(self, inputs: Tensor | Capsules) -> Capsules:
@@ -97,15 +94,22 @@ class RoutedLayer(nn.Module):
         squash: Squash | None,
         fast: bool,
         gain: float = 1,
+        norm: bool = False,
     ) -> None:
         """Make the weight of `shape`, and build the routing for `sizes`, which are I, D and E.
 
         Unless the routing has its own idea, inputs of length 1 add up to a length of `gain`, or
-        less for more than `OFFSET_OUTPUTS` outputs. A grid's outputs are never classes.
+        less for more than `OFFSET_OUTPUTS` outputs. A grid's outputs are never classes. With the
+        `norm`, the weights need not offset the coupling, and so are as small as a convolution's.
         """
         routing = routing_or_default(routing)
         require_functions(squash=squash)
-        self.fast = fast
+        require_flags(norm=norm)
+        if norm and not takes_norm(routing):
+            raise InputError(
+                f"{type(routing).__name__} takes no `norm`. Set norm=false, or use dynamic routing."
+            )
+        self.fast, self.norm = fast, norm
         (_, fan_in, outputs, columns), (inputs, in_dim, out_dim) = shape, sizes
         is_matrix = fan_in < in_dim
         identity_noise = getattr(routing, "identity_noise", None) if is_matrix else None
@@ -115,7 +119,7 @@ class RoutedLayer(nn.Module):
             weight_std = initial_std(inputs, outputs, fan_in)
         elif weight_std is None:
             offset = outputs if self.on_grid else min(outputs, OFFSET_OUTPUTS)
-            weight_std = gain * offset / math.sqrt(inputs * columns)
+            weight_std = gain * (1 if norm else offset) / math.sqrt(inputs * columns)
         require_between(0, weight_std=weight_std)
         self.weight = nn.Parameter(torch.empty(shape))
         nn.init.normal_(self.weight, std=weight_std)
@@ -133,7 +137,7 @@ class RoutedLayer(nn.Module):
         # A routing that never sees the activations gets them as the length of the votes.
         sees_activations = "inputs" in names(self.routing)
         votes = self.votes(poses_of(inputs) if sees_activations else as_vectors(inputs))
-        offered: dict[str, Any] = {}
+        offered: dict[str, Any] = {"norm": normalised if self.norm else None}
         index = flat_index(cut, votes.device) if self.on_grid and not self.summed else None
         if index is not None:
             offered["softmax"] = partial(softmax, cut, index=index)
@@ -164,6 +168,10 @@ def routing_or_default(routing: object) -> nn.Module:
             "routing=NAME and not model.routing=NAME."
         )
     return DynamicRouting() if routing is None else routing
+
+
+def takes_norm(routing: nn.Module) -> bool:
+    return all("norm" in names(method) for method in (routing, getattr(routing, "steps", routing)))
 
 
 def _each(function: Callable[[Tensor], Tensor], capsules: Any) -> Any:

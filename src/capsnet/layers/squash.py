@@ -22,6 +22,15 @@ def squash(s: Tensor, dim: int = -1) -> Tensor:
     return (s * (norm / (1 + norm.square()))).to(s.dtype)
 
 
+def normalised(totals: Tensor) -> Tensor:
+    """Scale vectors [...,J,E] so that the J of them have a root mean square length of 1.
+
+    The squash squares a short length. After this it can neither fade them all nor saturate them.
+    """
+    square = full_precision(totals).square().mean(dim=(-2, -1), keepdim=True)
+    return (totals * (square * totals.shape[-1] + 1e-12).rsqrt()).to(totals.dtype)
+
+
 def exponential_squash(s: Tensor, dim: int = -1) -> Tensor:
     """Efficient-CapsNet's squash, which maps a length |s| to 1 - exp(-|s|)."""
     # The factor tends to 1 at zero, and has reached it to rounding by this floor.

@@ -4,10 +4,10 @@ from torch import Tensor, nn
 
 from capsnet.errors import require_counts, require_flags, require_functions
 from capsnet.layers.capsules import Capsules, as_vectors, require_grid
-from capsnet.layers.convolving import Convolving, batch_norm_for
+from capsnet.layers.convolving import Convolving
 from capsnet.layers.fast import forms
 from capsnet.layers.geometry import Geometry, PerAxis, Sides
-from capsnet.layers.squash import Squash, squash
+from capsnet.layers.squash import Squash, normalised, squash
 
 
 class UnroutedCapsules(Convolving):
@@ -16,8 +16,8 @@ class UnroutedCapsules(Convolving):
     Maps [B,*sides,in_types,D] to [B,*sides',out_types,E]. The arguments are `ConvCapsules`'.
 
     Args:
-        batch_norm: Normalise the sums, in place of a bias. The paper does not, but without it a
-            new stack of sixteen layers gives capsules of no length.
+        norm: The paper has none, but without it a new stack's capsules fade within a few layers.
+            By default it is on if there are several output types.
     """
 
     def __init__(
@@ -34,23 +34,21 @@ class UnroutedCapsules(Convolving):
         transposed: bool = False,
         output_padding: PerAxis = 0,
         axes: int | None = None,
-        batch_norm: bool = True,
+        norm: bool | None = None,
         squash: Squash | None = None,
         fast: bool = True,
     ) -> None:
         require_counts(in_types=in_types, in_dim=in_dim, out_types=out_types, out_dim=out_dim)
-        require_flags(batch_norm=batch_norm)
+        require_flags(norm=(norm := out_types > 1 if norm is None else norm))
         require_functions(squash=squash)
         geometry = Geometry.of(
             axes, kernel_size, stride, padding, dilation, output_padding, transposed
         )
-        super().__init__(geometry, in_types * in_dim, out_types * out_dim, not batch_norm, fast)
+        super().__init__(geometry, in_types * in_dim, out_types * out_dim, bias=True, fast=fast)
         self.in_types, self.in_dim = in_types, in_dim
         self.out_types, self.out_dim, self.squash = out_types, out_dim, squash
-        self.norm: nn.Module = nn.Identity()
-        if batch_norm:  # a sum of length 1 is squashed to ½
-            self.norm = norm = batch_norm_for(geometry, out_types * out_dim)
-            nn.init.constant_(norm.weight, out_dim**-0.5)
+        self.norm = norm
+        nn.init.zeros_(self.conv.bias)  # or sixteen biases would drown the input
 
     def grid(self, *sides: int) -> Sides:
         """The sides of the grid of outputs that a grid of inputs with these gives."""
@@ -58,6 +56,6 @@ class UnroutedCapsules(Convolving):
 
     def forward(self, inputs: Tensor | Capsules) -> Tensor:
         require_grid(u := as_vectors(inputs), self.geometry, self.in_types, self.in_dim)
-        maps = self.norm(self.maps(u.flatten(-2).movedim(-1, 1)).movedim(-1, 1))
-        s, chosen = maps.movedim(1, -1).unflatten(-1, (-1, self.out_dim)), self.squash or squash
+        s = self.maps(u.flatten(-2).movedim(-1, 1)).unflatten(-1, (-1, self.out_dim))
+        s, chosen = normalised(s) if self.norm else s, self.squash or squash
         return forms.squash(chosen, s) if self.fast else chosen(s)

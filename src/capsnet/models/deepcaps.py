@@ -1,8 +1,8 @@
 """The network of Rajasegaran and others, "DeepCaps: Going Deeper with Capsule Networks", 2019.
 
 The sizes are those of the authors' code. Departures from it:
-- Each unrouted layer has batch norm, and the routed one `ConvCapsules`' norm. Without them a new
-  network's capsules fade. `batch_norm=False` takes out the former.
+- Each layer of a cell normalises a position's totals before the squash, since a new network's
+  capsules would otherwise fade. `norm=False` takes that out.
 - The stem's batch norm comes before its ReLU.
 - The routed layer's softmax is over the output types at one position, and each capsule is squashed
   on its own, as in SegCaps. Theirs take both over all the positions and types.
@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import InputError, require_counts, require_widths
+from capsnet.errors import InputError, require_counts, require_flags, require_widths
 from capsnet.layers import CapsuleCell, ClassIndependentDecoder, ConvBlock, DenseCapsules
 from capsnet.layers.layout import channels_last
 from capsnet.layers.routed import routing_or_default
@@ -52,7 +52,7 @@ class DeepCaps(nn.Module):
         types: int = 32,
         dims: Sequence[int] = (4, 8, 8, 8),
         class_dim: int = 32,
-        batch_norm: bool = True,
+        norm: bool = True,
         routing: nn.Module | None = None,
         squash: Squash | None = None,
         decoder: Sequence[int] | None = (16, 64, 32, 16, 8),
@@ -61,6 +61,7 @@ class DeepCaps(nn.Module):
         super().__init__()
         require_counts(enlarge=enlarge, stem_channels=stem_channels, types=types)
         require_widths(dims=dims)
+        require_flags(norm=norm)
         if len(dims) < 2 or dims[-1] != dims[-2]:
             raise InputError(
                 f"The last two cells vote together, so dims must end in a pair, not {list(dims)}."
@@ -73,7 +74,9 @@ class DeepCaps(nn.Module):
         below, grids = (stem_channels, 1), [tuple(enlarge * side for side in image_shape[1:])]
         for number, dim in enumerate(dims, start=1):
             skip = routing if number == len(dims) else None
-            cell = CapsuleCell(*below, types, dim, routing=skip, batch_norm=batch_norm, **options)
+            cell = CapsuleCell(
+                *below, types, dim, routing=skip, norm=None if norm else False, **options
+            )
             self.cells.append(cell)
             below, grids = (types, dim), [*grids, cell.grid(*grids[-1])]
         voters = types * sum(map(math.prod, grids[-2:]))

@@ -1,8 +1,9 @@
 """From a list of plain values to layers, each sized by what the one before it gives."""
 
+import copy
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -18,8 +19,7 @@ from capsnet.layers import (
     PrimaryCapsules,
     UnroutedCapsules,
 )
-from capsnet.layers.routed import routing_or_default
-from capsnet.layers.routing.contract import names
+from capsnet.layers.routed import routing_or_default, takes_norm
 
 FEATURES, GRID, ROW = "features", "a grid of capsules", "a list of capsules"
 LAYOUTS = {FEATURES: "[channels,*sides]", GRID: "[*sides,types,dim]", ROW: "[capsules,dim]"}
@@ -94,6 +94,8 @@ def build(
                 f"{here} takes {kind.takes} {LAYOUTS[kind.takes]}, but {source} gives {shape}. "
                 f"{fix}."
             )
+        if name == "classes" and index < len(entries) - 1:
+            raise InputError(f"{here} must come last. For a hidden layer, use kind: dense.")
         try:
             options = {key: value for key, value in entry.items() if key != "kind"}
             layer = _layer(name, kind, options, _sizes(name, shape, classes), shared)
@@ -129,15 +131,22 @@ def _layer(
         raise InputError(f"It needs {' and '.join(missing)}.")
 
     given = kind.defaults | shared | sizes
-    if name == "routed":  # activations neither fade nor can be normalised
-        routing = routing_or_default(options.get("routing", shared.get("routing")))
-        given["norm"] = "inputs" not in names(routing)
-    if name == "cell":  # for which None is no routing
-        require_flags(routed=(routed := options.pop("routed", False)))
-        given["routing"] = routing_or_default(shared.get("routing")) if routed else None
     given |= {kind.keys.get(key, key): value for key, value in options.items()}
-    make: Callable[..., nn.Module] = kind.layer
-    return make(**{key: value for key, value in given.items() if key in parameters})
+    if not isinstance(options.get("routing"), nn.Module | None):
+        raise InputError("Its routing needs a class: {_target_: capsnet.layers.EMRouting}, say.")
+    # A copy, since a layer gives its routing its squash and its sizes.
+    given["routing"] = routing = copy.deepcopy(routing_or_default(given.get("routing")))
+    if name in ("routed", "dense"):  # a single output would always have the same length
+        several = options.get("types", options.get("capsules")) != 1
+        given.setdefault("norm", several and takes_norm(routing))
+    if name == "cell":
+        require_flags(routed=(routed := options.get("routed", "routing" in options)))
+        given["routing"] = routing if routed else None
+    try:
+        return kind.layer(**{key: value for key, value in given.items() if key in parameters})
+    except InputError as error:
+        spelt = {theirs: ours for ours, theirs in kind.keys.items()}
+        raise InputError(" ".join(spelt.get(word, word) for word in str(error).split())) from error
 
 
 def _after(layer: Any, shape: Shape) -> Shape:

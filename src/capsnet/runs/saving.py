@@ -88,9 +88,9 @@ def _outputs(model: Any, images: Tensor) -> tuple[Tensor, Tensor | None]:
 def _settings(model: Any) -> dict[str, Any]:
     """The model's arguments, but the routing and the decoder that it has now."""
     arguments = _arguments(model)
-    routings = [each.routing for each in model.modules() if hasattr(each, "routing")]
-    if "routing" in arguments and routings and arguments["routing"] not in routings:
-        arguments["routing"] = routings[-1]
+    routings = (each.routing for each in model.modules() if hasattr(each, "routing"))
+    if "routing" in arguments and "layers" not in arguments:  # which may each have their own
+        arguments["routing"] = next(routings, arguments["routing"])
     if "decoder" in arguments and getattr(model, "decoder", True) is None:
         arguments["decoder"] = None
     return _plain({"_target_": _target(type(model)), **arguments})

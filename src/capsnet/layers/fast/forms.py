@@ -104,14 +104,15 @@ def squash(plain: Squash, s: Tensor) -> Tensor:
 
 
 def dense_by_kernel(layer: Any, u: Tensor) -> Tensor:
-    return rounds.route(routing.CompiledVotes, u, layer.weight, layer.routing)
+    return rounds.route(routing.CompiledVotes, u, layer.weight, layer.routing, norm=layer.norm)
 
 
 def dense_on_gpu(layer: Any, u: Tensor) -> Tensor:
     weight = layer.weight
     if weight.is_cpu:  # the copy that is compared with the plain form
         weight = weight.to(gpu.DEVICE)
-    return rounds.route(gpu.routing(), u.to(weight), weight, layer.routing).to(u.device)
+    output = rounds.route(gpu.routing(), u.to(weight), weight, layer.routing, norm=layer.norm)
+    return output.to(u.device)
 
 
 def dense_shared(layer: Any, u: Tensor) -> Tensor:
@@ -133,7 +134,7 @@ def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
         say_plain(layer, OTHER_CLASS)
         return None
     skipped = [kind.forward, super(kind, type(layer)).forward]
-    skipped += methods(layer, "check", "prepared", "_placed")
+    skipped += methods(layer, "check", "_placed")
     inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
     narrow = [inputs, *weight.shape[1:]]
     return _if_agreed(layer, skipped, Trial(kind.forward, form, narrow[:2], weight, narrow))
@@ -196,7 +197,7 @@ def _cpu_form(layer: Any, u: Tensor) -> Form | None:
     if len(u) < routing.MIN_BATCH or not fast_is_safe(u, layer.weight, *layer.routing.parameters()):
         return None
     if layer.routing.shared:
-        return dense_shared
+        return None if layer.norm else dense_shared
     return dense_by_kernel if routing.library(layer.weight) else None
 
 
@@ -233,7 +234,7 @@ def kept_by_kernel(layer: Any, poses: Tensor) -> int | None:
     if isinstance(routing, MixtureRouting) and mixture_kernel.library(poses, weight):
         each = inputs + 8 * layer.out_dim  # a coupling for each vote, and the M-step's tensors
     elif layer.on_grid and _is_dynamic(routing) and grids.has_kernel(layer, poses):
-        each = (layer.in_types if layer.summed else inputs) + 2 * layer.out_dim
+        each = 4 * layer.out_dim  # each round's totals and outputs
     else:
         return None
     parents = len(poses) * math.prod(layer.windows(poses).positions) * outputs

@@ -25,7 +25,7 @@ def to_grid(layer: Any, u: Tensor) -> Tensor:
     """For `ConvCapsules`: [B,*sides,types,D] -> [B·positions,J,E]."""
     settings, weight = (layer.windows(u), layer.summed), as_linear(layer.transforms(), u.shape[-1])
     kernel = partial(grid.GridVotes, *settings, layer.routing.none_of_these)
-    return rounds.route(kernel, u, weight, layer.routing, partial(_plain, *settings))
+    return rounds.route(kernel, u, weight, layer.routing, partial(_plain, *settings), layer.norm)
 
 
 def to_classes(layer: Any, u: Tensor) -> Tensor:

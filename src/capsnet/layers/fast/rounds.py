@@ -16,7 +16,7 @@ from torch import Tensor
 from capsnet.layers.fast.guard import backward_is_safe, plain_gradients
 from capsnet.layers.fast.squashing import Squashing, choose
 from capsnet.layers.routing import DynamicRouting, dynamic
-from capsnet.layers.squash import Squash
+from capsnet.layers.squash import Squash, normalised
 
 
 class Votes(Protocol):
@@ -66,11 +66,18 @@ def _dense(routing: DynamicRouting, u: Tensor, weight: Tensor) -> Tensor:
 
 
 def route(
-    kernel: Kernel, u: Tensor, weight: Tensor, routing: DynamicRouting, plain: Plain = _dense
+    kernel: Kernel,
+    u: Tensor,
+    weight: Tensor,
+    routing: DynamicRouting,
+    plain: Plain = _dense,
+    norm: bool = False,
 ) -> Tensor:
     """What `routing` makes of the votes of u [B,I,D] by weight [I,D,J,E]: [B,J,E]."""
     bias = weight.new_zeros(weight.shape[2:]) if routing.bias is None else routing.bias
     squash = squashing(routing, weight)
+    if norm:
+        squash = Squashing(partial(_after_norm, squash), compiled=False)
     options = Options(routing.iterations, routing.detach, routing.none_of_these, squash, plain)
     tensors = u, weight, bias.to(weight.device)
     if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
@@ -81,6 +88,10 @@ def route(
 
 def squashing(routing: DynamicRouting, weight: Tensor) -> Squashing:
     return choose(routing.squash or dynamic.squash, weight)
+
+
+def _after_norm(squash: Squash, totals: Tensor) -> Tensor:
+    return squash(normalised(totals))
 
 
 def _forward(

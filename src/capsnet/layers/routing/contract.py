@@ -5,6 +5,7 @@ One that takes `**kwargs` also gets what the method that it overrides names.
 `forward` and `steps` may name:
     inputs: The `Capsules` that cast the votes: poses [B,I,D] and activations [B,I].
     softmax: From agreements [B,I,J] to couplings. A convolutional layer's runs across positions.
+    norm: From totals [B,J,E] to those to squash. Only a layer with `norm=True` offers it.
     parents: Output poses [B,J,E]. If they are given, make one iteration, starting from them.
         The routing's `iterations` says how often a `CapsuleStack` asks for that.
 

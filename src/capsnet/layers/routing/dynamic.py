@@ -63,12 +63,14 @@ class DynamicRouting(nn.Module):
         if self.initial_bias is not None:
             self.bias = nn.Parameter(torch.full((out_capsules, out_dim), float(self.initial_bias)))
 
-    def forward(self, votes: Tensor, softmax: Softmax | None = None) -> Tensor:
-        *_, (_, output) = offer(self.steps, votes, softmax=softmax)
+    def forward(
+        self, votes: Tensor, softmax: Softmax | None = None, norm: Squash | None = None
+    ) -> Tensor:
+        *_, (_, output) = offer(self.steps, votes, softmax=softmax, norm=norm)
         return output
 
     def steps(
-        self, votes: Tensor, softmax: Softmax | None = None
+        self, votes: Tensor, softmax: Softmax | None = None, norm: Squash | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield each iteration's coupling [B,I,J] and output [B,J,E]."""
         votes = votes.transpose(1, 2).contiguous()  # [B,J,I,E]: or each einsum would copy them
@@ -79,7 +81,8 @@ class DynamicRouting(nn.Module):
             if softmax is not None:
                 coupling = coupling * softmax(logits.mT).sum(dim=2)[:, None]
             total = full_precision(torch.einsum("bji,bjie->bje", coupling.to(votes.dtype), votes))
-            output = (self.squash or squash)(total if self.bias is None else total + self.bias)
+            total = total if self.bias is None else total + self.bias
+            output = (self.squash or squash)(total if norm is None else norm(total))
             yield coupling.mT, output
             if remaining:
                 agreement = torch.einsum("bje,bjie->bji", output.to(votes.dtype), votes)

@@ -1,3 +1,4 @@
+# @package _global_
 defaults:
   - deep_on_table
   - _self_

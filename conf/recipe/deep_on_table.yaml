@@ -1,0 +1,4 @@
+# @package _global_
+data:
+  shift: 3
+  erase: 6

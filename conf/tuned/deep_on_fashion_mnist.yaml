@@ -1,5 +1,0 @@
-data:
-  shift: 1
-  flip: true
-trainer:
-  max_epochs: 10

@@ -1,3 +1,0 @@
-data:
-  shift: 3
-  erase: 8
