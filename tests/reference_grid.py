@@ -11,7 +11,7 @@ import torch
 
 def squash(s):
     square = (s * s).sum()
-    return square / (1 + square) * s / square.sqrt() if square else s
+    return square / (1 + square) * s / square.sqrt() if square else 0 * s
 
 
 def wires(sides, size, stride, padding, dilation, transposed=False, output_padding=None):
