@@ -3,4 +3,4 @@
 data:
   min_epoch_size: 6400
 trainer:
-  max_epochs: 22
+  max_epochs: 34
