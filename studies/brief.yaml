@@ -20,4 +20,5 @@ settings:
       experiment=deep model=deepcaps data=table data.path=cifar10.npz data.flip=true
       optimizer.lr=2e-3 trainer.max_epochs=4
     published: 92.74
+columns: {Epochs: train/epochs, Seconds on one core: train/seconds}
 as_error: false
