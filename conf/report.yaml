@@ -13,6 +13,9 @@ metrics:
   - test/macro_f1
   - test/micro_f1
   - test/auroc
+  - val/dice
+  - test/dice
+  - test/hd95
   - train/seconds
 plot_metric: null  # the key of metrics.json that sweep.png shows; by default val/accuracy
 format: png  # of the plot: png, pdf, svg or a list like [png,pdf]

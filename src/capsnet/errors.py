@@ -62,7 +62,8 @@ def require_functions(**values: object) -> None:
 def require_one_of(choices: Sequence[object], key: str, value: object) -> None:
     if value not in choices:
         *others, last = (str(each) for each in choices if each is not None)
-        raise InputError(f"{key} must be {', '.join(others)} or {last}, not {value!r}.")
+        allowed = " or ".join(filter(None, [", ".join(others), last]))
+        raise InputError(f"{key} must be {allowed}, not {value!r}.")
 
 
 def require_flags(**values: object) -> None:

@@ -1,4 +1,4 @@
-"""The margin, reconstruction, spread and cross-entropy losses, computed in at least fp32."""
+"""The margin, reconstruction, spread, cross-entropy and Dice losses, in at least fp32."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from capsnet.core.labels import is_multilabel, presence, require_label_form
 from capsnet.errors import InputError, require_between
 from capsnet.layers.precision import full_precision
+from capsnet.layers.squash import length
 
 __all__ = [
     "CapsuleLoss",
     "CrossEntropyLoss",
+    "DiceLoss",
     "SpreadLoss",
     "margin_loss",
     "reconstruction_loss",
@@ -207,3 +209,49 @@ class CrossEntropyLoss(nn.Module):
             chances = nn.functional.normalize(scores, p=1, dim=1).gather(1, labels)
             logs = chances.clamp(min=1e-30).log().mean(dim=1)
         return {"loss": -(weights * logs).mean()}
+
+
+class DiceLoss(nn.Module):
+    """For masks: cross-entropy + (1 − soft Dice) + margin_weight · margin.
+
+    The first two take a pixel's scores divided by their sum. Dice is by patch, over the classes that
+    it has besides the background, so it is the same on any number of devices. The margin loss is on
+    the capsules' lengths. On a coarser grid, a class is present by its share of each cell.
+    """
+
+    def __init__(self, reconstruction_weight: float = 0, margin_weight: float = 0.1) -> None:
+        super().__init__()
+        if reconstruction_weight != 0:
+            raise InputError("This loss decodes nothing. Set loss.reconstruction_weight=0.")
+        require_between(0, margin_weight=margin_weight)
+        self.reconstruction_weight, self.margin_weight = 0, margin_weight
+        self.terms = ["loss", "cross_entropy", "dice_loss"] + ["margin"] * bool(margin_weight)
+
+    def forward(
+        self,
+        scores: Tensor,
+        labels: Tensor,
+        reconstructions: Tensor | None = None,
+        targets: Tensor | None = None,
+        capsules: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """Return `terms`, for scores [B,J,*sides] and class indices [B,*sides]."""
+        if labels.ndim < 3:
+            raise InputError("The Dice loss is for masks. For classes, use loss=capsule.")
+        scores = full_precision(scores).contiguous() + 1e-12
+        chances, axes = scores / scores.sum(dim=1, keepdim=True), [*range(2, scores.ndim)]
+        present = torch.zeros_like(chances).scatter_(1, labels[:, None], 1)
+        both, true, found = (x.sum(dim=axes)[:, 1:] for x in (chances * present, present, chances))
+        missed = (1 - 2 * both / (true + found)) * (true > 0)
+        terms = {
+            "cross_entropy": -chances.gather(1, labels[:, None]).log().mean(),
+            "dice_loss": (missed.sum(dim=1) / (true > 0).sum(dim=1).clamp(min=1)).mean(),
+        }
+        loss = terms["cross_entropy"] + terms["dice_loss"]
+        if self.margin_weight:
+            lengths = scores if capsules is None else length(capsules)
+            cell = [a // b for a, b in zip(present.shape[2:], lengths.shape[2:], strict=True)]
+            shares = getattr(nn.functional, f"avg_pool{len(cell)}d")(present, cell)
+            terms["margin"] = margin_loss(lengths, shares)
+            loss = loss + self.margin_weight * terms["margin"]
+        return {"loss": loss, **terms}

@@ -12,6 +12,7 @@ import torch
 import uvicorn
 
 from capsnet.cli.explore import read_subjects
+from capsnet.cli.model_choice import read_checkpoints
 from capsnet.explorer.app import create_app
 from capsnet.explorer.listening import address, listen
 from tests import commands
@@ -19,14 +20,19 @@ from tests.inference.checkpoints import configured
 
 
 def subjects_of(*overrides, **texts):
-    return read_subjects(configured("explore", "device=cpu", *overrides, **texts))
+    config = configured("explore", "device=cpu", *overrides, **texts)
+    return read_subjects(config, read_checkpoints(config))
+
+
+def served(subjects, hosts=(), port=0):
+    return serving(create_app(subjects, hosts), port)
 
 
 @contextmanager
-def served(subjects, hosts=(), port=0):
+def serving(app, port=0):
     """A real server on a thread of this process. Yields a `Client`."""
     options = {"log_config": None, "ws": "none", "lifespan": "off"}
-    server = uvicorn.Server(uvicorn.Config(create_app(subjects, hosts), **options))
+    server = uvicorn.Server(uvicorn.Config(app, **options))
     with listen("127.0.0.1", port) as listener:
         client = Client(address(listener))
         thread = threading.Thread(target=server.run, args=([listener],))

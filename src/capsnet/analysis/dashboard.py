@@ -15,9 +15,12 @@ from torch import nn
 
 from capsnet.analysis.observations import Observations, observe, sample
 from capsnet.analysis.routing import Health, routing_health
+from capsnet.analysis.segmentation import case_gallery
 from capsnet.analysis.source import Source
 from capsnet.core.files import write_atomically
 from capsnet.data import ImageDataModule
+from capsnet.data.cases import CaseBatches
+from capsnet.data.user.segmentation import SegmentationDataModule
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder
@@ -81,6 +84,12 @@ class Dashboard(Callback):
             return
         writer = _writer(trainer)
         due = time.monotonic() - self.drawn_at >= self.interval
+        if _segments(trainer):
+            with self._aside(trainer, "the figures"):
+                self._draw(
+                    trainer, _overlays(_copy(pl_module.model, trainer), trainer) if due else {}
+                )
+            return
         with self._aside(trainer, "the routing health"):
             model = _copy(pl_module.model, trainer)
             seen, health = _look(model, trainer, 1000 if due else 256, pl_module.calibration)
@@ -92,7 +101,9 @@ class Dashboard(Callback):
 
                 board.write_histograms(writer, seen, health, trainer.global_step)
             if due:
-                self._draw(trainer, seen, health, final=False)
+                from capsnet.analysis.figures import gallery
+
+                self._draw(trainer, gallery(seen, health))
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not self._is_on(trainer):
@@ -105,9 +116,17 @@ class Dashboard(Callback):
                 model.load_state_dict(best.weights)
                 results, calibration = best.contents["results"], best.calibration
             results = results | {"train/seconds": seconds}
-            _log_results(trainer, results, "val/accuracy", "val/loss", "train/seconds")
+            _log_results(trainer, results, "val/accuracy", "val/dice", "val/loss", "train/seconds")
+            curves = pl_module.history.curves
+            if _segments(trainer):
+                self._draw(trainer, _overlays(model, trainer, self.max_images, curves), final=True)
+                return
+            from capsnet.analysis.figures import gallery, omissions
+
             seen, health = _look(model, trainer, self.max_images, calibration)
-            self._draw(trainer, seen, health, final=True)
+            self._draw(trainer, chosen := gallery(seen, health, curves), final=True)
+            for line in omissions(seen, chosen):
+                log.info(line)
             if _lacks_validation(trainer):
                 noun = seen.source.input.noun
                 log.info(f"The figures show training {noun}, since none are held out.")
@@ -119,22 +138,19 @@ class Dashboard(Callback):
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self._is_on(trainer):
             with self._aside(trainer, "the test result"):
-                _log_results(trainer, pl_module.history.latest(trainer), "test/accuracy")
+                _log_results(
+                    trainer, pl_module.history.latest(trainer), "test/accuracy", "test/dice"
+                )
 
-    def _draw(self, trainer: Any, seen: Observations, health: Health | None, final: bool) -> None:
-        from capsnet.analysis.figures import gallery, omissions
-
-        curves = trainer.lightning_module.history.curves if final else None
-        for name, draw in (chosen := gallery(seen, health, curves)).items():
+    def _draw(self, trainer: Any, figures: Mapping[str, Any], final: bool = False) -> None:
+        for name, draw in figures.items():
             with self._aside(trainer, f"{name}.png"):
                 png = draw().png()
                 if final:
                     write_atomically(self.folder.figures / f"{name}.png", png)
                 for logger in trainer.loggers:
                     log_figure(logger, name, png, trainer.global_step)
-        for line in omissions(seen, chosen) if final else []:
-            log.info(line)
-        self.drawn_at = time.monotonic()
+            self.drawn_at = time.monotonic()
 
     def _is_on(self, trainer: Any) -> bool:
         return self.enabled and trainer.is_global_zero and not trainer.fast_dev_run
@@ -165,6 +181,17 @@ def _copy(model: nn.Module, trainer: Trainer) -> nn.Module:
 def _lacks_validation(trainer: Any) -> bool:
     data = trainer.datamodule
     return isinstance(data, ImageDataModule) and not len(data.splits.val)
+
+
+def _segments(trainer: Any) -> bool:
+    return isinstance(trainer.datamodule, SegmentationDataModule)
+
+
+def _overlays(model: Any, trainer: Any, limit: int = 20, curves: Any = None) -> Mapping[str, Any]:
+    splits = trainer.datamodule.splits
+    cases = CaseBatches(splits.val.select(sample(len(splits.val), limit)), 1)
+    source = Source("val", len(splits.val), splits.input)
+    return case_gallery(model, cases, splits.class_names, source, curves)
 
 
 def _look(model: Any, trainer: Any, limit: int, fitted: Any) -> tuple[Observations, Health | None]:

@@ -44,6 +44,9 @@ class Evaluation:
         rows = zip(self.class_names, self.by_class.confusion.tolist(), strict=True)
         return [["true \\ answer", *self.class_names], *([name, *row] for name, row in rows)]
 
+    def tables(self) -> dict[str, list[list]]:
+        return {"classes.csv": self.class_table(), "confusion.csv": self.confusion_table()}
+
     def __str__(self) -> str:
         metrics, tables = self.metrics(), [self.class_table()]
         if len(self.class_names) <= MOST_PRINTED and self.confusion_table():

@@ -106,7 +106,9 @@ def _only(batches: Iterable[Batch], rows: Tensor) -> Iterator[Batch]:
     start = 0
     for batch in batches:
         chosen = torch.isin(torch.arange(start, start := start + len(batch.labels)), rows)
-        if chosen.any():
+        if chosen.all():
+            yield batch
+        elif chosen.any():
             yield Batch(*(each[chosen] for each in batch))
 
 
@@ -166,7 +168,7 @@ def _from_files(
         raise InputError(f"No picture in {data.path} can be scored. {min(skipped)}")
     usable = torch.tensor([source not in examples.failures for source in rows.source])
     leaks = whole.leaks(split) if is_stored and split in ("val", "test") else [False] * len(rows)
-    batches = EvaluationBatches(Split(examples, labels[usable]), data.batch_size)
+    batches = data.evaluation_batches(Split(examples, labels[usable]), data.batch_size)
     seen = torch.tensor(leaks)[usable]
     return Selection(split, batches, examples.hashes(), seen, sources, skipped)
 

@@ -12,6 +12,7 @@ SPLITS = {
     "auto": "Test split, or all of a new data set",
 }
 SINGULAR = {"images": "image", "arrays": "array", "clips": "clip", "patches": "patch"}
+SINGULAR |= {"cases": "case"}
 RANDOM = "The pixels are split at random, so held-out patches contain training pixels"
 
 

@@ -24,6 +24,8 @@ def calibrate(config: DictConfig) -> None:
     require_one_of(["val", "all"], "split", config.split)
     output = output_path("output", config.output, [".ckpt"])
     checkpoint, model = read_checkpoint(config)
+    if checkpoint.description.task == "segmentation":
+        raise InputError("This model gives masks, which have no probability to calibrate.")
 
     data = select(choose_data(config, checkpoint, mnist=True), config.split, checkpoint)
     if config.split == "all" and (seen := int(data.seen.sum())):

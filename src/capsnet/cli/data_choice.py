@@ -4,9 +4,10 @@ This loads Lightning, so a command imports it only once its keys have been check
 """
 
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from hydra.core.hydra_config import HydraConfig
@@ -21,6 +22,7 @@ from capsnet.data import ImageDataModule, MNISTDataModule, SampleDataModule
 from capsnet.data.splits import Split, among
 from capsnet.data.transforms import to_bytes
 from capsnet.data.user.datamodule import UserDataModule
+from capsnet.data.user.segmentation import SegmentationDataModule
 from capsnet.data.user.series import ArrayDataModule
 from capsnet.errors import InputError
 from capsnet.runs.checkpoint import SHIPPED, Checkpoint
@@ -39,7 +41,7 @@ def choose_data(config: DictConfig, checkpoint: Checkpoint, mnist: bool = False)
     stored = dict(checkpoint.description.config.get("data") or {})
     if config.get("data") is not None:
         data = instantiate(config.data, _convert_="all")
-        if prepares_pictures(data) or isinstance(data, ArrayDataModule):
+        if prepares_pictures(data) or isinstance(data, ArrayDataModule | SegmentationDataModule):
             _mention_unused_keys(config.data, stored)
         return data
     if checkpoint.path.resolve() == SHIPPED.resolve():
@@ -92,6 +94,15 @@ def choose_images(
     return ChosenImages(split, source, int(part.seen.sum()), part.sources, len(whole.skipped))
 
 
+def choose_cases(config: DictConfig, checkpoint: Checkpoint) -> tuple[Iterable[Any], Source]:
+    """The same for a segmentation model. Each case is read when its turn comes."""
+    whole = select(choose_data(config, checkpoint), config.split, checkpoint)
+    for message in whole.messages():
+        print(message, file=sys.stderr)
+    source = Source(whole.split, len(whole.seen), checkpoint.description.input)
+    return whole[sample(len(whole.seen), config.max_images)].batches, source
+
+
 def _bundled_digits(checkpoint: Checkpoint) -> ImageDataModule:
     """All of them are from MNIST's training set. Here each is in the split that the model had."""
     data = SampleDataModule()
@@ -108,7 +119,8 @@ def typed_keys() -> set[str]:
 
 
 def _mention_unused_keys(now: DictConfig, trained: dict) -> None:
-    for key in "image_size", "channels", "fit", "fill", "axes", "window", "sample_rate", "patch":
+    keys = "image_size channels fit fill axes window sample_rate patch spacing normalize"
+    for key in keys.split():
         if f"data.{key}" in typed_keys() and now[key] != trained.get(key):
             warning = f"Warning: data.{key} is not applied. Files are prepared as in training."
             print(warning, file=sys.stderr)

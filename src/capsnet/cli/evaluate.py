@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from omegaconf import DictConfig
 
-from capsnet.analysis.evaluation import score
+from capsnet.analysis.evaluation import Evaluation, score
+from capsnet.analysis.segmentation import CaseEvaluation
 from capsnet.analysis.selection import select
 from capsnet.cli.data_choice import choose_data
 from capsnet.cli.main import command
@@ -30,8 +31,12 @@ def evaluate(config: DictConfig) -> None:
     module = choose_data(config, checkpoint, mnist=True)
     data = select(module, config.split, checkpoint, config.preparation)
     description = checkpoint.description
-    evaluation = score(model, data.batches, description.class_names, checkpoint.calibration)
-    evaluation = replace(evaluation, noun=description.input.noun)
+    evaluation: Evaluation | CaseEvaluation
+    if description.task == "segmentation":
+        evaluation = CaseEvaluation(model, data.batches, description.class_names)
+    else:
+        evaluation = score(model, data.batches, description.class_names, checkpoint.calibration)
+        evaluation = replace(evaluation, noun=description.input.noun)
 
     part = "all" if data.split == "all" else f"the {data.split} split"
     source = getattr(module, "path", None) or type(module).__name__.removesuffix("DataModule")
@@ -47,12 +52,11 @@ def evaluate(config: DictConfig) -> None:
 
     stage = "test" if data.split == "all" and not seen else data.split
     metrics = evaluation.metrics() | {"overlap": seen, "skipped": len(data.skipped)}
-    confusion, text = folder.path / "confusion.csv", folder.path / "report.txt"
-    with writing([folder.metrics, folder.classes, confusion, text], key="hydra.run.dir"):
+    tables = {folder.path / name: table for name, table in evaluation.tables().items()}
+    with writing([folder.metrics, *tables, text := folder.path / "report.txt"], "hydra.run.dir"):
         folder.write_metrics({f"{stage}/{name}": value for name, value in metrics.items()})
-        write_csv(folder.classes, evaluation.class_table())
-        if table := evaluation.confusion_table():
-            write_csv(confusion, table)
+        for path in filter(tables.get, tables):
+            write_csv(path, tables[path])
         write_atomically(text, "\n".join([report, *warnings, ""]).encode(errors="backslashreplace"))
 
     print(f"{report}Saved in: {folder.path}", flush=True)

@@ -1,14 +1,16 @@
 """`capsnet-explore`: look inside a model, in the browser."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import Any
 
 from hydra.errors import InstantiationException
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.command import explain
-from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.cli.data_choice import choose_cases, choose_data, choose_images
 from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoints
 from capsnet.data import ImageDataModule
@@ -28,12 +30,10 @@ def explore(config: DictConfig) -> None:
     from capsnet.explorer.listening import address, host_names, is_local, listen, serve
 
     with listen(str(config.host), config.port) as listener:
-        from capsnet.explorer.app import create_app
-
         allowed = config.allowed_hosts
         allowed = allowed if OmegaConf.is_list(allowed) else [allowed]
         names = [str(config.host), *map(str, allowed), *host_names(listener)]
-        app = create_app(read_subjects(config), names)
+        app = make_app(config, names)
         if not is_local(listener):
             print(
                 f"Warning: with host={config.host}, anyone who can reach this machine can use the "
@@ -64,10 +64,21 @@ def _check(config: DictConfig) -> None:
         )
 
 
-def read_subjects(config: DictConfig) -> list[Subject]:
-    """The models and their images."""
+def make_app(config: DictConfig, hosts: list[str]) -> Any:
+    from capsnet.explorer import app, slices
 
     models = read_checkpoints(config)
+    if all(each.description.task != "segmentation" for each, _ in models.values()):
+        return app.create_app(read_subjects(config, models), hosts)
+    if len(models) > 1 or config.split is None:
+        raise InputError("A segmentation model is shown alone, on a split. Give one ckpt_path.")
+    ((name, (checkpoint, model)),) = models.items()
+    cases = list(choose_cases(config, checkpoint)[0])
+    return slices.create_app(name, model, checkpoint.description.class_names, cases, hosts)
+
+
+def read_subjects(config: DictConfig, models: Mapping[str, Any]) -> list[Subject]:
+    """The models with their images."""
     subjects: list[Subject] = []
     for name, (checkpoint, model) in models.items():
         subject = Subject(name, model, checkpoint.description, checkpoint.calibration)

@@ -1,7 +1,9 @@
 """`capsnet-figures`: draw the figures of any checkpoint."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
@@ -9,7 +11,8 @@ from omegaconf import DictConfig
 from capsnet.analysis.figures import gallery, omissions
 from capsnet.analysis.observations import Observations, classes_of, observe
 from capsnet.analysis.routing import routing_health
-from capsnet.cli.data_choice import choose_data, choose_images
+from capsnet.analysis.segmentation import case_gallery
+from capsnet.cli.data_choice import choose_cases, choose_data, choose_images
 from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
@@ -23,6 +26,15 @@ def figures(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
     formats = figure_formats(config.format)
     checkpoint, model = read_checkpoint(config)
+    if checkpoint.description.task == "segmentation":
+        if config.example_class is not None:
+            raise InputError("The overlays show the worst cases, of any class. Drop example_class.")
+        cases, source = choose_cases(config, checkpoint)
+        names, history = checkpoint.description.class_names, _history(config, checkpoint)
+        output = output_folder(config.output)
+        files = _write(case_gallery(model, cases, names, source, history), output, formats)
+        print(f"Drew the cases (split={source.split}) into {output}:", *files, sep="\n")
+        return
 
     data = choose_data(config, checkpoint)
     split, source, *_, skipped = choose_images(config, data, checkpoint)
@@ -35,12 +47,18 @@ def figures(config: DictConfig) -> None:
     label = _label(config.example_class, seen)
     health = routing_health(model, split, 256, data.batch_size, source, fitted)
     chosen = gallery(replace(seen, data=data), health, _history(config, checkpoint), label)
-    with writing(output / f"{name}.{each}" for name in chosen for each in formats):
-        files = [write_figure(draw(), output, name, formats) for name, draw in chosen.items()]
+    files = _write(chosen, output, formats)
     print(f"Drew {len(seen):,} {source.input.noun} (split={source.split}) into {output}:")
-    print(*(f"  {', '.join(each)}" for each in files), *omissions(seen, chosen), sep="\n")
+    print(*files, *omissions(seen, chosen), sep="\n")
     if skipped:
         raise InputError(f"The figures leave out the {skipped:,} skipped above.")
+
+
+def _write(chosen: Mapping[str, Any], output: Path, formats: list[str]) -> list[str]:
+    """Return a line on each figure."""
+    with writing(output / f"{name}.{each}" for name in chosen for each in formats):
+        files = [write_figure(draw(), output, name, formats) for name, draw in chosen.items()]
+    return [f"  {', '.join(each)}" for each in files]
 
 
 def _label(name: object, seen: Observations) -> int | None:

@@ -1,18 +1,23 @@
-"""`capsnet-predict`: classify files of the kinds that training reads."""
+"""`capsnet-predict`: classify or segment files of the kinds that training reads."""
 
 import sys
+from pathlib import Path
 
 from omegaconf import DictConfig, OmegaConf
+from torch import nn
 from tqdm import tqdm
 
 from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
-from capsnet.cli.outputs import output_path, writing
+from capsnet.cli.outputs import output_folder, output_path, writing
+from capsnet.data.readers.scans import SCANS
 from capsnet.errors import InputError, require_between, require_counts
 from capsnet.inference.answers import Tally, print_answers, print_skipped, write_answers
 from capsnet.inference.arrays import files_for, with_arrays
+from capsnet.inference.masks import mask_paths, write_mask
 from capsnet.inference.prediction import Input, classify, find_files, with_rows
 from capsnet.inference.preparation import Preparation
+from capsnet.runs.checkpoint import Description
 from capsnet.tasks.calibration import LOW_SCORE, Calibration
 
 
@@ -22,11 +27,14 @@ def predict(config: DictConfig) -> None:
         raise InputError("Say what to classify with input=, as in: capsnet-predict input=digit.png")
     require_counts(batch_size=config.batch_size, sheet_size=config.sheet_size)
     require_between(1, 1000, sheet_size=config.sheet_size)
+    checkpoint, model = read_checkpoint(config)
+    if checkpoint.description.task == "segmentation":
+        _segment(config, find_files(map(str, inputs), SCANS), checkpoint.description, model)
+        return
     output, sheet = (
         None if config[key] is None else output_path(key, config[key], suffixes)
         for key, suffixes in [("output", [".csv", ".json"]), ("sheet", [".png", ".jpg", ".pdf"])]
     )
-    checkpoint, model = read_checkpoint(config)
 
     names = checkpoint.description.class_names
     preparation = Preparation.of(checkpoint.description, config.preparation)
@@ -63,6 +71,29 @@ def predict(config: DictConfig) -> None:
     if skipped := total - tally.answered:
         noun = "pictures" if spec.is_picture else "inputs"
         raise InputError(f"Skipped {skipped:,} of {total:,} {noun}, as named above.")
+
+
+def _segment(config: DictConfig, files: list[str], known: Description, model: nn.Module) -> None:
+    if config.sheet or config.preparation or config.batch_size != 64:
+        raise InputError("This model writes masks. Leave out sheet=, preparation= and batch_size=.")
+    if config.output is None or Path(str(config.output)).suffix.lower() in (
+        ".csv",
+        ".json",
+        *SCANS.suffixes,
+        ".gz",
+    ):
+        raise InputError("This model writes masks. Name a folder for them, as in output=masks.")
+    masks, skipped = mask_paths(files, output := output_folder(config.output), known), 0
+    for path, images in tqdm(masks.items(), leave=False, disable=None):
+        try:
+            with writing([path], inputs=files):
+                write_mask(model, known, images, path)
+        except InputError as error:
+            skipped += 1
+            tqdm.write(f"Skipped: {error}", sys.stderr)
+    print(f"Wrote {len(masks) - skipped:,} of {len(masks):,} masks to {output}.")
+    if skipped:
+        raise InputError(f"Skipped {skipped:,} of {len(masks):,} images, as named above.")
 
 
 def _explain(tally: Tally, total: int, calibration: Calibration | None) -> None:

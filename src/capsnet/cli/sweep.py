@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 PROGRAM = [sys.executable, "-m", "capsnet.cli.train"]
 COMPARED = "compared.txt"  # in a search's folder: the one metric for all its trials
 NAMES = {f"val/{name}": words for name, words in ({"accuracy": "accuracy"} | CLASS_MEANS).items()}
+NAMES |= {"val/dice": "Dice", "val/iou": "IoU"}
 
 
 def run_job(config: DictConfig) -> float | None:

@@ -17,7 +17,7 @@ from capsnet.core.process import keep_freed_memory, quick_imports
 from capsnet.core.quoting import command_line
 from capsnet.errors import DivergedError
 from capsnet.runs.folder import RunFolder
-from capsnet.tasks.metric_names import OVERALL, describe_class_means
+from capsnet.tasks.metric_names import OVERALL, describe_class_means, describe_overlap
 from capsnet.training.launch import signals, slurm
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
@@ -124,6 +124,9 @@ def _summarise(folder: RunFolder) -> None:
         lines.append(f"  mean over classes:  {means}")
     if overall := describe_class_means(metrics, "test/", OVERALL):
         lines.append(f"  overall:            {overall}")
+    for stage, words in ("val", "Validation:"), ("test", "Test:"):
+        if scores := describe_overlap(metrics, f"{stage}/"):
+            lines.append(f"{words:22}{scores} on {metrics[f'{stage}/count']:,} {noun}")
     if "test/ece" in metrics:
         lines.append(f"  calibration error:  {metrics['test/ece']:.3f}")
     lines.append(f"Run folder:           {folder.path}")

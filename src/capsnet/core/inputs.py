@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-ARRAYS = {"array": "arrays", "sound": "clips", "scene": "patches"}  # readers, and what they give
+# Readers, and what they give.
+ARRAYS = {"array": "arrays", "sound": "clips", "scene": "patches", "masks": "cases"}
 
 
 @dataclass(frozen=True)

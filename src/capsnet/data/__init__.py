@@ -30,6 +30,8 @@ DATAMODULES = {
     "ArrayDataModule": "user.series",
     "SoundDataModule": "user.series",
     "SceneDataModule": "user.scenes",
+    "SegmentationDataModule": "user.segmentation",
+    "ShapesDataModule": "sets.shapes",
 }
 __all__ = ["Batch", "Split", "Splits", *DATAMODULES]
 

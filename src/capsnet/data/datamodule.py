@@ -17,7 +17,7 @@ from capsnet.data.manifest import SPLITS, Manifest
 from capsnet.data.splits import Seen, Split, Splits, border_colour, compromised
 from capsnet.data.transforms import Augmentation, Colour
 from capsnet.errors import InputError, require_counts, require_one_of
-from capsnet.tasks.task import MULTILABEL, TASKS
+from capsnet.tasks.task import MULTILABEL
 
 
 class ImageDataModule(LightningDataModule):
@@ -25,7 +25,8 @@ class ImageDataModule(LightningDataModule):
     conf/data/ explains the arguments of each, and base.yaml those that all have.
     """
 
-    training_batches = TrainingBatches
+    training_batches, evaluation_batches = TrainingBatches, EvaluationBatches
+    tasks: Sequence[str] = "multiclass", "multilabel"
     augmentation = Augmentation()  # the defaults of its keys
     can_trim = False  # whether `read` cuts the evaluation images as `trim` cuts the training ones
 
@@ -43,7 +44,7 @@ class ImageDataModule(LightningDataModule):
         super().__init__()
         require_counts(batch_size=batch_size)
         require_counts(0, seed=seed)
-        require_one_of([None, *TASKS], "data.task", task)
+        require_one_of([None, *self.tasks], "data.task", task)
         self.batch_size, self.seed, self.task_name = batch_size, seed, task
         self.augmentation = replace(self.augmentation, **augmentation)
         if self.augmentation.trim and not self.can_trim:
@@ -67,7 +68,7 @@ class ImageDataModule(LightningDataModule):
                 raise InputError("The data is multi-label, and the model or data.task is not.")
             train, val, test = (each.multilabel(len(splits.class_names)) for each in splits)
             splits = replace(splits, train=train, val=val, test=test)
-        if not splits.input.is_picture:
+        if not (splits.input.is_picture or isinstance(self.augmentation, ArrayAugmentation)):
             self.augmentation = ArrayAugmentation(**vars(self.augmentation))
         for name in ("val", "test") if self.inherited else ():
             split = getattr(splits, name)
@@ -94,6 +95,8 @@ class ImageDataModule(LightningDataModule):
 
     def prepare_for(self, names: Sequence[str], shape: Sequence[int], preparation: dict) -> None:
         """Take what is otherwise inferred from the images from a trained model."""
+        if preparation["method"] == "masks" and "segmentation" not in self.tasks:
+            raise InputError("The model segments images, so it needs data=segmentation.")
         if self.augmentation.fill is None and InputSpec.stored(shape, preparation).is_picture:
             self.augmentation = replace(self.augmentation, fill=preparation.get("fill", 0))
 
@@ -146,7 +149,9 @@ class ImageDataModule(LightningDataModule):
         device, rank, ranks = self._placement()
         share = str(getattr(self.trainer, limit, 1.0))  # 1.0 is all batches, and 1 is one
         limited = share != "1.0" and not getattr(self.trainer, "predicting", False)
-        return EvaluationBatches(split.to(device), self.batch_size, rank, ranks, mixed=limited)
+        return self.evaluation_batches(
+            split.to(device), self.batch_size, rank, ranks, mixed=limited
+        )
 
     def _placement(self) -> tuple[torch.device, int, int]:
         if self.trainer is None:

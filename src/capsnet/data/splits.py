@@ -15,7 +15,7 @@ from capsnet.data.manifest import SPLITS, digest_of
 from capsnet.data.sending import send
 from capsnet.data.splitter import deal, numbered, shuffled
 from capsnet.errors import InputError, listed
-from capsnet.tasks.task import MULTILABEL, Task, task_of
+from capsnet.tasks.task import MULTILABEL, SEGMENTATION, Task, task_of
 
 Seen = Mapping[str, Tensor]  # the int64 hashes of the images that a model has met, by split
 
@@ -159,7 +159,11 @@ class Splits:
             require_label_range(labels, len(self.class_names))
             if images is not split.images or labels is not split.labels:
                 vars(self)[name] = replace(split, images=images, labels=labels)
-        if self.train.images.dtype != torch.uint8 and len(self.train):
+        if (
+            self.train.images.dtype != torch.uint8
+            and len(self.train)
+            and self.task is not SEGMENTATION
+        ):
             reader = self.preparation if self.input.kind != "picture" else {"method": "array"}
             vars(self)["preparation"] = reader | {"normalize": self.train.mean_and_std()}
 
@@ -176,13 +180,13 @@ class Splits:
 
     @property
     def task(self) -> Task:
-        return task_of(self.train.labels)
+        return SEGMENTATION if self.input.kind == "masks" else task_of(self.train.labels)
 
     def __str__(self) -> str:
         shown = ", ".join(self.class_names[:12]) + (", …" if len(self.class_names) > 12 else "")
         return (
             f"{len(self.train):,} training, {len(self.val):,} validation and {len(self.test):,} "
-            f"test {self.input.noun} of {'×'.join(map(str, self.image_shape))} "
+            f"test {self.input.noun}{' in patches' * (self.task is SEGMENTATION)} of {'×'.join(map(str, self.image_shape))} "
             f"in {len(self.class_names)} classes ({shown})"
             + ", multi-label"
             * (self.task is MULTILABEL)

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,8 @@ from capsnet.explorer.views import about, answer, examples, mistakes, overlap, p
 
 log = logging.getLogger(__name__)
 
+Route = Callable[[InMemory], Json]  # from a request's body to its answer
+
 PAGE = Path(__file__).with_name("page")
 MAX_UPLOAD = 50_000_000  # bytes
 IN_MEMORY = 1_000_000  # a larger body waits in a temporary file, which the system deletes
@@ -44,22 +46,48 @@ HEADERS = {
 
 def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAPI:
     """The explorer for some models. It answers to `hosts` and to this machine's own names."""
-    app = FastAPI(openapi_url=None)  # FastAPI's own pages would fetch their scripts from elsewhere
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_UPLOAD)
-    app.add_middleware(SameOriginOnly, names=hosts)
-    # One thread does all the work, since tracing hooks a model and a view may change it.
-    worker = ThreadPoolExecutor(max_workers=1)
-    files = {path.relative_to(PAGE).as_posix(): path for path in PAGE.rglob("*.*")}
     collections = examples.collections_of(subjects)
     facts = {
         "models": list(map(about.describe_model, subjects)),
         "collections": [about.describe_collection(each, subjects) for each in collections],
         "max_upload": MAX_UPLOAD,
     }
-    # After a restart, an open page carries on if this is the same, and otherwise reloads.
+
+    def of_one_model(kind: type[Query], view: Callable[[Subject, Any], Json]) -> Route:
+        return answering(kind, lambda query: view(pick(subjects, query.model, "model"), query))
+
+    routes = {
+        "collection": answering(examples.CollectionQuery, partial(examples.browse, collections)),
+        "example": answering(
+            answer.ExampleQuery, partial(answer.read_example, subjects, collections)
+        ),
+        "routing": of_one_model(routing.RoutingQuery, routing.routing),
+        "pose": of_one_model(pose.PoseQuery, pose.pose),
+        "overlap": of_one_model(overlap.OverlapQuery, overlap.overlap),
+        "mistakes": answering(mistakes.MistakesQuery, partial(mistakes.mistakes, subjects)),
+        "picture": partial(answer.read_picture, subjects),
+        "drawing": partial(answer.read_drawing, subjects),
+    }
     images = [each.split.fingerprints().tolist() for each in collections]
-    traits = facts, images, [each.probe.scores.tolist() for each in subjects]
-    identity = hashlib.sha256(json.dumps(traits).encode()).hexdigest()
+    traits = images, [each.probe.scores.tolist() for each in subjects]
+    return app_for("index.html", facts, routes, hosts, traits)
+
+
+def answering(kind: type[Query], view: Callable[[Any], Json]) -> Route:
+    return lambda body: view(kind.read(body.contents))
+
+
+def app_for(
+    page: str, facts: Json, routes: Mapping[str, Route], hosts: Iterable[str], traits: Any = None
+) -> FastAPI:
+    """After a restart, an open page carries on if `facts` and `traits` are the same, or reloads."""
+    app = FastAPI(openapi_url=None)  # FastAPI's own pages would fetch their scripts from elsewhere
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_UPLOAD)
+    app.add_middleware(SameOriginOnly, names=hosts)
+    # One thread does all the work, since tracing hooks a model and a view may change it.
+    worker = ThreadPoolExecutor(max_workers=1)
+    files = {path.relative_to(PAGE).as_posix(): path for path in PAGE.rglob("*.*")}
+    identity = hashlib.sha256(json.dumps([facts, traits]).encode()).hexdigest()
 
     def reply(contents: Json, status: int = 200) -> Response:
         headers = HEADERS | {"X-Models": identity}
@@ -75,7 +103,7 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
             reason = f"{type(error).__name__}: {error}"
             return reply({"error": f"That failed with {reason} (the terminal has more)."}, 500)
 
-    def post(path: str, job: Callable[[InMemory], Json], default_name: str = "This file") -> None:
+    def post(path: str, job: Route, default_name: str) -> None:
         """A request queues once it has all arrived, so a slow one keeps nobody waiting."""
         turn = asyncio.Lock()  # routes take turns, so a stroke waits for one upload and not for all
 
@@ -95,20 +123,8 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
                 reason = f"The server's temporary folder cannot hold this upload: {error.strerror}."
                 return reply({"error": f"{reason} Make room there, or set TMPDIR."}, 507)
 
-    def route(path: str, kind: type[Query], view: Callable[[Any], Json]) -> None:
-        post(path, lambda body: view(kind.read(body.contents)))
-
-    def of_one_model(view: Callable[[Subject, Any], Json]) -> Callable[[Any], Json]:
-        return lambda query: view(pick(subjects, query.model, "model"), query)
-
-    route("collection", examples.CollectionQuery, partial(examples.browse, collections))
-    route("example", answer.ExampleQuery, partial(answer.read_example, subjects, collections))
-    route("routing", routing.RoutingQuery, of_one_model(routing.routing))
-    route("pose", pose.PoseQuery, of_one_model(pose.pose))
-    route("overlap", overlap.OverlapQuery, of_one_model(overlap.overlap))
-    route("mistakes", mistakes.MistakesQuery, partial(mistakes.mistakes, subjects))
-    post("picture", lambda file: answer.read_picture(subjects, file))
-    post("drawing", lambda file: answer.read_drawing(subjects, file), "The drawing")
+    for path, job in routes.items():
+        post(path, job, "The drawing" if path == "drawing" else "This file")
 
     @app.post("/api/about")
     async def post_about() -> Response:
@@ -117,7 +133,7 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
     @app.get("/{name:path}")
     async def get_file(name: str) -> Response:
         """The name is only ever a key."""
-        if (path := files.get(name or "index.html")) is None:
+        if (path := files.get(name or page)) is None:
             raise HTTPException(404)
         return FileResponse(path, headers=HEADERS, media_type=TYPES.get(path.suffix))
 

@@ -11,7 +11,10 @@ from capsnet.models.homogeneous import HomogeneousCapsNet
 from capsnet.models.matrix import MatrixCapsNet
 from capsnet.models.output import Output
 from capsnet.models.saveable import saveable
+from capsnet.models.segcaps import SegCaps
 from capsnet.models.sequential import SequentialCapsNet, SequentialLinear
+from capsnet.models.ucaps import UCaps
+from capsnet.models.unet import UNet
 
 __all__ = [
     "CNN",
@@ -27,7 +30,10 @@ __all__ = [
     "HomogeneousCapsNet",
     "MatrixCapsNet",
     "Output",
+    "SegCaps",
     "SequentialCapsNet",
     "SequentialLinear",
+    "UCaps",
+    "UNet",
     "saveable",
 ]

@@ -27,6 +27,9 @@ RESULTS = {
     "macro_f1": ("Macro-F1", ".2%"),
     "balanced_accuracy": ("Balanced accuracy", ".2%"),
     "auroc": ("AUROC", ".2%"),
+    "dice": ("Dice", ".4f"),
+    "iou": ("IoU", ".4f"),
+    "hd95": ("Hausdorff distance, 95th percentile", ".2f"),
     "ece": ("Expected calibration error", ".4f"),
 }
 SETTINGS = ["model", "loss", "optimizer", "schedule", "finetune", "init_from", "data", "trainer"]
@@ -61,6 +64,7 @@ def _page(
     name = str(config["model"]["_target_"]).rpartition(".")[2]
     data = config["data"].get("path") or str(config["data"]["_target_"]).rpartition(".")[2]
     flops, units = record["flops"], "0..1" if model.input.is_picture else "the data's own units"
+    units = "patches of normalised scans" if model.task == "segmentation" else units
     facts = {
         "Input": f"{'×'.join(map(str, model.image_shape))}, in {units}",
         "Classes": f"{len(model.class_names)}: {listed(model.class_names, 100)}",
@@ -83,7 +87,7 @@ def _page(
         _results(metrics),
         *(["By class, on the test set:", _table(classes)] if classes else []),
         "## Use",
-        USE,
+        USE.replace("answers.csv", "masks") if model.task == "segmentation" else USE,
         _probabilities(calibration),
         "## Limits",
         "\n".join(f"- {as_markdown(each)}" for each in limits),
@@ -120,8 +124,9 @@ def _without_paths(text: str, config: dict[str, Any]) -> str:
 
 
 def _table(rows: Sequence[Sequence[Any]]) -> str:
+    style = ".4f" if "hd95" in rows[0] else ".2%"
     header, *cells = (
-        [as_markdown(f"{x:.2%}" if isinstance(x, float) else x) for x in row] for row in rows
+        [as_markdown(format(x, style) if isinstance(x, float) else x) for x in row] for row in rows
     )
     return tabulate(cells, header, "github", disable_numparse=True)
 

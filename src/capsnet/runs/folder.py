@@ -35,6 +35,7 @@ class RunFolder:
         self.log = self.path / "train.log"
         self.metrics = self.path / "metrics.json"
         self.classes = self.path / "classes.csv"
+        self.cases = self.path / "cases.csv"
         self.split = self.path / "split.csv"
         self.left_out = self.path / "left_out.csv"
         self.card = self.path / "model_card.md"

@@ -14,6 +14,7 @@ MODEL_PARTS = [
     *(f"capsnet.models.{name}" for name in ("DeepStemCapsNet", "DeepStemCNN")),
     *(f"capsnet.models.{name}" for name in ("ArrayCapsNet", "ArrayLinear")),
     *(f"capsnet.models.{name}" for name in ("SequentialCapsNet", "SequentialLinear", "DeepCaps")),
+    *(f"capsnet.models.{name}" for name in ("SegCaps", "UCaps", "UNet")),
     *(f"capsnet.layers.{name}Routing" for name in ("Dynamic", "Attention", "EM", "VB", "Self")),
     *(f"capsnet.layers.{name}Routing" for name in ("InvertedAttention", "Random")),
     *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),

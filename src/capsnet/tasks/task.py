@@ -83,9 +83,19 @@ class MultiLabel(Task):
         return (self.decide(scores, labels) == labels).all(dim=1, keepdim=True)
 
 
-MULTICLASS, MULTILABEL = Task(), MultiLabel()
-TASKS = {each.name: each for each in (MULTICLASS, MULTILABEL)}
+class Segmentation(MultiLabel):
+    """A class for each position, [B,*sides]. A manifest and a split say which classes a case has."""
+
+    name = "segmentation"
+    monitor = "val/dice"
+    calibration: Any = None
+
+
+MULTICLASS, MULTILABEL, SEGMENTATION = Task(), MultiLabel(), Segmentation()
+TASKS = {each.name: each for each in (MULTICLASS, MULTILABEL, SEGMENTATION)}
 
 
 def task_of(labels: Tensor) -> Task:
+    if labels.ndim > 2:
+        return SEGMENTATION
     return MULTILABEL if is_multilabel(labels) else MULTICLASS

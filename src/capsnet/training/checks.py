@@ -12,10 +12,10 @@ from lightning.pytorch import callbacks as lightning
 from omegaconf import DictConfig
 
 from capsnet.core.inputs import as_input
-from capsnet.core.labels import is_multilabel
 from capsnet.data import ImageDataModule, Splits
 from capsnet.errors import InputError
 from capsnet.models.running import can_decode, infer
+from capsnet.tasks.task import MULTILABEL
 from capsnet.training.callbacks import BestCheckpoint, Finetune
 from capsnet.training.description import require_plain_forward
 from capsnet.training.sync_batchnorm import synced_kinds
@@ -75,7 +75,7 @@ def require_trainable(trainer: Any, module: Any, data: ImageDataModule, config: 
 
 
 def _require_independent_scores(model: Any, splits: Splits) -> None:
-    if is_multilabel(splits.train.labels):
+    if splits.task is MULTILABEL:
         totals = infer(deepcopy(model).eval(), [as_input(splits.train.images[:4])]).scores.sum(
             dim=1
         )

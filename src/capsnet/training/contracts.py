@@ -74,6 +74,13 @@ def require_match(module: Any, batch: Any, output: Any) -> None:
             f"a {type(output).__name__}."
         )
     _, labels, targets = as_batch(batch)
+    if output.scores.ndim > 2:
+        if output.scores.shape[2:] == labels.shape[1:]:
+            return
+        raise InputError(
+            f"The model gives scores {list(output.scores.shape)} for labels {list(labels.shape)}. "
+            "A segmentation model needs data=segmentation, and a score for each pixel."
+        )
     require_label_form(labels, classes := output.scores.shape[1])
     if isinstance(batch, Batch):  # ours were checked once, so that no step waits for a GPU
         return

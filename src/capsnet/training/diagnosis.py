@@ -13,6 +13,7 @@ from capsnet.data import ImageDataModule, Split
 from capsnet.errors import listed
 from capsnet.models.running import infer
 from capsnet.runs.stored_split import leak_warning
+from capsnet.tasks.task import SEGMENTATION
 from capsnet.training.callbacks.exact_resume import passed_threshold
 from capsnet.training.callbacks.health import HealthCheck, scores_are_apart
 from capsnet.training.scheduler import StepScheduler
@@ -72,7 +73,12 @@ def of_outcome(trainer: Any, metrics: Mapping[str, float]) -> list[str]:
     rates = [rate for _, rate in curves.get("train/learning_rate", [])]
     if rates and not any(rates):
         return ["The model is untrained: its learning rate was 0. Raise optimizer.lr."]
-    splits = trainer.datamodule.splits
+    if (splits := trainer.datamodule.splits).task is SEGMENTATION:
+        fix = "Check data.background and figures/overlays.png, or raise trainer.max_epochs."
+        dice = metrics.get("val/dice", 1)
+        return [f"The model has learnt little: its validation Dice is {dice:.3f}. {fix}"] * (
+            dice < 0.2
+        )
     name, split = ("validation", splits.val) if len(splits.val) else ("training", splits.train)
     scores = None
     # The first few batches, if the run validated on no more, may all be of one class.

@@ -11,13 +11,17 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from capsnet.data.batches import as_batch, images_of
+from capsnet.data.cases import Case
 from capsnet.errors import InputError
+from capsnet.inference.sliding import segment
+from capsnet.layers.routing.contract import offer
 from capsnet.models import Output
 from capsnet.models.normalization import Normalize, normalize_inputs
 from capsnet.models.running import follow_task
 from capsnet.runs.checkpoint import Description, stored_calibration
 from capsnet.runs.migrate import upgrade_checkpoint
 from capsnet.tasks.metrics import totals_by_stage
+from capsnet.tasks.overlap import CaseTotals, overlap
 from capsnet.tasks.task import task_of
 from capsnet.training import contracts
 from capsnet.training.callbacks.finetune import parameters_to_optimize
@@ -72,13 +76,19 @@ class CapsuleModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         self.input = spec = contracts.input_of(self)
-        if spec and not spec.is_picture and not hasattr(self.model, "input_mean_std"):
+        if spec and spec.kind == "masks":
+            self.totals = {stage: CaseTotals(self.loss.terms) for stage in self.totals}
+            self.all_totals = nn.ModuleList(self.totals.values())
+        elif spec and not spec.is_picture and not hasattr(self.model, "input_mean_std"):
             normalize_inputs(self.model, (spec.offset, spec.scale))
 
     def forward(self, images: Tensor) -> Output:
         return self.model(images)
 
     def step(self, batch: Any, stage: str) -> Tensor | None:
+        if isinstance(batch, Case):
+            self.score_case(batch, stage)
+            return None
         images, labels, targets = as_batch(batch)
         if not len(labels):  # this device's part of a short last batch
             return None
@@ -92,11 +102,22 @@ class CapsuleModule(LightningModule):
             drawn = self.model.decode(output.capsules, picked)
             targets = self.input.shown(targets) if self.input else targets
         update_progress(self)  # for a loss that changes during the run
-        terms = self.loss(output.scores, labels, drawn, targets)  # margin + 0.0005 · reconstruction
+        # Margin + 0.0005 · reconstruction. A loss that names `capsules` gets those too.
+        capsules = getattr(output, "capsules", None)
+        terms = offer(self.loss, output.scores, labels, drawn, targets, capsules=capsules)
         if stage == "train":  # the weights are about to change
             self.calibration = None
         self.totals[stage].update(output.scores, labels, terms)
         return terms["loss"]
+
+    def score_case(self, case: Case, stage: str) -> None:
+        """Segment a whole image as capsnet-predict does. Only the test measures distances."""
+        totals: Any = self.totals[stage]
+        for image, truth in zip(case.images, case.labels, strict=True):
+            answer, spacing = segment(self.model, image, truth.shape), case.spacing
+            totals.add(
+                case.row, overlap(answer, truth, case.classes, spacing if stage == "test" else ())
+            )
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         loss = self.step(batch, "train")
@@ -112,7 +133,9 @@ class CapsuleModule(LightningModule):
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Tensor | None:
         return self.step(batch, "test")
 
-    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Output:
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
+        if isinstance(batch, Case):
+            return [segment(self.model, image, batch.labels.shape[1:]) for image in batch.images]
         return self(images_of(batch))
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
@@ -150,7 +173,7 @@ class CapsuleModule(LightningModule):
         fitting = self.trainer.state.fn == "fit"
         to_loggers = False if fitting else None
         for name, value in named.items():
-            in_bar = name in ("train/loss", "val/accuracy")
+            in_bar = name in ("train/loss", "val/accuracy", "val/dice")
             on_cpu = torch.tensor(value, dtype=torch.float32)  # which the bar reads without a wait
             self.log(name, on_cpu, prog_bar=in_bar, logger=to_loggers, add_dataloader_idx=False)
         if fitting and named:  # by optimiser step, since Lightning's own count slips in a resume

@@ -29,6 +29,7 @@ FIXED = [
     *(f"data.{key}" for key in ("val_fraction", "test_fraction", "groups", "folds", "fold")),
     *(f"data.{key}" for key in ("image_size", "channels", "fit", "pixel_range", "shape")),
     *(f"data.{key}" for key in ("task", "axes", "window", "sample_rate", "patch", "random_split")),
+    *(f"data.{key}" for key in ("background", "spacing", "normalize")),
     "trainer.limit_train_batches",
     "trainer.accumulate_grad_batches",
     "optimizer._target_",

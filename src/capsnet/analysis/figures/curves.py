@@ -29,6 +29,7 @@ PANELS = {
     "loss": "Total loss",
     "reconstruction": "Reconstruction error",
     "accuracy": "Classification error, %",
+    "dice": "Dice",
 }
 CHANGES = {"rotation": "Rotation, degrees anticlockwise", "scale": "Scale", "shear": "Shear"}
 CHANGES |= {"noise": "Noise, σ", "blur": "Blur, σ in pixels", "fgsm": "FGSM, ε", "pgd": "PGD, ε"}
@@ -38,9 +39,11 @@ POINTS = 300  # a longer training curve is averaged down to about this
 
 def learning_curves(history: History, source: Source | None = None) -> Picture:
     """Training beside validation, from a `CapsuleModule`'s history."""
-    panels = [name for name in PANELS if f"train/{name}" in history]
+    panels = [name for name in PANELS if {f"train/{name}", f"val/{name}"} & history.keys()]
     noun, caveat = (source.input.noun, source.caveat) if source else ("images", "")
     note = f"Augmented training {noun} can score worse than validation {noun}."
+    if "dice" in panels:
+        note = "The loss is of augmented patches, and Dice of whole validation cases."
     if not any(name.startswith("val/") for name in history):
         note = f"Of augmented training {noun}. This run has no validation."
     picture = Picture("Learning curves", note, 3.5 * len(panels), 3.7, caveat)

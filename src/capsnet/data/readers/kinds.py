@@ -15,7 +15,8 @@ class FileKind:
     apart: Collection[Path] = ()  # files that only look like examples
 
     def has(self, path: Path) -> bool:
-        return path.suffix.lower() in self.suffixes and not (path.is_dir() or path in self.apart)
+        is_named = path.name.lower().endswith(tuple(self.suffixes))
+        return is_named and not (path.is_dir() or path in self.apart)
 
     def within(self, folder: str | Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         """The files in a folder and its subfolders, sorted. Hidden ones are left out."""

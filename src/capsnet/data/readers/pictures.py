@@ -62,7 +62,7 @@ def open_picture(
         with (
             warnings.catch_warnings(action="ignore"),  # of odd metadata, and of our own limit
             # Given its end marker, libjpeg shows what there is, as viewers do.
-            Image.open(BytesIO(contents + JPEG_END * is_cut), formats=_formats()) as picture,
+            Image.open(BytesIO(contents + JPEG_END * is_cut), formats=formats()) as picture,
         ):
             if picture.width * picture.height > MAX_PIXELS:  # only the header has been read
                 raise Image.DecompressionBombError
@@ -111,7 +111,7 @@ def is_band(alpha: np.ndarray) -> bool:
 
 
 @cache
-def _formats() -> list[str]:
+def formats() -> list[str]:
     pillow_heif.register_heif_opener()
     return [name for name in FORMATS if name in Image.registered_extensions().values()]
 

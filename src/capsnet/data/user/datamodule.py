@@ -124,8 +124,11 @@ class UserDataModule(ImageDataModule):
         rows = self.divide(self.examples(self.found[used]))
         return Manifest.join([*(rows.of(name) for name in (*SPLITS, UNUSED)), self.found[~used]])
 
+    def class_names(self) -> list[str]:
+        return class_names(self.manifest, self.task, self.path)
+
     def read(self) -> Splits:
-        names, parts = class_names(self.manifest, self.task, self.path), []
+        names, parts = self.class_names(), []
         whole = self.examples(self.manifest.of(*SPLITS))  # at once, for one shape and one scale
         for part in (whole.select(whole.rows.split == name) for name in SPLITS):
             images = part if self.is_lazy else part[:]

@@ -30,6 +30,7 @@ class EpochLines(Callback):
         self.shown, results = True, trainer.lightning_module.history.latest(trainer)
         line = f"Epoch {trainer.current_epoch}, step {trainer.global_step}"
         forms = {f"{stage}/accuracy": "accuracy {:.2%}", f"{stage}/loss": "loss {:.4f}"}
+        forms[f"{stage}/dice"] = "Dice {:.4f}"
         if parts := [form.format(results[name]) for name, form in forms.items() if name in results]:
             line += f": {word} {', '.join(parts)}"
         if trainer.is_global_zero:

@@ -9,15 +9,15 @@ log = logging.getLogger(__name__)
 
 WATCHERS = (".EarlyStopping", ".ModelCheckpoint", ".BestCheckpoint")
 WORDS = {  # of a metric's name
-    "min": "loss margin spread reconstruction error err entropy penalty mse rmse mae nll",
-    "max": "accuracy acc f1 auc auroc precision recall kappa match step",
+    "min": "loss margin spread reconstruction error err entropy penalty mse rmse mae nll hd95",
+    "max": "accuracy acc f1 auc auroc precision recall kappa match step dice iou",
 }
 MODES = {word: mode for mode, words in WORDS.items() for word in words.split()}
 
 
 def mode_for(monitor: str, given: str | None = None, terms: Iterable[str] = ()) -> str:
     """`given`, or else what the metric's name implies. The loss's `terms` should all be low."""
-    words = re.findall(r"[a-z]+\d?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", monitor).lower())
+    words = re.findall(r"hd95|[a-z]+\d?", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", monitor).lower())
     modes = [MODES[word] for word in words if word in MODES]
     modes = modes or ["min"] * (monitor.rpartition("/")[2] in terms)
     guess, is_clear = (modes or ["max"])[-1], len(set(modes)) == 1

@@ -141,11 +141,15 @@ class RunRecord(Callback):
         # A subclass may keep plain `Totals`, and several test loaders have no one table.
         by_class = getattr(module.totals["test"], "by_class", None)
         classes = []
-        if by_class and "test/macro_f1" in metrics:
-            classes = by_class.table(trainer.datamodule.splits.class_names)
-            write_csv(folder.classes, classes)
-        elif folder.classes.exists() and "test/macro_f1" in folder.read_metrics():
+        splits, tabled = trainer.datamodule.splits, {"test/macro_f1", "test/dice"}
+        if by_class and tabled & metrics.keys():
+            write_csv(folder.classes, classes := by_class.table(splits.class_names))
+            if "test/dice" in metrics:
+                sources = splits.test.images.rows.source
+                write_csv(folder.cases, by_class.case_table(splits.class_names, sources))
+        elif folder.classes.exists() and tabled & folder.read_metrics().keys():
             remove(folder.classes)  # of the weights from before a resume
+            remove(folder.cases)
         warnings = [*(self.warnings or []), *diagnosis.of_outcome(trainer, metrics)]
         folder.write_metrics(metrics)
         folder.update_record(warnings=warnings)
