@@ -46,7 +46,7 @@ def median_spacing(cases: Sequence[Outline]) -> list[float]:
 def patch_for(cases: Sequence[Outline], spacing: Sequence[float]) -> list[int]:
     """The median case, less what is too much along the axis that is longest in millimetres."""
     median = np.median([resampled(x.shape[1:], x.spacing, spacing) for x in cases], axis=0)
-    patch = np.maximum(np.ceil(median / MULTIPLE - 0.25), 1).astype(int) * MULTIPLE
+    patch = np.maximum(median // MULTIPLE, 1).astype(int) * MULTIPLE
     while patch.prod() > MOST_PIXELS[len(patch)]:
         patch[np.argmax(patch * spacing * (patch > MULTIPLE))] -= MULTIPLE
     return patch.tolist()

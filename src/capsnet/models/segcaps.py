@@ -5,7 +5,6 @@ capsule. Routed layers normalise their totals, without which they fade and nothi
 narrower, its kernels are 3 wide, it takes volumes as well, and it reconstructs nothing.
 """
 
-import copy
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -50,13 +49,13 @@ class SegCaps(nn.Module):
         shared: dict[str, Any] = {"axes": len(strides[0]), "squash": squash, "fast": fast}
 
         def routed(given: int, count: int, kernel: Any, stride: Any = 1, **more: Any) -> nn.Module:
-            settings = kernel, stride, "same", copy.deepcopy(routing)
+            settings = kernel, stride, "same", routing
             return ConvCapsules(given, dim, count, dim, *settings, summed=True, **shared, **more)
 
         stem = ConvBlock(image_shape[0], width := types[0] * dim, 5, axes=shared["axes"], fast=fast)
         primary = PrimaryCapsules(width, types[0], dim, 3, 1, "same", flatten=False, **shared)
         self.levels, ups = nn.ModuleList([nn.Sequential(stem, primary)]), []
-        for (given, count), stride in zip(pairwise(types), strides, strict=True):
+        for (given, count), stride in zip(pairwise(types), strides[1:], strict=True):
             self.levels.append(
                 nn.Sequential(routed(given, count, 3, stride), routed(count, count, 3))
             )
@@ -67,4 +66,6 @@ class SegCaps(nn.Module):
     def forward(self, images: Tensor) -> Output:
         """Scores [B,J,*sides] for patches [B,C,*sides]."""
         skips = ushape.descend(self.levels, channels_last(parts.take_in(self, images)))
-        return parts.class_output(self.ascent(skips).movedim(-2, 1))
+        capsules = self.ascent(skips)
+        # Through a flat view, the gradient comes back in the layout that routing is fast in.
+        return parts.class_output(capsules.flatten().view_as(capsules).movedim(-2, 1))

@@ -4,8 +4,9 @@ Departures: it is narrower, and takes two axes as well. Its convolutions are 3 w
 the resolution. Routed layers normalise their totals. It reconstructs nothing.
 """
 
-import copy
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -50,22 +51,19 @@ class UCaps(nn.Module):
         if not (widths and types):
             raise InputError("UCaps needs a level of convolutions and one of capsules.")
         strides = ushape.strides_for(image_shape, len(widths) + len(types))
-        steps, axes = [(1,) * len(strides[0]), *strides], len(strides[0])
-        sizes = zip([image_shape[0], *widths], widths, steps, strict=False)
-        self.levels = nn.ModuleList(ushape.conv_level(*each, fast) for each in sizes)
-        shared = {"axes": axes, "squash": squash, "fast": fast}
+        self.levels = ushape.conv_levels([image_shape[0], *widths], strides, fast)
+        shared: dict[str, Any] = {"axes": len(strides[0]), "squash": squash, "fast": fast}
 
-        def routed(given: int, count: int, size: int, kernel: int, stride: object) -> nn.Module:
-            settings = kernel, stride, "same", copy.deepcopy(routing)
+        def routed(given: int, count: int, size: int, kernel: int, stride: Any) -> nn.Module:
+            settings = kernel, stride, "same", routing
             return ConvCapsules(given, dim, count, size, *settings, summed=True, **shared)
 
         first = max(widths[-1] // dim, 1)
         self.primary = PrimaryCapsules(widths[-1], first, dim, 1, 1, flatten=False, **shared)
+        levels = zip(pairwise([first, *types]), strides[len(widths) :], strict=True)
         self.capsules = nn.ModuleList(
             nn.Sequential(routed(given, count, dim, 3, step), routed(count, count, dim, 3, 1))
-            for given, count, step in zip(
-                [first, *types], types, steps[len(widths) :], strict=False
-            )
+            for (given, count), step in levels
         )
         self.classes = routed(types[-1], num_classes, class_dim, 1, 1)
         channels = [*widths, *(count * dim for count in types)]

@@ -33,8 +33,7 @@ class UNet(nn.Module):
         parts.declare_input(self, image_shape, num_classes, None)
         require_widths(widths=widths)
         strides = ushape.strides_for(image_shape, len(widths))
-        sizes = [image_shape[0], *widths[:-1]], widths, [(1,) * len(strides[0]), *strides]
-        self.levels = nn.ModuleList(ushape.conv_level(*x, fast) for x in zip(*sizes, strict=True))
+        self.levels = ushape.conv_levels([image_shape[0], *widths], strides, fast)
         self.ascent = ushape.conv_decoder(widths, strides, num_classes, fast)
 
     def forward(self, images: Tensor) -> Output:

@@ -1,7 +1,7 @@
 """The shape that segmentation models share: down level by level, and up again with skips."""
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -9,30 +9,32 @@ from torch import Tensor, nn
 from capsnet.errors import InputError
 from capsnet.layers import ConvBlock
 from capsnet.layers.geometry import Geometry, Sides
+from capsnet.layers.layout import channels_last
 
 
 def strides_for(image_shape: Sequence[int], levels: int) -> list[Sides]:
-    """From each level to the next. A side is halved while it is even and at least 8."""
+    """Into each level. After the first, a side is halved while it is even and at least 8."""
     if len(sides := image_shape[1:]) < 2 or levels < 2:
         raise InputError("A segmentation model takes two or three axes, and two levels or more.")
-    strides = []
+    strides = [(1,) * len(sides)]
     for _ in range(levels - 1):
         strides.append(tuple(2 if side >= 8 and not side % 2 else 1 for side in sides))
         sides = [side // step for side, step in zip(sides, strides[-1], strict=True)]
     return strides
 
 
-def conv_level(given: int, width: int, stride: Sides, fast: bool) -> nn.Module:
-    first = ConvBlock(given, width, 3, stride, fast=fast)
-    return nn.Sequential(first, ConvBlock(width, width, axes=len(stride), fast=fast))
+def conv_levels(channels: Sequence[int], strides: Sequence[Sides], fast: bool) -> nn.ModuleList:
+    """Two convolutions for each of the `channels` but the first, which are the image's."""
+    levels = nn.ModuleList()
+    for (given, width), stride in zip(pairwise(channels), strides, strict=False):
+        first = ConvBlock(given, width, 3, stride, fast=fast)
+        levels.append(nn.Sequential(first, ConvBlock(width, width, axes=len(stride), fast=fast)))
+    return levels
 
 
 def descend(levels: nn.ModuleList, x: Tensor) -> list[Tensor]:
     """What each level gives."""
-    found = []
-    for level in levels:
-        found.append(x := level(x))
-    return found
+    return list(accumulate(levels, lambda x, level: level(x), initial=x))[1:]
 
 
 class Ascent(nn.Module):
@@ -45,16 +47,18 @@ class Ascent(nn.Module):
     def forward(self, skips: Sequence[Tensor]) -> Tensor:
         x = skips[-1]
         for level in reversed(range(len(self.ups))):
-            x = self.merges[level](torch.cat([self.ups[level](x), skips[level]], dim=self.axis))
+            x = self.ups[level](x)  # of volumes, this forgets the fast layout
+            x = torch.cat([channels_last(x) if self.axis == 1 else x, skips[level]], self.axis)
+            x = self.merges[level](x)
         return x
 
 
 def conv_decoder(
     widths: Sequence[int], strides: Sequence[Sides], classes: int, fast: bool
-) -> Callable[[Sequence[Tensor]], Tensor]:
+) -> nn.Module:
     """From each level's features to logits [B,J,*sides]."""
     axes, ups = len(strides[0]), []
-    for (width, deeper), stride in zip(pairwise(widths), strides, strict=True):
+    for (width, deeper), stride in zip(pairwise(widths), strides[1:], strict=True):
         ups.append(Geometry.of(axes, stride, stride, transposed=True).module(deeper, width))
     merges = [ConvBlock(2 * width, width, axes=axes, fast=fast) for width in widths[:-1]]
     return nn.Sequential(Ascent(ups, merges, 1), Geometry.of(axes, 1).module(widths[0], classes))
