@@ -214,7 +214,7 @@ class CrossEntropyLoss(nn.Module):
 class DiceLoss(nn.Module):
     """For masks: cross-entropy + (1 − soft Dice) + margin_weight · margin.
 
-    The first two take a pixel's scores divided by their sum. Dice is by patch, over the classes that
+    The first two take a pixel's scores divided by their sum. Dice is by patch, over the classes
     it has besides the background, so it is the same on any number of devices. The margin loss is on
     the capsules' lengths. On a coarser grid, a class is present by its share of each cell.
     """

@@ -35,7 +35,7 @@ def test_the_figures_are_those_of_torchmetrics():
     accuracy = classification.multiclass_accuracy(scores, labels, 4, average="micro")
     metrics = result.metrics()
     assert (metrics["count"], metrics["accuracy"]) == (103, pytest.approx(accuracy.item()))
-    columns = {name: values for name, *values in zip(*result.class_table(), strict=True)}
+    columns = {name: values for name, *values in zip(*result.tables["classes"], strict=True)}
     assert columns["count"] == labels.bincount().tolist()
     for name, function in ("recall", "recall"), ("precision", "precision"), ("f1", "f1_score"):
         expected = getattr(classification, f"multiclass_{function}")(scores, labels, 4, None)
@@ -60,7 +60,7 @@ def test_two_objects_are_right_in_either_order_and_a_miss_is_paired_with_the_wro
 
 def test_names_stay_text_and_an_absent_class_has_no_recall(tmp_path):
     result = always_the_first(["007", "=1e3"], torch.zeros(3).long())
-    write_csv(tmp_path / "both.csv", result.class_table() + result.confusion_table())
+    write_csv(tmp_path / "both.csv", result.tables["classes"] + result.tables["confusion"])
     lines = (tmp_path / "both.csv").read_bytes().splitlines()
     assert lines[1:3] == [b"007,3,1.0,1.0,1.0,", b"'=1e3,0,,,,"]
     assert lines[3] == b"true \\ answer,007,'=1e3"

@@ -14,7 +14,7 @@ TINY += ["data.min_epoch_size=32", "~callbacks.dashboard", "trainer.enable_progr
 NARROW = {
     "ucaps": ["model.widths=[4]", "model.types=[2]", "model.dim=4"],
     "segcaps": ["model.types=[2,2]", "model.dim=4"],
-    "unet": ["model.widths=[4,8]"],
+    "unet": ["model.widths=[12,8]"],
 }
 
 

@@ -8,7 +8,6 @@ import nibabel
 import numpy as np
 import onnxruntime
 import pytest
-import tifffile
 import torch
 from PIL import Image
 
@@ -123,7 +122,8 @@ def test_masks_are_written_as_the_users_are(train, suffix, paint, written):
     save(f"new/a/big{suffix}", np.tile(case(9)[0], (3, 2)))
     predict(configured("predict", "ckpt_path=run", "input=[new,data/images]", "output=masks"))
     path = f"masks/new/a/big{written}"
-    answer = tifffile.imread(path) if written == ".tif" else Image.open(path).copy()
+    with Image.open(path) as file:
+        answer = file.copy()
     truth = paint(np.tile(case(9)[1], (3, 2)))
     assert np.mean(np.asarray(answer) == np.asarray(truth)) > 0.98
     assert np.array_equal(np.unique(answer), np.unique(truth))

@@ -110,7 +110,7 @@ def test_the_background_can_be_named(tmp_path):
     data, cases = cases_in(tmp_path, background=255)
     assert_as_written(cases, classes=2)
     assert data.splits.class_names == ["255", "0"]
-    assert cases_in(tmp_path)[0].notes[0].startswith("Background: 0, which is 2.")
+    assert cases_in(tmp_path)[0].notes[0].startswith("Background: 0, about 4% ")
     with pytest.raises(InputError, match="background=7 is none of 0, 255"):
         cases_in(tmp_path, background=7)
 

@@ -110,7 +110,7 @@ def test_metrics_are_monais(spacing):
     truth[0][truth[0] == 2] = truth[1] = 0  # a case without a class, and one without any
     values = torch.stack([overlap(*each, 4, spacing) for each in zip(answer, truth, strict=True)])
     hot = [nn.functional.one_hot(each, 4).movedim(-1, 1) for each in (answer, truth)]
-    means = CaseMetrics([*range(5)], values).means()
+    means = CaseMetrics(values).means()
     for name, kind in ("dice", monai.metrics.DiceMetric), ("iou", monai.metrics.MeanIoU):
         (metric := kind(include_background=False))(*hot)
         assert means[name] == pytest.approx(float(metric.aggregate()), abs=1e-6)

@@ -81,9 +81,9 @@ def test_the_means_are_scikit_learns(scores, labels):
     evaluation = score(Echo(), batches, names)
     assert means(totals.take()) == expected(scores, labels)
     assert means(evaluation.metrics()) == expected(scores, labels)
-    assert totals.by_class.table(names) == evaluation.class_table()
+    assert totals.by_class.table(names) == evaluation.tables["classes"]
     assert totals.take() == {}
-    assert totals.by_class.table(names) == evaluation.class_table()  # a hook may take twice
+    assert totals.by_class.table(names) == evaluation.tables["classes"]  # a hook may take twice
 
 
 def test_an_update_reads_no_value_and_so_waits_for_no_device():
@@ -105,7 +105,7 @@ class UnevenShares(Callback):
     def on_fit_start(self, trainer, module):
         totals, pairs = ClassTotals([]), torch.stack([LABELS, (LABELS + 1) % 4], dim=1)
         for labels in LABELS[:, None], pairs:
-            whole = score(Echo(), [Batch(SCORES, labels, None)], "abcd").class_table()
+            whole = score(Echo(), [Batch(SCORES, labels, None)], "abcd").tables["classes"]
             for cut in 0, 1, 45, 90:
                 share = slice(cut, None) if trainer.global_rank else slice(cut)
                 for scores, some in zip(

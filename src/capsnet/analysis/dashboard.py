@@ -15,12 +15,10 @@ from torch import nn
 
 from capsnet.analysis.observations import Observations, observe, sample
 from capsnet.analysis.routing import Health, routing_health
-from capsnet.analysis.segmentation import case_gallery
 from capsnet.analysis.source import Source
 from capsnet.core.files import write_atomically
 from capsnet.data import ImageDataModule
 from capsnet.data.cases import CaseBatches
-from capsnet.data.user.segmentation import SegmentationDataModule
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder
@@ -84,14 +82,11 @@ class Dashboard(Callback):
             return
         writer = _writer(trainer)
         due = time.monotonic() - self.drawn_at >= self.interval
-        if _segments(trainer):
-            with self._aside(trainer, "the figures"):
-                self._draw(
-                    trainer, _overlays(_copy(pl_module.model, trainer), trainer) if due else {}
-                )
-            return
         with self._aside(trainer, "the routing health"):
             model = _copy(pl_module.model, trainer)
+            if _segments(trainer):
+                self._draw(trainer, _overlays(model, trainer, 20, None) if due else {})
+                return
             seen, health = _look(model, trainer, 1000 if due else 256, pl_module.calibration)
             if health is not None:
                 for logger in trainer.loggers:
@@ -138,9 +133,8 @@ class Dashboard(Callback):
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self._is_on(trainer):
             with self._aside(trainer, "the test result"):
-                _log_results(
-                    trainer, pl_module.history.latest(trainer), "test/accuracy", "test/dice"
-                )
+                results = pl_module.history.latest(trainer)
+                _log_results(trainer, results, "test/accuracy", "test/dice")
 
     def _draw(self, trainer: Any, figures: Mapping[str, Any], final: bool = False) -> None:
         for name, draw in figures.items():
@@ -184,14 +178,16 @@ def _lacks_validation(trainer: Any) -> bool:
 
 
 def _segments(trainer: Any) -> bool:
-    return isinstance(trainer.datamodule, SegmentationDataModule)
+    return getattr(trainer.datamodule, "evaluation_batches", None) is CaseBatches
 
 
-def _overlays(model: Any, trainer: Any, limit: int = 20, curves: Any = None) -> Mapping[str, Any]:
+def _overlays(model: Any, trainer: Any, limit: int, curves: Any) -> Mapping[str, Any]:
+    from capsnet.analysis.figures.overlays import case_gallery
+
     splits = trainer.datamodule.splits
     cases = CaseBatches(splits.val.select(sample(len(splits.val), limit)), 1)
-    source = Source("val", len(splits.val), splits.input)
-    return case_gallery(model, cases, splits.class_names, source, curves)
+    line = Source("val", len(splits.val), splits.input).describe(len(cases))
+    return case_gallery(model, cases, splits.class_names, line, curves)
 
 
 def _look(model: Any, trainer: Any, limit: int, fitted: Any) -> tuple[Observations, Health | None]:

@@ -11,7 +11,7 @@ from capsnet.data import Batch
 from capsnet.models.running import infer
 from capsnet.tasks.calibration import Calibration
 from capsnet.tasks.class_metrics import ClassMetrics
-from capsnet.tasks.metric_names import OVERALL, describe_class_means
+from capsnet.tasks.metric_names import OVERALL, describe
 from capsnet.tasks.metrics import ClassTotals
 
 MOST_PRINTED = 20  # classes in a confusion matrix that still fits a terminal
@@ -33,24 +33,21 @@ class Evaluation:
         low, high = binomtest(self.correct, self.results["count"]).proportion_ci(method="wilson")
         return self.results | {"accuracy_low": float(low), "accuracy_high": float(high)}
 
-    def class_table(self) -> list[list]:
-        """A header, and a row for each class. A fraction of nothing is None."""
-        return self.by_class.table(self.class_names)
-
-    def confusion_table(self) -> list[list]:
-        """Empty for multi-label, where no answer stands in a label's place."""
-        if self.by_class.confusion is None:
-            return []
-        rows = zip(self.class_names, self.by_class.confusion.tolist(), strict=True)
-        return [["true \\ answer", *self.class_names], *([name, *row] for name, row in rows)]
-
+    @property
     def tables(self) -> dict[str, list[list]]:
-        return {"classes.csv": self.class_table(), "confusion.csv": self.confusion_table()}
+        """Each has a header, and a row for each class. Multi-label has no confusions."""
+        names, tables = self.class_names, {"classes": self.by_class.table(self.class_names)}
+        if self.by_class.confusion is not None:
+            rows = zip(names, self.by_class.confusion.tolist(), strict=True)
+            tables["confusion"] = [
+                ["true \\ answer", *names],
+                *([name, *row] for name, row in rows),
+            ]
+        return tables
 
     def __str__(self) -> str:
-        metrics, tables = self.metrics(), [self.class_table()]
-        if len(self.class_names) <= MOST_PRINTED and self.confusion_table():
-            tables.append(self.confusion_table())
+        metrics = self.metrics()
+        tables = [*self.tables.values()][: 1 + (len(self.class_names) <= MOST_PRINTED)]
         # Or a class named 007 would be printed as 7.
         parts = [
             tabulate(rows, header, floatfmt=".2%", missingval="-", disable_numparse=[0])
@@ -62,8 +59,8 @@ class Evaluation:
         ).format(**metrics, correct=self.correct, noun=self.noun)
         if "object_accuracy" in metrics:
             accuracy += f"\nCounting each object on its own: {metrics['object_accuracy']:.2%}"
-        accuracy += f"\nMean over the classes: {describe_class_means(metrics)}"
-        if overall := describe_class_means(metrics, names=OVERALL):
+        accuracy += f"\nMean over the classes: {describe(metrics)}"
+        if overall := describe(metrics, names=OVERALL):
             accuracy += f"\nOverall: {overall}"
         if "ece" in metrics:
             accuracy += f"\nExpected calibration error: {metrics['ece']:.4f}"
@@ -75,6 +72,7 @@ def score(
     batches: Iterable[Batch],
     class_names: Sequence[str],
     calibration: Calibration | None = None,
+    noun: str = "images",
 ) -> Evaluation:
     """Run a model in eval mode over every batch, on the device that holds the model."""
     totals = ClassTotals(sync_on_compute=False)
@@ -83,4 +81,4 @@ def score(
         totals.update(infer(model, [images]).scores, labels, {})
     results = totals.take()
     assert totals.by_class
-    return Evaluation(class_names, results, totals.by_class)
+    return Evaluation(class_names, results, totals.by_class, noun)

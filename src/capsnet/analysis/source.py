@@ -11,8 +11,7 @@ SPLITS = {
     "all": "All splits",
     "auto": "Test split, or all of a new data set",
 }
-SINGULAR = {"images": "image", "arrays": "array", "clips": "clip", "patches": "patch"}
-SINGULAR |= {"cases": "case"}
+SINGULAR = {x: x[:-1] for x in ("images", "arrays", "clips", "cases")} | {"patches": "patch"}
 RANDOM = "The pixels are split at random, so held-out patches contain training pixels"
 
 

@@ -4,7 +4,6 @@ This loads Lightning, so a command imports it only once its keys have been check
 """
 
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from omegaconf import DictConfig
 
 import capsnet.data
 from capsnet.analysis.observations import sample
-from capsnet.analysis.selection import prepares_pictures, select
+from capsnet.analysis.selection import Selection, prepares_pictures, select
 from capsnet.analysis.source import Source
 from capsnet.data import ImageDataModule, MNISTDataModule, SampleDataModule
 from capsnet.data.splits import Split, among
@@ -83,24 +82,20 @@ def choose_images(
     if config.split == "val" and not isinstance(data, UserDataModule) and not len(data.splits.val):
         print("The data has no validation images, so this uses split=train.", file=sys.stderr)
         config.split = "train"
-    whole = select(data, config.split, checkpoint)
-    for message in whole.messages():
-        print(message, file=sys.stderr)
-    part = whole[sample(len(whole.seen), config.max_images)]
+    part, source = choose_some(config, data, checkpoint)
     keep = to_bytes if checkpoint.description.input.is_picture else torch.clone
     batches = [(keep(batch.images), batch.labels.squeeze(1)) for batch in part.batches]
     split = Split(*map(torch.cat, zip(*batches, strict=True)))
-    source = Source(whole.split, len(whole.seen))
-    return ChosenImages(split, source, int(part.seen.sum()), part.sources, len(whole.skipped))
+    return ChosenImages(split, source, int(part.seen.sum()), part.sources, len(part.skipped))
 
 
-def choose_cases(config: DictConfig, checkpoint: Checkpoint) -> tuple[Iterable[Any], Source]:
-    """The same for a segmentation model. Each case is read when its turn comes."""
-    whole = select(choose_data(config, checkpoint), config.split, checkpoint)
+def choose_some(config: DictConfig, data: Any, checkpoint: Checkpoint) -> tuple[Selection, Source]:
+    """The same, of which none has been read yet."""
+    whole = select(data, config.split, checkpoint)
     for message in whole.messages():
         print(message, file=sys.stderr)
     source = Source(whole.split, len(whole.seen), checkpoint.description.input)
-    return whole[sample(len(whole.seen), config.max_images)].batches, source
+    return whole[sample(len(whole.seen), config.max_images)], source
 
 
 def _bundled_digits(checkpoint: Checkpoint) -> ImageDataModule:
@@ -119,7 +114,7 @@ def typed_keys() -> set[str]:
 
 
 def _mention_unused_keys(now: DictConfig, trained: dict) -> None:
-    keys = "image_size channels fit fill axes window sample_rate patch spacing normalize"
+    keys = "image_size channels fit fill axes window sample_rate patch spacing normalize background"
     for key in keys.split():
         if f"data.{key}" in typed_keys() and now[key] != trained.get(key):
             warning = f"Warning: data.{key} is not applied. Files are prepared as in training."

@@ -1,7 +1,6 @@
 """`capsnet-evaluate`: score a checkpoint on a data set."""
 
 import sys
-from dataclasses import replace
 
 from omegaconf import DictConfig
 
@@ -30,13 +29,12 @@ def evaluate(config: DictConfig) -> None:
 
     module = choose_data(config, checkpoint, mnist=True)
     data = select(module, config.split, checkpoint, config.preparation)
-    description = checkpoint.description
-    evaluation: Evaluation | CaseEvaluation
+    description, names = checkpoint.description, checkpoint.description.class_names
     if description.task == "segmentation":
-        evaluation = CaseEvaluation(model, data.batches, description.class_names)
+        evaluation: Evaluation | CaseEvaluation = CaseEvaluation(model, data.batches, names)
     else:
-        evaluation = score(model, data.batches, description.class_names, checkpoint.calibration)
-        evaluation = replace(evaluation, noun=description.input.noun)
+        noun = description.input.noun
+        evaluation = score(model, data.batches, names, checkpoint.calibration, noun)
 
     part = "all" if data.split == "all" else f"the {data.split} split"
     source = getattr(module, "path", None) or type(module).__name__.removesuffix("DataModule")
@@ -52,11 +50,11 @@ def evaluate(config: DictConfig) -> None:
 
     stage = "test" if data.split == "all" and not seen else data.split
     metrics = evaluation.metrics() | {"overlap": seen, "skipped": len(data.skipped)}
-    tables = {folder.path / name: table for name, table in evaluation.tables().items()}
+    tables = {folder.path / f"{name}.csv": table for name, table in evaluation.tables.items()}
     with writing([folder.metrics, *tables, text := folder.path / "report.txt"], "hydra.run.dir"):
         folder.write_metrics({f"{stage}/{name}": value for name, value in metrics.items()})
-        for path in filter(tables.get, tables):
-            write_csv(path, tables[path])
+        for path, table in tables.items():
+            write_csv(path, table)
         write_atomically(text, "\n".join([report, *warnings, ""]).encode(errors="backslashreplace"))
 
     print(f"{report}Saved in: {folder.path}", flush=True)

@@ -1,8 +1,6 @@
 """`capsnet-explore`: look inside a model, in the browser."""
 
 import sys
-from collections.abc import Mapping
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,7 +8,7 @@ from hydra.errors import InstantiationException
 from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.command import explain
-from capsnet.cli.data_choice import choose_cases, choose_data, choose_images
+from capsnet.cli.data_choice import choose_data, choose_images, choose_some
 from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoints
 from capsnet.data import ImageDataModule
@@ -73,11 +71,11 @@ def make_app(config: DictConfig, hosts: list[str]) -> Any:
     if len(models) > 1 or config.split is None:
         raise InputError("A segmentation model is shown alone, on a split. Give one ckpt_path.")
     ((name, (checkpoint, model)),) = models.items()
-    cases = list(choose_cases(config, checkpoint)[0])
-    return slices.create_app(name, model, checkpoint.description.class_names, cases, hosts)
+    part, _ = choose_some(config, data := choose_data(config, checkpoint), checkpoint)
+    return slices.create_app(name, model, data, part.batches, hosts)
 
 
-def read_subjects(config: DictConfig, models: Mapping[str, Any]) -> list[Subject]:
+def read_subjects(config: DictConfig, models: dict[str, Any]) -> list[Subject]:
     """The models with their images."""
     subjects: list[Subject] = []
     for name, (checkpoint, model) in models.items():
@@ -101,7 +99,6 @@ def _examples(config: DictConfig, checkpoint: Checkpoint, first: Examples | None
 
     def read(data: ImageDataModule) -> Examples:
         split, source, seen, files, _ = choose_images(config, data, checkpoint)
-        source = replace(source, input=checkpoint.description.input)
         return Examples(split, checkpoint.description.class_names, source, data, files, seen)
 
     if first:

@@ -1,18 +1,16 @@
 """`capsnet-figures`: draw the figures of any checkpoint."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
 
 from capsnet.analysis.figures import gallery, omissions
+from capsnet.analysis.figures.overlays import case_gallery
 from capsnet.analysis.observations import Observations, classes_of, observe
 from capsnet.analysis.routing import routing_health
-from capsnet.analysis.segmentation import case_gallery
-from capsnet.cli.data_choice import choose_cases, choose_data, choose_images
+from capsnet.cli.data_choice import choose_data, choose_images, choose_some
 from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
@@ -26,39 +24,30 @@ def figures(config: DictConfig) -> None:
     require_counts(max_images=config.max_images)
     formats = figure_formats(config.format)
     checkpoint, model = read_checkpoint(config)
+    data, history = choose_data(config, checkpoint), _history(config, checkpoint)
+    names, fitted = checkpoint.description.class_names, checkpoint.calibration
     if checkpoint.description.task == "segmentation":
         if config.example_class is not None:
             raise InputError("The overlays show the worst cases, of any class. Drop example_class.")
-        cases, source = choose_cases(config, checkpoint)
-        names, history = checkpoint.description.class_names, _history(config, checkpoint)
-        output = output_folder(config.output)
-        files = _write(case_gallery(model, cases, names, source, history), output, formats)
-        print(f"Drew the cases (split={source.split}) into {output}:", *files, sep="\n")
-        return
-
-    data = choose_data(config, checkpoint)
-    split, source, *_, skipped = choose_images(config, data, checkpoint)
+        part, source = choose_some(config, data, checkpoint)
+        count, skipped, notes = len(part.seen), 0, []
+        chosen = case_gallery(model, part.batches, names, source.describe(count), history)
+    else:
+        split, source, *_, skipped = choose_images(config, data, checkpoint)
+        # A user's files have no turns, and need not make whole splits.
+        turns = None if isinstance(data, UserDataModule) else data.splits.turns
+        seen = observe(model, split, names, data.batch_size, turns, source, fitted)
+        label = _label(config.example_class, seen)
+        health = routing_health(model, split, 256, data.batch_size, source, fitted)
+        chosen = gallery(replace(seen, data=data), health, history, label)
+        count, notes = len(seen), omissions(seen, chosen)
     output = output_folder(config.output)
-    # A user's files have no turns, and need not make whole splits.
-    turns = None if isinstance(data, UserDataModule) else data.splits.turns
-    names, fitted = checkpoint.description.class_names, checkpoint.calibration
-    source = replace(source, input=checkpoint.description.input)
-    seen = observe(model, split, names, data.batch_size, turns, source, fitted)
-    label = _label(config.example_class, seen)
-    health = routing_health(model, split, 256, data.batch_size, source, fitted)
-    chosen = gallery(replace(seen, data=data), health, _history(config, checkpoint), label)
-    files = _write(chosen, output, formats)
-    print(f"Drew {len(seen):,} {source.input.noun} (split={source.split}) into {output}:")
-    print(*files, *omissions(seen, chosen), sep="\n")
-    if skipped:
-        raise InputError(f"The figures leave out the {skipped:,} skipped above.")
-
-
-def _write(chosen: Mapping[str, Any], output: Path, formats: list[str]) -> list[str]:
-    """Return a line on each figure."""
     with writing(output / f"{name}.{each}" for name in chosen for each in formats):
         files = [write_figure(draw(), output, name, formats) for name, draw in chosen.items()]
-    return [f"  {', '.join(each)}" for each in files]
+    print(f"Drew {count:,} {source.input.noun} (split={source.split}) into {output}:")
+    print(*(f"  {', '.join(each)}" for each in files), *notes, sep="\n")
+    if skipped:
+        raise InputError(f"The figures leave out the {skipped:,} skipped above.")
 
 
 def _label(name: object, seen: Observations) -> int | None:
@@ -74,7 +63,6 @@ def _label(name: object, seen: Observations) -> int | None:
 
 def _history(config: DictConfig, checkpoint: Checkpoint) -> Any:
     """A run's curves go on after its best checkpoint, so take them from its last."""
-
     if config.ckpt_path is not None:
         with suppress(InputError):  # not a run folder, or one that was pruned
             checkpoint = Checkpoint.read(RunFolder(str(config.ckpt_path)).last)

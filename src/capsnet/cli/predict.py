@@ -1,10 +1,9 @@
 """`capsnet-predict`: classify or segment files of the kinds that training reads."""
 
 import sys
-from pathlib import Path
+from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
-from torch import nn
 from tqdm import tqdm
 
 from capsnet.cli.main import command
@@ -17,7 +16,6 @@ from capsnet.inference.arrays import files_for, with_arrays
 from capsnet.inference.masks import mask_paths, write_mask
 from capsnet.inference.prediction import Input, classify, find_files, with_rows
 from capsnet.inference.preparation import Preparation
-from capsnet.runs.checkpoint import Description
 from capsnet.tasks.calibration import LOW_SCORE, Calibration
 
 
@@ -28,41 +26,31 @@ def predict(config: DictConfig) -> None:
     require_counts(batch_size=config.batch_size, sheet_size=config.sheet_size)
     require_between(1, 1000, sheet_size=config.sheet_size)
     checkpoint, model = read_checkpoint(config)
-    if checkpoint.description.task == "segmentation":
-        _segment(config, find_files(map(str, inputs), SCANS), checkpoint.description, model)
+    if (known := checkpoint.description).task == "segmentation":
+        _segment(config, find_files(map(str, inputs), SCANS), known.preparation, model)
         return
     output, sheet = (
         None if config[key] is None else output_path(key, config[key], suffixes)
         for key, suffixes in [("output", [".csv", ".json"]), ("sheet", [".png", ".jpg", ".pdf"])]
     )
 
-    names = checkpoint.description.class_names
-    preparation = Preparation.of(checkpoint.description, config.preparation)
-    if (spec := checkpoint.description.input).is_picture:
+    names, preparation = known.class_names, Preparation.of(known, config.preparation)
+    if (spec := known.input).is_picture:
         preparation.require_pictures()
-    files, tally = (
-        find_files(map(str, inputs), files_for(spec)),
-        Tally(config.sheet_size * bool(sheet)),
-    )
+    files = find_files(map(str, inputs), files_for(spec))
+    tally = Tally(config.sheet_size * bool(sheet))
     with writing(filter(None, [output, sheet]), inputs=files):
         read = with_rows if spec.is_picture else with_arrays
-        total = len(images := list[Input](read(files, checkpoint.description)))
-        progress = tqdm(images, leave=False, disable=None)
-        answers = classify(
-            progress,
-            model,
-            names,
-            preparation,
-            config.batch_size,
-            print_skipped,
-            checkpoint.calibration,
-        )
+        total = len(images := list[Input](read(files, known)))
+        progress, fitted = tqdm(images, leave=False, disable=None), checkpoint.calibration
+        size = config.batch_size
+        answers = classify(progress, model, names, preparation, size, print_skipped, fitted)
         if output:
             write_answers(tally.count(answers), output, names, preparation.objects)
             print(f"Wrote the answers for {tally.answered:,} of {total:,} to {output}.")
         else:
             print_answers(tally.count(answers), label_width=max(map(len, names)))
-        _explain(tally, total, checkpoint.calibration)
+        _explain(tally, total, fitted)
         if sheet:
             from capsnet.inference.contact_sheet import draw_sheet, save_sheet  # loads matplotlib
 
@@ -73,21 +61,16 @@ def predict(config: DictConfig) -> None:
         raise InputError(f"Skipped {skipped:,} of {total:,} {noun}, as named above.")
 
 
-def _segment(config: DictConfig, files: list[str], known: Description, model: nn.Module) -> None:
+def _segment(config: DictConfig, files: list[str], plan: dict[str, Any], model: Any) -> None:
     if config.sheet or config.preparation or config.batch_size != 64:
         raise InputError("This model writes masks. Leave out sheet=, preparation= and batch_size=.")
-    if config.output is None or Path(str(config.output)).suffix.lower() in (
-        ".csv",
-        ".json",
-        *SCANS.suffixes,
-        ".gz",
-    ):
+    if not config.output or str(config.output).lower().endswith((".csv", ".json", *SCANS.suffixes)):
         raise InputError("This model writes masks. Name a folder for them, as in output=masks.")
-    masks, skipped = mask_paths(files, output := output_folder(config.output), known), 0
+    masks, skipped = mask_paths(files, output := output_folder(config.output), plan), 0
     for path, images in tqdm(masks.items(), leave=False, disable=None):
         try:
             with writing([path], inputs=files):
-                write_mask(model, known, images, path)
+                write_mask(model, plan, images, path)
         except InputError as error:
             skipped += 1
             tqdm.write(f"Skipped: {error}", sys.stderr)

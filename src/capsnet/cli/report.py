@@ -38,9 +38,8 @@ def report(config: DictConfig) -> None:
     print(table.text())
     output = Path(str(config.output)).expanduser() if config.output else folders[0]
     files = ["report.md", "report.csv", "runs.csv", "report.tex"]
-    metric = str(
-        config.plot_metric or ("val/dice" if "val/dice" in table.results else "val/accuracy")
-    )
+    usual = "val/dice" if "val/dice" in table.results else "val/accuracy"
+    metric = str(config.plot_metric or usual)
     if plotted := table.setting[table.values(metric).index].nunique() > 1:
         files += [f"sweep.{each}" for each in formats]
     elif table.keys or config.plot_metric or formats != ["png"]:

@@ -17,7 +17,7 @@ from capsnet.core.process import keep_freed_memory, quick_imports
 from capsnet.core.quoting import command_line
 from capsnet.errors import DivergedError
 from capsnet.runs.folder import RunFolder
-from capsnet.tasks.metric_names import OVERALL, describe_class_means, describe_overlap
+from capsnet.tasks.metric_names import OVERALL, OVERLAP, describe
 from capsnet.training.launch import signals, slurm
 from capsnet.training.launch.notices import quieten_lightning
 from capsnet.training.launch.ranks import become_launcher, end_with_parent
@@ -113,19 +113,19 @@ def _summarise(folder: RunFolder) -> None:
     lines = [f"\nTraining time:        {metrics['train/seconds']:.1f} s"]
     if "val/accuracy" in metrics:
         lines.append(f"Validation accuracy:  {metrics['val/accuracy']:.2%}")
-    if "test/accuracy" not in metrics and (means := describe_class_means(metrics, "val/")):
+    if "test/accuracy" not in metrics and (means := describe(metrics, "val/")):
         lines.append(f"  mean over classes:  {means}")
     if "test/accuracy" in metrics:
         count = f" on {metrics['test/count']:,} {noun}" if "test/count" in metrics else ""
         lines.append(f"Test accuracy:        {metrics['test/accuracy']:.2%}{count}")
     if "test/object_accuracy" in metrics:
         lines.append(f"  counting objects:   {metrics['test/object_accuracy']:.2%}")
-    if means := describe_class_means(metrics, "test/"):
+    if means := describe(metrics, "test/"):
         lines.append(f"  mean over classes:  {means}")
-    if overall := describe_class_means(metrics, "test/", OVERALL):
+    if overall := describe(metrics, "test/", OVERALL):
         lines.append(f"  overall:            {overall}")
     for stage, words in ("val", "Validation:"), ("test", "Test:"):
-        if scores := describe_overlap(metrics, f"{stage}/"):
+        if scores := describe(metrics, f"{stage}/", OVERLAP):
             lines.append(f"{words:22}{scores} on {metrics[f'{stage}/count']:,} {noun}")
     if "test/ece" in metrics:
         lines.append(f"  calibration error:  {metrics['test/ece']:.3f}")

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-# Readers, and what they give.
-ARRAYS = {"array": "arrays", "sound": "clips", "scene": "patches", "masks": "cases"}
+ARRAYS = {"array": "arrays", "sound": "clips", "scene": "patches", "masks": "cases"}  # by reader
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,7 @@ def require_label_form(labels: Tensor, classes: int) -> None:
     if is_multilabel(labels) and labels.shape[1:] == (classes,):
         return
     if labels.ndim != 2:
-        masks = " For masks, use the model and the loss of experiment=segmentation." * (
-            labels.ndim > 2
-        )
+        masks = " Masks need the model and the loss of experiment=segmentation." * (labels.ndim > 2)
         raise InputError(f"Expected labels [B,K], got {list(labels.shape)}. {FIX}{masks}")
     if labels.shape[1] >= max(classes, 2):
         raise InputError(

@@ -149,9 +149,7 @@ class ImageDataModule(LightningDataModule):
         device, rank, ranks = self._placement()
         share = str(getattr(self.trainer, limit, 1.0))  # 1.0 is all batches, and 1 is one
         limited = share != "1.0" and not getattr(self.trainer, "predicting", False)
-        return self.evaluation_batches(
-            split.to(device), self.batch_size, rank, ranks, mixed=limited
-        )
+        return self.evaluation_batches(split.to(device), self.batch_size, rank, ranks, limited)
 
     def _placement(self) -> tuple[torch.device, int, int]:
         if self.trainer is None:

@@ -159,11 +159,7 @@ class Splits:
             require_label_range(labels, len(self.class_names))
             if images is not split.images or labels is not split.labels:
                 vars(self)[name] = replace(split, images=images, labels=labels)
-        if (
-            self.train.images.dtype != torch.uint8
-            and len(self.train)
-            and self.task is not SEGMENTATION
-        ):
+        if self.train.images.dtype != torch.uint8 and len(self.train) and self.task != SEGMENTATION:
             reader = self.preparation if self.input.kind != "picture" else {"method": "array"}
             vars(self)["preparation"] = reader | {"normalize": self.train.mean_and_std()}
 
@@ -184,12 +180,11 @@ class Splits:
 
     def __str__(self) -> str:
         shown = ", ".join(self.class_names[:12]) + (", …" if len(self.class_names) > 12 else "")
+        noun = self.input.noun + " in patches" * (self.task is SEGMENTATION)
         return (
             f"{len(self.train):,} training, {len(self.val):,} validation and {len(self.test):,} "
-            f"test {self.input.noun}{' in patches' * (self.task is SEGMENTATION)} of {'×'.join(map(str, self.image_shape))} "
-            f"in {len(self.class_names)} classes ({shown})"
-            + ", multi-label"
-            * (self.task is MULTILABEL)
+            f"test {noun} of {'×'.join(map(str, self.image_shape))} in {len(self.class_names)} "
+            f"classes ({shown}){', multi-label' * (self.task is MULTILABEL)}"
         )
 
 

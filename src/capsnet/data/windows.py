@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from capsnet.core.memory import require_memory
+from capsnet.data.lazy import Lazy
 from capsnet.data.manifest import Manifest, digest_of
 from capsnet.data.readers.record import Record
 from capsnet.data.sending import send
@@ -19,31 +20,20 @@ SPARE = 1.25  # a record of up to so many windows is one, and loses its ends
 
 
 @dataclass(frozen=True)
-class Windows:
-    """As much of a float tensor [N,C,*size] as a `Split` needs. Indexing it gives a real one."""
-
-    dtype = torch.float32
+class Windows(Lazy):
     rows: Manifest
     values: Tensor  # [*axes,C]
     corners: Tensor  # [N,axes]: where each window starts
     size: tuple[int, ...]
     origins: Tensor  # [N]: a hash of each one's whole recording, however that is cut
-    failures: dict[str, str] = field(default_factory=dict)  # none: a bad file is refused
 
     @property
-    def shape(self) -> torch.Size:
-        return torch.Size([len(self), self.values.shape[-1], *self.size])
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def shape_of_one(self) -> Sequence[int]:
+        return self.values.shape[-1], *self.size
 
     @property
     def nbytes(self) -> int:
         return self.values.nbytes
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         return self._all()[self.corners[rows].unbind(dim=-1)].contiguous()
@@ -73,12 +63,6 @@ class Windows:
 
     def fingerprints(self) -> Tensor:
         return self.origins
-
-    def hashes(self) -> Tensor:
-        return torch.column_stack([torch.from_numpy(self.rows.digest), self.origins])
-
-    def originals(self) -> list[int]:
-        return self.rows.digest.tolist()
 
     def _all(self) -> Tensor:
         """A view of the window at every corner: [*corners,C,*size]."""

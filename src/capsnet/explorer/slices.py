@@ -1,69 +1,53 @@
 """What the page for a segmentation model asks: a slice of a case, and a pixel's capsules."""
 
-from collections.abc import Iterable
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Any, Literal
 
 import torch
-from fastapi import FastAPI
-from pydantic import Field, NonNegativeInt
+from pydantic import NonNegativeInt
 
 from capsnet.analysis.figures.overlays import CLASS_COLOURS
 from capsnet.analysis.segmentation import Segmented
-from capsnet.data.cases import crop
+from capsnet.data.patches import crop
 from capsnet.errors import InputError
 from capsnet.explorer.app import answering, app_for
 from capsnet.explorer.messages import Json, Query, encode, numbers, pick
 from capsnet.models.running import infer
 
 
-class SliceQuery(Query):
+class CaseQuery(Query):
     case: NonNegativeInt
-    axis: Annotated[int, Field(ge=0, le=2)] | None = None  # by default that of the slices
-    index: NonNegativeInt | None = None  # by default the slice with the most errors
+    axis: Literal[0, 1, 2] | None = None
+    index: NonNegativeInt | None = None
+    place: list[NonNegativeInt] = []  # noqa: RUF012 (of a pixel, on the grid of the file)
 
 
-class PixelQuery(Query):
-    case: NonNegativeInt
-    place: list[NonNegativeInt]  # on the grid of the file
+def create_app(name: str, model: Any, data: Any, cases: Any, hosts: list[str]) -> Any:
+    """Only the case on show is held. `data` reads the others again."""
+    listing = [{"source": x.source, "dice": Segmented(model, x).dice} for x in cases]
 
-
-def create_app(
-    name: str, model: Any, names: list[str], cases: list[Any], hosts: Iterable[str] = ()
-) -> FastAPI:
-    @lru_cache(2)
+    @lru_cache(1)
     def segmented(row: int) -> Segmented:
-        return Segmented.of(model, pick(cases, row, "case"))
+        return Segmented(model, data.case(pick(listing, row, "case")["source"]))
 
-    def one_slice(query: SliceQuery) -> Json:
-        case = segmented(query.case)
-        axis = case.axis if query.axis is None else query.axis
-        count = case.answer.shape[axis] if case.answer.ndim > 2 else 1
-        index = case.worst_slice(axis) if query.index is None else query.index
-        image, truth, answer = case.slice(axis, pick(range(count), index, "slice"))
-        planes = {
-            "image": encode(image),
-            "truth": encode(truth[None]),
-            "answer": encode(answer[None]),
-        }
-        return planes | {"axis": axis, "index": index, "count": count, "aspect": case.aspect(axis)}
+    def one_slice(query: CaseQuery) -> Json:
+        shown = segmented(query.case).slice(query.axis, query.index)
+        return shown | {key: encode(shown[key]) for key in ("image", "truth", "answer")}
 
-    def pixel(query: PixelQuery) -> Json:
+    def pixel(query: CaseQuery) -> Json:
         """From the window that has the pixel nearest to its centre."""
-        (image,), (truth,), *_ = pick(cases, query.case, "case")
-        if len(query.place) != truth.ndim or any(map(int.__ge__, query.place, truth.shape)):
-            raise InputError(f"{query.place} is outside the case, which is {[*truth.shape]}.")
+        image, grid = segmented(query.case).image, segmented(query.case).truth.shape
+        if len(query.place) != len(grid) or any(map(int.__ge__, query.place, grid)):
+            raise InputError(f"{query.place} is outside the case, which is {[*grid]}.")
         sides, patch = torch.tensor(image.shape[1:]), torch.tensor(model.image_shape[1:])
-        place = ((torch.tensor(query.place) + 0.5) * sides / torch.tensor(truth.shape)).long()
+        place = ((torch.tensor(query.place) + 0.5) * sides / torch.tensor(grid)).long()
         start = (place - patch // 2).clamp(min=0).minimum(sides - patch)
         start = start.where(sides >= patch, -((patch - sides) // 2))
         (scores,), (capsules,) = infer(model, [crop(image, start, patch)[None]])
-        cell = (place - start) * torch.tensor(capsules.shape[1:-1]) // patch
-        found = {"scores": scores[:, *(place - start)], "capsules": capsules[:, *cell]}
-        size = (patch // torch.tensor(capsules.shape[1:-1])).tolist()
-        return {key: numbers(values) for key, values in found.items()} | {"cell": size}
+        cell, place = patch // torch.tensor(capsules.shape[1:-1]), place - start
+        found = {"scores": scores[:, *place], "capsules": capsules[:, *place // cell], "cell": cell}
+        return {key: numbers(values) for key, values in found.items()}
 
-    listing = [{"source": x.source, "dice": segmented(n).dice} for n, x in enumerate(cases)]
-    facts = {"name": name, "classes": names, "colours": CLASS_COLOURS, "cases": listing}
-    routes = {"slice": answering(SliceQuery, one_slice), "pixel": answering(PixelQuery, pixel)}
-    return app_for("slices.html", facts, routes, hosts)
+    facts = {"name": name, "classes": data.preparation["names"], "colours": CLASS_COLOURS}
+    routes = {"slice": answering(CaseQuery, one_slice), "pixel": answering(CaseQuery, pixel)}
+    return app_for("slices.html", facts | {"cases": listing}, routes, hosts)

@@ -1,6 +1,6 @@
 """3D-UCaps (Nguyen, Hua and Le, 2021): a capsule encoder and a convolutional decoder.
 
-Departures: it is narrower, and takes two axes as well. Its convolutions are 3 wide and go on to half
+Departures: it is narrower, and takes two axes too. Its convolutions are 3 wide and go on to half
 the resolution. Routed layers normalise their totals. It reconstructs nothing.
 """
 

@@ -64,19 +64,16 @@ class Totals(Metric):
             self.sums = pad(self.sums, [0, missing])
         if not len(labels):
             return
-        self.count_answers(scores, labels)
-        self.count = self.count + len(labels)
-        values = [scores.amin(dim=1).mean(), scores.amax(dim=1).mean()]
-        for term in (means.get(name, 0) for name in self.names):
-            values.append(term if isinstance(term, Tensor) else scores.new_full((), term))
-        self.sums = self.sums + len(labels) * torch.stack(values).to(self.sums)
-
-    def count_answers(self, scores: Tensor, labels: Tensor) -> None:
         found = task_of(labels).found(scores, labels)
         # Not in place, since a state may have been made in inference mode.
         self.correct = self.correct + found.all(dim=1).sum()
         self.found = self.found + found.sum()
         self.objects = self.objects + found.numel()
+        self.count = self.count + len(labels)
+        values = [scores.amin(dim=1).mean(), scores.amax(dim=1).mean()]
+        for term in (means.get(name, 0) for name in self.names):
+            values.append(term if isinstance(term, Tensor) else scores.new_full((), term))
+        self.sums = self.sums + len(labels) * torch.stack(values).to(self.sums)
 
     def compute(self) -> dict[str, float]:
         if not (count := int(self.count)):

@@ -1,11 +1,12 @@
 """How well a predicted mask matches the true one, by case and class, as MONAI defines it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.ndimage import binary_erosion
+from scipy.spatial import KDTree
 from torch import Tensor
 from torchmetrics.utilities import dim_zero_cat
 
@@ -15,12 +16,8 @@ METRICS = "dice", "iou", "hd95"
 
 
 def overlap(answer: Tensor, truth: Tensor, classes: int, spacing: Sequence[float] = ()) -> Tensor:
-    """[J−1,5] for all but the background: `METRICS`, and the true and the predicted pixels.
-
-    A class that the truth lacks has NaN for its metrics. HD95 needs a `spacing`.
-    """
-    answer, truth = answer.cpu(), truth.cpu()
-    pixels = truth, answer, truth[answer == truth]
+    """[J−1,5]: `METRICS`, or NaN if the truth lacks the class, and the true and found pixels."""
+    pixels = (truth := truth.cpu()), answer, truth[answer == truth]
     true, found, both = (each.flatten().bincount(minlength=classes)[1:].double() for each in pixels)
     distances = torch.full_like(true, torch.nan)
     for label in (true.nonzero()[:, 0] + 1).tolist() if spacing else ():
@@ -30,30 +27,21 @@ def overlap(answer: Tensor, truth: Tensor, classes: int, spacing: Sequence[float
 
 
 def hd95(answer: np.ndarray, truth: np.ndarray, spacing: Sequence[float]) -> float:
-    """The larger of the two 95th percentiles of the distance from one surface to the other.
-
-    A class that is missed gets the image's diagonal, since leaving it out would flatter the mean.
-    MONAI's distance maps take over 20 bytes a voxel, and torchmetrics' are for two axes only.
-    """
-    from scipy.ndimage import binary_erosion
-    from scipy.spatial import KDTree
-
-    if not answer.any():
+    """MONAI's, without its distance maps of over 20 bytes a voxel."""
+    if not answer.any():  # the image's diagonal, since leaving a miss out would flatter the mean
         return float(np.linalg.norm(np.multiply(truth.shape, spacing)))
     one, other = (np.argwhere(each & ~binary_erosion(each)) * spacing for each in (answer, truth))
     return max(np.percentile(KDTree(a).query(b)[0], 95) for a, b in [(one, other), (other, one)])
 
 
-@dataclass(frozen=True)
-class CaseMetrics:
-    rows: list[int]  # of the cases, in their split
+class CaseMetrics(NamedTuple):
     values: Tensor  # [N,J−1,5], from `overlap`
 
     def means(self) -> dict[str, float]:
         """Over each case's classes, and then over the cases."""
         means = self.values[..., :3].nanmean(dim=1).nanmean(dim=0).tolist()
         found = {name: mean for name, mean in zip(METRICS, means, strict=True) if mean == mean}
-        return {"dice": 0.0} | found | {"count": len(self.rows)}
+        return {"dice": 0.0} | found | {"count": len(self.values)}
 
     def table(self, names: Sequence[str]) -> list[list]:
         """A header, and a row for each class but the background."""
@@ -63,43 +51,34 @@ class CaseMetrics:
 
     def case_table(self, names: Sequence[str], sources: Sequence[str]) -> list[list]:
         table: list[list] = [["source", "class", *METRICS, "true_pixels", "predicted_pixels"]]
-        for row, case in zip(self.rows, self.values.tolist(), strict=True):
+        for source, case in zip(sources, self.values.tolist(), strict=False):
             for name, (*scores, true, found) in zip(names[1:], case, strict=True):
-                table.append([sources[row], name, *_cells(scores), int(true), int(found)])
+                table.append([source, name, *_cells(scores), int(true), int(found)])
         return table
 
 
 class CaseTotals(Totals):
     """The loss's terms over patches, and the metrics of whole cases, on any number of devices."""
 
-    cases: list[Tensor]  # the bits of float64 values, which MPS could not hold
-    width: Tensor
+    cases: list[Tensor]  # a case's row, and the bits of float64 values, which MPS could not hold
 
     def __init__(self, names: Sequence[str] = (), sync_on_compute: bool = True) -> None:
         super().__init__(names, sync_on_compute)
-        self.by_class: CaseMetrics | None = None  # of the last `take` that had cases
         self.add_state("cases", [], dist_reduce_fx="cat")
-        self.add_state("width", torch.tensor(0), dist_reduce_fx="max")
-
-    def count_answers(self, scores: Tensor, labels: Tensor) -> None:
-        """Right pixels would mostly count the background."""
 
     def add(self, row: int, values: Tensor) -> None:
-        bits = values.flatten().view(torch.int64)
-        self.cases.append(torch.cat([torch.tensor([row]), bits]).to(self.device))
-        self.width = torch.full_like(self.width, 1 + len(bits))
+        bits = torch.nn.functional.pad(values.view(torch.int64), [1, 0], value=row)
+        self.cases.append(bits.to(self.device))
 
     def compute(self) -> dict[str, float]:
-        if not int(self.width):
+        if not len(cases := dim_zero_cat(self.cases).cpu()):
             return {k: v for k, v in super().compute().items() if "accuracy" not in k}
-        cases = dim_zero_cat(self.cases).cpu().view(-1, int(self.width))
-        cases = cases[cases[:, 0].argsort()]  # so that the sums do not depend on the devices
-        values = cases[:, 1:].clone().view(torch.float64).unflatten(1, (-1, 5))
-        self.by_class = CaseMetrics(cases[:, 0].tolist(), values)
+        values = cases[cases[:, 0].argsort(stable=True), 1:].view(torch.float64)
+        self.by_class = CaseMetrics(values.view(len(cases[:, 0].unique()), -1, 5))
         return self.by_class.means()
 
     def take(self) -> dict[str, float]:
-        self.cases.append(self.count.new_empty(0))  # every rank must send the same dtype
+        self.cases.append(self.count.new_empty(0, 6))  # every rank must send the same dtype
         return super().take()
 
 

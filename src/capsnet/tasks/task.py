@@ -84,11 +84,14 @@ class MultiLabel(Task):
 
 
 class Segmentation(MultiLabel):
-    """A class for each position, [B,*sides]. A manifest and a split say which classes a case has."""
+    """A class for each position, [B,*sides]. A split's labels say which classes a case has."""
 
     name = "segmentation"
     monitor = "val/dice"
     calibration: Any = None
+
+    def found(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return labels.new_empty(len(labels), 0)  # right pixels would mostly count the background
 
 
 MULTICLASS, MULTILABEL, SEGMENTATION = Task(), MultiLabel(), Segmentation()
@@ -96,6 +99,4 @@ TASKS = {each.name: each for each in (MULTICLASS, MULTILABEL, SEGMENTATION)}
 
 
 def task_of(labels: Tensor) -> Task:
-    if labels.ndim > 2:
-        return SEGMENTATION
-    return MULTILABEL if is_multilabel(labels) else MULTICLASS
+    return SEGMENTATION if labels.ndim > 2 else MULTILABEL if is_multilabel(labels) else MULTICLASS

@@ -74,9 +74,9 @@ def require_match(module: Any, batch: Any, output: Any) -> None:
             f"a {type(output).__name__}."
         )
     _, labels, targets = as_batch(batch)
+    if output.scores.ndim > 2 and output.scores.shape[2:] == labels.shape[1:]:
+        return
     if output.scores.ndim > 2:
-        if output.scores.shape[2:] == labels.shape[1:]:
-            return
         raise InputError(
             f"The model gives scores {list(output.scores.shape)} for labels {list(labels.shape)}. "
             "A segmentation model needs data=segmentation, and a score for each pixel."

@@ -75,10 +75,8 @@ def of_outcome(trainer: Any, metrics: Mapping[str, float]) -> list[str]:
         return ["The model is untrained: its learning rate was 0. Raise optimizer.lr."]
     if (splits := trainer.datamodule.splits).task is SEGMENTATION:
         fix = "Check data.background and figures/overlays.png, or raise trainer.max_epochs."
-        dice = metrics.get("val/dice", 1)
-        return [f"The model has learnt little: its validation Dice is {dice:.3f}. {fix}"] * (
-            dice < 0.2
-        )
+        is_poor = (dice := metrics.get("val/dice", 1)) < 0.2
+        return [f"The model has learnt little: its validation Dice is {dice:.3f}. {fix}"] * is_poor
     name, split = ("validation", splits.val) if len(splits.val) else ("training", splits.train)
     scores = None
     # The first few batches, if the run validated on no more, may all be of one class.

@@ -68,7 +68,7 @@ class CapsuleModule(LightningModule):
             )
         if normalize is not None:
             normalize_inputs(model, normalize)
-        self.totals = totals_by_stage(self.loss.terms)  # torchmetrics, for train, val and test
+        self.totals: dict[str, Any] = totals_by_stage(self.loss.terms)  # for train, val and test
         self.all_totals = nn.ModuleList(self.totals.values())  # so that they move with the module
         self.history = History()
         self.calibration: Any = None  # of these weights, by their last validation
@@ -86,8 +86,10 @@ class CapsuleModule(LightningModule):
         return self.model(images)
 
     def step(self, batch: Any, stage: str) -> Tensor | None:
-        if isinstance(batch, Case):
-            self.score_case(batch, stage)
+        if isinstance(batch, Case):  # only the test measures distances
+            for answer, truth in zip(self.predict_step(batch, 0), batch.labels, strict=True):
+                values = overlap(answer, truth, batch.classes, batch.spacing * (stage == "test"))
+                self.totals[stage].add(batch.row, values)
             return None
         images, labels, targets = as_batch(batch)
         if not len(labels):  # this device's part of a short last batch
@@ -109,15 +111,6 @@ class CapsuleModule(LightningModule):
             self.calibration = None
         self.totals[stage].update(output.scores, labels, terms)
         return terms["loss"]
-
-    def score_case(self, case: Case, stage: str) -> None:
-        """Segment a whole image as capsnet-predict does. Only the test measures distances."""
-        totals: Any = self.totals[stage]
-        for image, truth in zip(case.images, case.labels, strict=True):
-            answer, spacing = segment(self.model, image, truth.shape), case.spacing
-            totals.add(
-                case.row, overlap(answer, truth, case.classes, spacing if stage == "test" else ())
-            )
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         loss = self.step(batch, "train")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import tifffile
 
 from capsnet.core.memory import require_memory
 from capsnet.errors import InputError
@@ -45,6 +46,14 @@ def is_numeric(values: np.ndarray) -> bool:
     return values.dtype.kind in "buif"
 
 
+def tiff_series(path: Path) -> tuple[np.ndarray, str, tuple]:
+    """All that are like the first, stacked, with the names of its axes and its extra samples."""
+    with tifffile.TiffFile(path) as file:  # some programs write each page as a series
+        first, *_ = parts = [each for each in file.series if each.shape == file.series[0].shape]
+        require_memory(3 * first.nbytes * len(parts), f"Reading {path}", "Crop it.")
+        return np.stack([x.asarray() for x in parts]), first.axes, first.keyframe.extrasamples
+
+
 def _load(path: Path) -> dict[str, np.ndarray]:
     match path.suffix.lower():
         case ".npz":
@@ -59,11 +68,5 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             found = loadmat(path, squeeze_me=True)
             return {name: np.asarray(each) for name, each in found.items() if name[:2] != "__"}
         case ".tif" | ".tiff":
-            import tifffile
-
-            with tifffile.TiffFile(path) as file:  # some programs write each page as a series
-                parts = [
-                    each.asarray() for each in file.series if each.shape == file.series[0].shape
-                ]
-            return {path.stem: np.stack(parts).squeeze()}
+            return {path.stem: tiff_series(path)[0].squeeze()}
     return {path.stem: np.load(path, allow_pickle=False)}

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel import aff2axcodes, as_closest_canonical
 
 from capsnet.core.labels import JOIN
 from capsnet.data.readers.array_files import reading
+from capsnet.data.readers.pairs import Pair
 from capsnet.data.readers.scans import COLOUR, Scan, packed, read_scan
 from capsnet.errors import InputError, listed
 
@@ -17,9 +19,10 @@ MOST_CLASSES = 256
 REDRAW = "Save masks as PNG, TIFF or NIfTI, and resize them only by the nearest neighbour."
 
 
-def read_mask(path: Path, image: Scan) -> Scan:
-    """One channel of whole numbers, on the image's grid."""
-    mask = read_scan(path)
+def read_pair(folder: Path, pair: Pair) -> tuple[Scan, Scan]:
+    """An image, and on its grid a mask with one channel of whole numbers."""
+    image = read_scan(*(folder / each for each in pair.images))
+    mask = read_scan(path := folder / pair.mask)
     if mask.sides != image.sides:
         theirs, ours = ("×".join(map(str, each.sides)) for each in (image, mask))
         raise InputError(f"{path} is {ours}, and its image {theirs}. Give it the image's size.")
@@ -27,18 +30,16 @@ def read_mask(path: Path, image: Scan) -> Scan:
         raise InputError(f"{path} is turned otherwise than its image. Give it the image's affine.")
     if len(values := mask.values) not in (1, 3):
         raise InputError(f"{path} has {len(values)} channels. Give each pixel its class's number.")
-    if values.dtype.kind == "f":
-        if np.abs(values - values.round()).max() > 0.01:
-            raise InputError(f"{path} holds fractions, which are no classes. {REDRAW}")
-        values = values.round()
+    if values.dtype.kind == "f" and np.abs(values - (values := values.round())).max() > 0.01:
+        raise InputError(f"{path} holds fractions, which are no classes. {REDRAW}")
     values = packed(values)[None] if len(values) == 3 else values.astype(np.int32)
     if mask.alpha is not None and not mask.alpha.all():  # painted on a transparent layer
         values = values * (mask.alpha > 0)
         values = values if values.any() else mask.alpha[None].astype(np.int32)
     mask.values = values
-    if _is_blurred(values[0], path):
+    if values.ndim == 3 and _is_blurred(values[0], path):
         raise InputError(f"{path} is blurred, as by JPEG: its edges have many values. {REDRAW}")
-    return mask
+    return image, mask
 
 
 def legend(
@@ -100,8 +101,6 @@ def _names_in(folder: Path) -> dict[str, str]:
 
 def _alike(one: Any, other: Any) -> bool:
     """Whether two NIfTI files are stored the same way up, or else say that they lie alike."""
-    from nibabel import aff2axcodes, as_closest_canonical
-
     if aff2axcodes(one.affine) == aff2axcodes(other.affine):
         return True
     return np.allclose(as_closest_canonical(one).affine, as_closest_canonical(other).affine, 0, 0.1)
@@ -109,8 +108,6 @@ def _alike(one: Any, other: Any) -> bool:
 
 def _is_blurred(values: np.ndarray, path: Path) -> bool:
     """Whether several of a picture's values come only as specks, which no class does."""
-    if values.ndim > 2:
-        return False
     here = values[1:, 1:]
     solid = here[(here == values[:-1, 1:]) & (here == values[1:, :-1])]
     every, within = (Counter(each.ravel().tolist()) for each in (here, solid))

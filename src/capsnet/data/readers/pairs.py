@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from pathlib import PurePath
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from capsnet.data.readers.names import SPLIT_WORDS, words
+from capsnet.data.readers.scans import SCANS
 from capsnet.errors import InputError, listed
 
 MASK = "masks?|labels?|gt|ground[ _-]?truth|truth|segs?|segmentations?|annotations?|manual"
@@ -22,6 +23,8 @@ class Pair(NamedTuple):
     images: list[str]  # a file for each channel, or one for all
     mask: str
     split: str
+    name: str  # of the case
+    is_numbered: bool  # whether its images' names end in their channels' numbers
 
 
 def stem(name: str) -> str:
@@ -37,14 +40,15 @@ def is_mask(name: str) -> bool:
     return False
 
 
-def pair_up(names: Iterable[str]) -> tuple[list[Pair], list[str]]:
-    """The pairs among paths below one folder, and the images of a test split that has no masks."""
-    names = list(names)
-    marked = {name for name in names if is_mask(name)}
-    if not marked:  # beside its image, in a folder that is called images
-        marked = {name for name in names if is_mask(PurePath(name).name)}
+def pair_up(folder: Path, notes: list[str]) -> Iterator[Pair]:
+    """With paths from `folder`. A test split that has no masks is left out, and noted."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is no folder. {LAYOUT}")
+    names = [x.relative_to(folder).as_posix() for x in SCANS.within(folder)]
+    # Or else beside its image, in a folder that is called images.
+    marked = {*filter(is_mask, names)} or {x for x in names if is_mask(PurePath(x).name)}
     if not marked:
-        raise InputError(f"There are no masks, only files such as {names[0]}. {LAYOUT}")
+        raise InputError(f"{folder} has no masks among its {len(names):,} {SCANS.noun}. {LAYOUT}")
     # Folders count only where names recur, as in patient1/image.png and patient2/image.png.
     nested = max(Counter(_key(name, False) for name in marked).values()) > 1
     masks: dict[tuple, str] = {}
@@ -56,19 +60,18 @@ def pair_up(names: Iterable[str]) -> tuple[list[Pair], list[str]]:
         keys = _key(name, nested), _key(name, nested, channels=True)
         key = next((key for key in keys if key in masks), None)
         (lone if key is None else images[key]).append(name)
-    unscored = [] if any(key[0] == "test" for key in masks) else [*filter(_is_test, lone)]
-    if lone := sorted({*lone} - {*unscored}):
+    if all(key[0] != "test" for key in masks) and {_key(x, False)[0] for x in lone} == {"test"}:
+        notes.append(f"Left out, as they have no masks: {listed(lone, 3)}")
+    elif lone:
         raise InputError(f"These images have no mask: {listed(lone)}. {LAYOUT}")
     if lone := [name for key, name in masks.items() if key not in images]:
         raise InputError(f"These masks have no image: {listed(lone)}. {LAYOUT}")
-    for files in (files for files in images.values() if len(files) > 1):
-        if len({*map(stem, files)}) < len(files) or not all(CHANNEL.search(stem(x)) for x in files):
+    for key, files in images.items():
+        is_numbered = all(_key(name, nested) != key for name in files)
+        if len(files) > 1 and (len({*map(stem, files)}) < len(files) or not is_numbered):
             raise InputError(f"{listed(files)} have one mask between them. Rename or move one.")
-    return [Pair(files, masks[key], key[0]) for key, files in images.items()], unscored
-
-
-def _is_test(name: str) -> bool:
-    return _key(name, False)[0] == "test"
+        name = CHANNEL.sub("", stem(files[0])) if is_numbered else stem(files[0])
+        yield Pair(files, masks[key], key[0], name, is_numbered)
 
 
 def _key(name: str, nested: bool, channels: bool = False) -> tuple[str, ...]:

@@ -6,18 +6,23 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import nibabel
 import numpy as np
+import tifffile
+from nibabel import orientations
 from PIL import Image, ImageOps
 
 from capsnet.core.memory import require_memory
-from capsnet.data.readers.array_files import reading
+from capsnet.data.readers.array_files import reading, tiff_series
 from capsnet.data.readers.kinds import PICTURES, FileKind
 from capsnet.data.readers.pictures import formats
 from capsnet.errors import InputError
 
 NIFTI, TIFF = (".nii", ".nii.gz"), (".tif", ".tiff")
 SCANS = FileKind("pictures or volumes", {*PICTURES.suffixes, *NIFTI}, "experiment=segmentation")
+EXACT = *NIFTI, *TIFF, ".png", ".gif", ".bmp"  # in which a mask loses nothing
 MILLIMETRES = {"meter": 1000, "micron": 0.001}
+COLOUR = 1 << 24  # is added to 0xRRGGBB, so that no colour is taken for a grey level
 
 
 @dataclass
@@ -33,7 +38,8 @@ class Scan:
         return self.values.shape[1:]
 
 
-def read_scan(path: Path) -> Scan:
+def read_scan(path: Path, *channels: Path) -> Scan:
+    """Any other files are further channels."""
     read = {NIFTI: _nifti, TIFF: _tiff}
     with reading(path):
         scan = next((v for k, v in read.items() if path.name.lower().endswith(k)), _picture)(path)
@@ -41,21 +47,17 @@ def read_scan(path: Path) -> Scan:
         raise InputError(f"{path} has the axes {list(scan.sides)}. Give two or three.")
     if not np.isfinite(scan.values).all():
         raise InputError(f"{path} holds NaN or infinite values. Fill them in.")
+    for other in channels:
+        if (more := read_scan(other)).sides != scan.sides:
+            raise InputError(f"The channels {path} and {other} differ in size. Give them one.")
+        scan.values = np.concatenate([scan.values, more.values])
     return scan
 
 
-def mask_name(name: str) -> str:
-    """A mask has its image's format, unless that could lose some of it."""
-    is_exact = name.lower().endswith((*NIFTI, *TIFF, ".png", ".gif", ".bmp"))
-    return name if is_exact else f"{name.rpartition('.')[0]}.png"
-
-
 def encode_mask(values: np.ndarray, like: Scan, name: str, palette: list[int] | None) -> bytes:
-    """The file `name` for label values [*sides] or colours [*sides,3], in the geometry of `like`."""
+    """The file `name` for values [*sides] or colours [*sides,3], in the geometry of `like`."""
     name, file = name.lower(), BytesIO()
     if name.endswith(NIFTI):
-        from nibabel import orientations
-
         own = orientations.io_orientation(like.nifti.affine)
         shape = np.array([*like.nifti.shape, 1][:3])
         back = orientations.ornt_transform(orientations.axcodes2ornt("RAS"), own)
@@ -65,8 +67,6 @@ def encode_mask(values: np.ndarray, like: Scan, name: str, palette: list[int] | 
         mask.header["cal_min"] = mask.header["cal_max"] = 0  # the image's window would hide it
         return gzip.compress(mask.to_bytes(), 1, mtime=0) if name.endswith("z") else mask.to_bytes()
     if name.endswith(TIFF):
-        import tifffile
-
         kind = "rgb" if values.ndim > len(like.sides) else "minisblack"
         tifffile.imwrite(file, values, photometric=kind, compression="zlib")
     else:
@@ -78,8 +78,6 @@ def encode_mask(values: np.ndarray, like: Scan, name: str, palette: list[int] | 
 
 
 def _nifti(path: Path) -> Scan:
-    import nibabel
-
     file: Any = nibabel.load(path, mmap=False)
     require_memory(12 * np.prod(file.shape, dtype=float), f"Reading {path}", "Crop it.")
     turn = nibabel.io_orientation(file.affine)
@@ -93,14 +91,8 @@ def _nifti(path: Path) -> Scan:
 
 
 def _tiff(path: Path) -> Scan:
-    import tifffile
-
-    with tifffile.TiffFile(path) as file:  # some programs write each page as a series
-        first = file.series[0]
-        parts = [each for each in file.series if each.shape == first.shape]
-        require_memory(3 * first.nbytes * len(parts), f"Reading {path}", "Crop it.")
-        values, extra = np.stack([each.asarray() for each in parts]), first.keyframe.extrasamples
-    bands = [n + 1 for n, axis in enumerate(first.axes) if axis in "SC"]
+    values, axes, extra = tiff_series(path)
+    bands = [n + 1 for n, axis in enumerate(axes) if axis in "SC"]
     values = np.moveaxis(values, bands, range(len(bands)))
     values = values.reshape(-1, *[n for n in values.shape[len(bands) :] if n > 1])
     values = values[:-1] if len(values) in (2, 4) and any(extra) else values  # transparency
@@ -121,9 +113,6 @@ def _picture(path: Path) -> Scan:
                 return Scan(indices[None], (1.0, 1.0))
     is_grey = (values == values[0]).all()
     return Scan(values[:1] if is_grey else values, (1.0, 1.0), None, palette, alpha)
-
-
-COLOUR = 1 << 24  # is added to 0xRRGGBB, so that no colour is taken for a grey level
 
 
 def packed(colours: np.ndarray) -> np.ndarray:

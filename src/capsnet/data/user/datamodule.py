@@ -124,11 +124,9 @@ class UserDataModule(ImageDataModule):
         rows = self.divide(self.examples(self.found[used]))
         return Manifest.join([*(rows.of(name) for name in (*SPLITS, UNUSED)), self.found[~used]])
 
-    def class_names(self) -> list[str]:
-        return class_names(self.manifest, self.task, self.path)
-
     def read(self) -> Splits:
-        names, parts = self.class_names(), []
+        names, parts = class_names(self.manifest, self.task, self.path), []
+        names = self.preparation.get("names", names)  # masks have their own order
         whole = self.examples(self.manifest.of(*SPLITS))  # at once, for one shape and one scale
         for part in (whole.select(whole.rows.split == name) for name in SPLITS):
             images = part if self.is_lazy else part[:]
@@ -143,9 +141,7 @@ class UserDataModule(ImageDataModule):
         is_current = had is not None and self.model_framing in (None, had.framing)
         if not (had and is_current and {*had.rows.source, *had.failures} >= {*rows.source}):
             self._examples = had = self._decode(rows)
-        if had.failures and not self.model_framing:
-            first, more = sorted(had.failures.values())[:10], len(had.failures) - 10
-            raise InputError("\n".join(first + [f"{more:,} more cannot be read."] * (more > 0)))
+        refuse([] if self.model_framing else sorted(had.failures.values()))
         return had.of(rows)
 
     def framing(self, shape: Sequence[int]) -> Framing:
@@ -196,6 +192,12 @@ class UserDataModule(ImageDataModule):
         inferred = (1 if is_grey else 3, *(min(sizes) if is_kept else DEFAULT_SIZE))
         channels, *size = self.model_shape or inferred
         return self.channels or channels, *(self.image_size or size)
+
+
+def refuse(faults: list[str]) -> None:
+    if faults:
+        more = len(faults) - 10
+        raise InputError("\n".join(faults[:10] + [f"{more:,} more cannot be read."] * (more > 0)))
 
 
 def as_texts(value: object) -> list[str]:

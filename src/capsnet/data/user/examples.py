@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from capsnet.core.workers import Workers
 from capsnet.data.copies import FULL_DETAIL, find_copies, thumbnail
+from capsnet.data.lazy import Lazy
 from capsnet.data.manifest import Manifest, digest_of
 from capsnet.data.readers.depth import WHITE
 from capsnet.data.readers.framing import Framing
@@ -37,24 +38,19 @@ class Decoded(NamedTuple):
 
 
 @dataclass
-class LazyImages:
-    """As much of a uint8 tensor [N,C,H,W] as a `Split` needs. Indexing it gives a real one."""
-
-    dtype, ndim = torch.uint8, 4
+class LazyImages(Lazy):
+    dtype = torch.uint8
     rows: Manifest
     fetch: Callable[[str, int], PictureFile]  # from a source and its digest
     framing: Framing
     workers: Workers = field(default_factory=Workers)
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     decoded: list[Decoded] = field(default_factory=list)
-    failures: dict[str, str] = field(default_factory=dict)  # what is wrong with sources left out
+    failures: dict[str, str] = field(default_factory=dict)
 
     @property
-    def shape(self) -> torch.Size:
-        return torch.Size([len(self.rows), *self.framing.image_shape])
-
-    def __len__(self) -> int:
-        return len(self.rows)
+    def shape_of_one(self) -> Sequence[int]:
+        return self.framing.image_shape
 
     def __getitem__(self, rows: Tensor | slice) -> Tensor:
         return next(self.take([rows]))
@@ -96,9 +92,6 @@ class LazyImages:
 
     def fingerprints(self) -> Tensor:
         return torch.tensor([each.fingerprint for each in self.decoded], dtype=torch.int64)
-
-    def hashes(self) -> Tensor:
-        return torch.column_stack([torch.from_numpy(self.rows.digest), self.fingerprints()])
 
     def originals(self) -> list[int]:
         """A number for each row, which its identical, resaved and resized copies share."""
