@@ -214,9 +214,8 @@ class CrossEntropyLoss(nn.Module):
 class DiceLoss(nn.Module):
     """For masks: cross-entropy + (1 − soft Dice) + margin_weight · margin.
 
-    The first two take a pixel's scores divided by their sum. Dice is by patch, over the classes
-    it has besides the background, so it is the same on any number of devices. The margin loss is on
-    the capsules' lengths. On a coarser grid, a class is present by its share of each cell.
+    The first two take a pixel's scores divided by their sum. Dice is over a device's whole batch,
+    for the classes that it has besides the background. The margin loss is on the capsules' lengths.
     """
 
     def __init__(self, reconstruction_weight: float = 0, margin_weight: float = 0.1) -> None:
@@ -239,19 +238,16 @@ class DiceLoss(nn.Module):
         if labels.ndim < 3:
             raise InputError("The Dice loss is for masks. For classes, use loss=capsule.")
         scores = full_precision(scores).contiguous() + 1e-12
-        chances, axes = scores / scores.sum(dim=1, keepdim=True), [*range(2, scores.ndim)]
+        chances, axes = scores / scores.sum(dim=1, keepdim=True), [0, *range(2, scores.ndim)]
         present = torch.zeros_like(chances).scatter_(1, labels[:, None], 1)
-        both, true, found = (x.sum(dim=axes)[:, 1:] for x in (chances * present, present, chances))
-        missed = (1 - 2 * both / (true + found)) * (true > 0)
-        terms = {
-            "cross_entropy": -chances.gather(1, labels[:, None]).log().mean(),
-            "dice_loss": (missed.sum(dim=1) / (true > 0).sum(dim=1).clamp(min=1)).mean(),
-        }
-        loss = terms["cross_entropy"] + terms["dice_loss"]
-        if self.margin_weight:
+        both, true, found = (x.sum(dim=axes)[1:] for x in (chances * present, present, chances))
+        dice = ((1 - 2 * both / (true + found)) * (true > 0)).sum() / (true > 0).sum().clamp(min=1)
+        entropy = -chances.gather(1, labels[:, None]).log().mean()
+        terms = {"loss": entropy + dice, "cross_entropy": entropy, "dice_loss": dice}
+        if self.margin_weight:  # on a coarser grid, a class is present by its share of each cell
             lengths = scores if capsules is None else length(capsules)
             cell = [a // b for a, b in zip(present.shape[2:], lengths.shape[2:], strict=True)]
             shares = getattr(nn.functional, f"avg_pool{len(cell)}d")(present, cell)
             terms["margin"] = margin_loss(lengths, shares)
-            loss = loss + self.margin_weight * terms["margin"]
-        return {"loss": loss, **terms}
+            terms["loss"] = terms["loss"] + self.margin_weight * terms["margin"]
+        return terms
