@@ -1,6 +1,6 @@
 # The studies of docs/results.md. Each is a file in studies/, and src/study.py runs it.
 STUDIES ?= outputs/studies
-METRICS = val/accuracy,test/accuracy,test/object_accuracy,test/macro_f1,test/balanced_accuracy,test/auroc,test/kappa,test/micro_f1,test/ece,train/steps,train/seconds
+METRICS = val/accuracy,test/accuracy,test/object_accuracy,test/macro_f1,test/balanced_accuracy,test/auroc,test/kappa,test/micro_f1,test/ece,val/dice,test/dice,test/iou,test/hd95,train/steps,train/seconds
 
 .PHONY: results
 

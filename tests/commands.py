@@ -15,6 +15,8 @@ from tests.forking import start_script
 
 ROOT = Path(__file__).parents[1]
 PRESETS = [file.stem for file in sorted((ROOT / "conf/experiment").glob("*.yaml"))]
+SEGMENTERS = "segcaps", "ucaps", "unet"  # tests/segmentation/ takes these through the commands
+CLASSIFIERS = sorted({file.stem for file in (ROOT / "conf/model").glob("*.yaml")} - {*SEGMENTERS})
 
 # A model and a run small enough to take a second.
 TINY = [
@@ -39,7 +41,7 @@ OFFLINE_BACKBONE = [
 def narrowing(model):
     """Overrides that leave any model's config its layers, and make each of them narrow."""
     sizes = {"stem_channels": 8, "primary_types": 2, "decoder": [8], "hidden": [8]}
-    for key in filter(model.get, ("channels", "types")):
+    for key in filter(model.get, ("channels", "types", "widths")):
         sizes[key] = 3 if isinstance(model[key], int) else [3] * len(model[key])
     narrow = [f"model.{key}={size}" for key, size in sizes.items() if model.get(key)]
     for index, layer in enumerate(model.get("layers", [])):

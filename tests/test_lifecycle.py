@@ -1,4 +1,4 @@
-"""Every model config through train, resume, load, evaluate, figures, the explorer and export."""
+"""Every classifier through train, resume, load, evaluate, figures, the explorer and export."""
 
 from pathlib import Path
 
@@ -8,18 +8,17 @@ import pytest
 import torch
 
 from capsnet import load
-from capsnet.cli.command import CONF
 from capsnet.cli.evaluate import evaluate
 from capsnet.cli.export import export
 from capsnet.cli.figures import figures
 from capsnet.data import SampleDataModule
 from capsnet.runs.folder import RunFolder
-from tests.commands import narrowing
+from tests.commands import CLASSIFIERS, narrowing
 from tests.experiment import Experiment
 from tests.explorer.serving import served, subjects_of
 from tests.inference.checkpoints import configured
 
-CHOICES = [f"model={file.stem}" for file in sorted((CONF / "model").glob("*.yaml"))]
+CHOICES = [f"model={name}" for name in CLASSIFIERS]
 CHOICES += [f"model=matrix routing={name}" for name in ("self", "inverted_attention", "random")]
 SHORT = ["data=table", "data.path=digits.npz", "data.batch_size=8", "logger=none"]
 SHORT += ["trainer.accelerator=cpu", "trainer.limit_train_batches=2", "~callbacks.dashboard"]

@@ -7,10 +7,7 @@ defaults:
   - override /schedule: one_cycle
 
 optimizer:
-  lr: 5e-3
+  lr: 3e-3
   weight_decay: 0.05
 trainer:
-  max_epochs: 8
-callbacks:
-  best:
-    monitor: val/dice
+  max_epochs: 5

@@ -1,6 +1,7 @@
 """The margin, reconstruction, spread, cross-entropy and Dice losses, in at least fp32."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -212,27 +213,20 @@ class CrossEntropyLoss(nn.Module):
 
 
 class DiceLoss(nn.Module):
-    """For masks: cross-entropy + (1 − soft Dice) + margin_weight · margin.
+    """For masks. conf/loss/dice.yaml explains it. Dice is over the classes in a device's batch."""
 
-    The first two take a pixel's scores divided by their sum. Dice is over a device's whole batch,
-    for the classes that it has besides the background. The margin loss is on the capsules' lengths.
-    """
-
-    def __init__(self, reconstruction_weight: float = 0, margin_weight: float = 0.1) -> None:
+    def __init__(
+        self, reconstruction_weight: float = 0, margin_weight: float = 0.1, miss_weight: float = 2
+    ) -> None:
         super().__init__()
-        if reconstruction_weight != 0:
-            raise InputError("This loss decodes nothing. Set loss.reconstruction_weight=0.")
-        require_between(0, margin_weight=margin_weight)
+        require_between(0, 0, reconstruction_weight=reconstruction_weight)
+        require_between(0, margin_weight=margin_weight, miss_weight=miss_weight)
         self.reconstruction_weight, self.margin_weight = 0, margin_weight
+        self.miss_weight = miss_weight
         self.terms = ["loss", "cross_entropy", "dice_loss"] + ["margin"] * bool(margin_weight)
 
     def forward(
-        self,
-        scores: Tensor,
-        labels: Tensor,
-        reconstructions: Tensor | None = None,
-        targets: Tensor | None = None,
-        capsules: Tensor | None = None,
+        self, scores: Tensor, labels: Tensor, drawn: Any, targets: Any, capsules: Any = None
     ) -> dict[str, Tensor]:
         """Return `terms`, for scores [B,J,*sides] and class indices [B,*sides]."""
         if labels.ndim < 3:
@@ -242,7 +236,8 @@ class DiceLoss(nn.Module):
         present = torch.zeros_like(chances).scatter_(1, labels[:, None], 1)
         both, true, found = (x.sum(dim=axes)[1:] for x in (chances * present, present, chances))
         dice = ((1 - 2 * both / (true + found)) * (true > 0)).sum() / (true > 0).sum().clamp(min=1)
-        entropy = -chances.gather(1, labels[:, None]).log().mean()
+        weights = 1 + (self.miss_weight - 1) * (1 - present[:, :1])
+        entropy = -(weights * chances.gather(1, labels[:, None]).log()).mean()
         terms = {"loss": entropy + dice, "cross_entropy": entropy, "dice_loss": dice}
         if self.margin_weight:  # on a coarser grid, a class is present by its share of each cell
             lengths = scores if capsules is None else length(capsules)

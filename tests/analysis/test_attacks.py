@@ -17,7 +17,7 @@ from capsnet.layers import DynamicRouting, squash
 from capsnet.models.output import Output
 from capsnet.runs.checkpoint import Description
 from capsnet.tasks.answers import best_classes
-from tests.commands import narrowing
+from tests.commands import CLASSIFIERS, narrowing
 
 HEADS = {
     "softmax": lambda logits: logits.softmax(dim=1),
@@ -126,7 +126,7 @@ def test_on_the_shipped_model_pgd_beats_fgsm_which_beats_noise(digits):
     assert 0.465 >= curves["pgd"][0.1] > curves["pgd"][0.5] == 0
 
 
-CHOICES = [f"model={file.stem}" for file in sorted((CONF / "model").glob("*.yaml"))]
+CHOICES = [f"model={name}" for name in CLASSIFIERS]
 CHOICES += [
     f"model=capsnet_small routing={file.stem}" for file in sorted((CONF / "routing").glob("*.yaml"))
 ]

@@ -12,6 +12,7 @@ from capsnet.data.sets import vision
 from tests import fields
 from tests.data import norb
 from tests.data.photos import write_photos
+from tests.segmentation import files as masks
 
 LABELS = np.arange(60, dtype=np.uint8) % 10
 PIXELS = np.random.default_rng(0).integers(0, 256, (60, 3, 32, 32), np.uint8)
@@ -39,6 +40,7 @@ def write(data_dir):
     fields.write_sounds(data_dir)
     fields.write_scene(data_dir)
     np.savez(data_dir / "bands.npz", x=PIXELS[:, :2, :16, :16] / 7, y=LABELS % 3)
+    masks.write(data_dir / "masked", numbers=range(24))
     return norb.write(data_dir)
 
 
@@ -53,6 +55,8 @@ def overrides(data, data_dir):
     values = {"batch_size": 4, "min_epoch_size": 32, "val_size": 12, "mirrors": []}
     if "image_size" in data:
         values |= {"path": data_dir / "photos", "image_size": 32}
+    elif "foreground" in data:
+        values |= {"path": data_dir / "masked", "patch": 16}
     elif "patch" in data:
         values |= {"path": data_dir / "scene", "patch": 3}
     elif "axes" in data:

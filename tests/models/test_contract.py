@@ -1,4 +1,4 @@
-"""What every model in conf/model promises to the module and the commands."""
+"""What every classifier in conf/model promises to the module and the commands."""
 
 import pytest
 import torch
@@ -9,13 +9,13 @@ from torch.testing import assert_close
 from capsnet.cli.command import CONF
 from capsnet.errors import InputError
 from capsnet.models import Output
+from tests.commands import CLASSIFIERS
 
-MODELS = sorted(file.stem for file in (CONF / "model").glob("*.yaml"))
 ROUTINGS = sorted({file.stem for file in (CONF / "routing").glob("*.yaml")} - {"shared"})
 # Without padding there would be fewer votes than classes, and EM's scores would round to 1.
 NARROW_MATRIX = ["model=matrix", "model.types=[3,3]", "model.padding=1"]
 CHOICES = [
-    *([f"model={name}"] for name in MODELS),
+    *([f"model={name}"] for name in CLASSIFIERS),
     *(["model=capsnet_small", f"routing={name}"] for name in ROUTINGS),
     *([*NARROW_MATRIX, f"routing={name}"] for name in ROUTINGS),
     *(["model=efficient_capsnet", f"routing={name}"] for name in ROUTINGS),

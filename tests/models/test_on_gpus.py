@@ -16,6 +16,7 @@ from capsnet.cli.command import CONF
 from capsnet.core.internals import batch_norms
 from capsnet.data import SampleDataModule
 from capsnet.layers import layout
+from capsnet.layers.routing.contract import offer
 from capsnet.models.running import can_decode
 from capsnet.training import build
 
@@ -140,7 +141,8 @@ def step_on_fake_gpu(model, loss, dtype, monkeypatch):
                 scores, capsules = model(images)
                 draws = loss.reconstruction_weight and can_decode(model)
                 drawn = model.decode(capsules, labels) if draws else None
-                terms = loss(scores, labels, drawn, images[:, None])
+                labels = labels if scores.ndim == 2 else labels.new_empty(2, *SHAPE[1:])
+                terms = offer(loss, scores, labels, drawn, images[:, None], capsules=capsules)
             gradients = backward_by_hand(terms["loss"])
     return recorded, [scores, *terms.values(), *gradients.values()]
 

@@ -9,16 +9,23 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from lightning import Trainer
 from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from capsnet import load
+from capsnet import save as save_model
 from capsnet.cli.evaluate import evaluate
 from capsnet.cli.explore import make_app
 from capsnet.cli.export import export
 from capsnet.cli.figures import figures
 from capsnet.cli.predict import predict
+from capsnet.data import SegmentationDataModule
 from capsnet.errors import InputError
+from capsnet.losses import DiceLoss
+from capsnet.models import SegCaps
 from capsnet.runs.folder import RunFolder
+from capsnet.training import CapsuleModule
 from tests import commands
 from tests.experiment import Experiment
 from tests.explorer.serving import serving
@@ -173,3 +180,31 @@ def test_a_classifier_or_its_loss_is_refused(config, keys, message):
 def test_a_segmentation_model_needs_masks(config):
     with pytest.raises(InputError, match="needs data=segmentation"):
         Experiment.build(config("data=mnist_sample", "model=unet", "logger=none")).fit()
+
+
+def test_the_dashboard_draws_the_worst_cases(config):
+    write(Path("data"))
+    keys = [each for each in TINY if each not in ("~callbacks.dashboard", "logger=none")]
+    Experiment.build(config(*keys, "data.path=data", *NARROW["ucaps"])).fit()
+    assert {path.stem for path in Path("run/figures").iterdir()} == {"learning_curves", "overlays"}
+    events = EventAccumulator(str(next(Path("run").rglob("events.*")).parent)).Reload()
+    assert any(tag.endswith("overlays") for tag in events.Tags()["images"])
+    assert "val/dice" in events.Tags()["scalars"]
+
+
+def test_a_users_own_trainer_gives_a_checkpoint_that_predicts():
+    data = SegmentationDataModule(write(Path("data")), batch_size=2)
+    model = SegCaps(data.splits.image_shape, 3, types=[2, 2], dim=4)
+    save_model(model, "bare.ckpt")
+    trainer = Trainer(accelerator="cpu", max_steps=2, logger=False, enable_checkpointing=False)
+    trainer.fit(module := CapsuleModule(model, DiceLoss()), data)
+    trainer.save_checkpoint("own.ckpt")
+    save_model(load("own.ckpt"), "again.ckpt")
+    ((answer,),), (source,) = trainer.predict(module, data), data.manifest.of("test").source
+    for name in "own", "again":
+        keys = f"ckpt_path={name}.ckpt", f"input=data/{source}", f"output={name}"
+        predict(configured("predict", *keys))
+        with Image.open(Path(name, Path(source).name)) as mask:
+            assert np.array_equal(mask, answer)
+    with pytest.raises(InputError, match="not trained on data=segmentation"):
+        predict(configured("predict", "ckpt_path=bare.ckpt", "input=data", "output=bare"))

@@ -129,8 +129,12 @@ def test_a_missed_class_counts_as_far_off():
 def test_the_loss_by_hand():
     scores = torch.tensor([[[[0.6, 0.2]], [[0.2, 0.6]], [[0.0, 0.0]]]])
     capsules = torch.tensor([0.5, 0.95, 0.3]).view(1, 3, 1, 1, 1)
-    terms = DiceLoss()(scores, torch.tensor([[[0, 1]]]), capsules=capsules)
+    terms = DiceLoss()(scores, torch.tensor([[[0, 1]]]), None, None, capsules)
     margin = 0.5 * 0.4**2 + 0.25 * 0.4**2 + 0.25 * 0.85**2 + 0.5 * 0.2**2
-    expected = {"cross_entropy": -math.log(0.75), "dice_loss": 1 - 2 * 0.75 / 2, "margin": margin}
+    expected = {
+        "cross_entropy": -1.5 * math.log(0.75),
+        "dice_loss": 1 - 2 * 0.75 / 2,
+        "margin": margin,
+    }
     expected["loss"] = expected["cross_entropy"] + expected["dice_loss"] + 0.1 * margin
     assert {name: float(value) for name, value in terms.items()} == pytest.approx(expected)

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from capsnet.cli.command import CONF
 from capsnet.data import SampleDataModule
 from capsnet.layers import squash
-from tests.commands import PRESETS, narrowing
+from tests.commands import PRESETS, SEGMENTERS, narrowing
 from tests.experiment import Experiment, build_module
 
 NARROW = ["model.stem_channels=8", "model.primary_types=2"]
@@ -30,7 +30,7 @@ CHOICES = [
     f"{group}={file.stem}"
     for group in GROUPS
     for file in sorted((CONF / group).glob("*.yaml"))
-    if file.stem != "wandb"  # see test_loggers.py. Here its service would outlive the test
+    if file.stem not in ("wandb", *SEGMENTERS)  # W&B's service would outlive the test
 ]
 
 

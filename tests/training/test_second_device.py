@@ -89,9 +89,12 @@ def test_a_preset_from_training_to_export(train, run, tmp_path, preset):
     first = train(preset, *QUIET, "trainer.max_steps=2", "test=false")
     before = Checkpoint.read(folder.last).weights
     resumed = run("train", "resume=run", "trainer.max_steps=6", "test=true")
-    assert_no_waits(first, resumed)
+    segments = preset.startswith("segmentation")
+    if segments:  # whose whole cases are put together on the host
+        resumed.steps[:] = [step for step in resumed.steps if step.stage == "train"]
+    assert_no_waits(*[first] * (not segments), resumed)
     metrics, last = folder.read_metrics(), Checkpoint.read(folder.last)
-    assert math.isfinite(metrics["val/loss"])
+    assert math.isfinite(metrics["val/dice" if segments else "val/loss"])
     names = dict(last.model().named_parameters())
     assert [name for name in names if last.weights[name].equal(before[name])] == []
 
@@ -104,7 +107,7 @@ def test_a_preset_from_training_to_export(train, run, tmp_path, preset):
     run("evaluate", "ckpt_path=run", f"device={NAME}", "hydra.run.dir=scored")
     assert RunFolder(tmp_path / "scored").read_metrics()["test/count"] >= metrics["test/count"]
     run("figures", "ckpt_path=run", f"device={NAME}", "max_images=6")
-    assert (tmp_path / "figures/confusion_matrix.png").exists()
+    assert (tmp_path / f"figures/{'overlays' if segments else 'confusion_matrix'}.png").exists()
     assert "ONNX Runtime matches PyTorch" in run("export", "ckpt_path=run").output
 
 

@@ -62,6 +62,8 @@ def predict(config: DictConfig) -> None:
 
 
 def _segment(config: DictConfig, files: list[str], plan: dict[str, Any], model: Any) -> None:
+    if plan["method"] != "masks":
+        raise InputError("This model was not trained on data=segmentation, which prepares scans.")
     if config.sheet or config.preparation or config.batch_size != 64:
         raise InputError("This model writes masks. Leave out sheet=, preparation= and batch_size=.")
     if not config.output or str(config.output).lower().endswith((".csv", ".json", *SCANS.suffixes)):

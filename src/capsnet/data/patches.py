@@ -14,6 +14,7 @@ from capsnet.data.array_transforms import ArrayAugmentation
 from capsnet.data.batches import Batch, TrainingBatches
 from capsnet.data.cases import Cases
 from capsnet.data.plan import moved_mask, resize
+from capsnet.data.sending import send
 from capsnet.errors import InputError, require_between
 
 KEYS = "shift", "rotate", "stretch", "brightness", "gain", "noise", "erase", "normal"
@@ -42,7 +43,7 @@ class PatchBatches(TrainingBatches):
             chosen = zip(cases.rows.source[rows.numpy()], draws, strict=True)
             cuts = (self.cut(*_held(cases, source), each) for source, each in chosen)
             images, masks = map(torch.stack, zip(*cuts, strict=True))
-            yield Batch.of(shade(images, draws[:, 17:].to(device)), masks.long())
+            yield Batch.of(shade(images, send(draws[:, 17:], device)), masks.long())
 
     def cut(self, image: Tensor, mask: Tensor, places: list[Tensor], draws: Tensor) -> list[Tensor]:
         """Beyond a case are its mean and background. Half are neither turned nor stretched."""
@@ -56,16 +57,16 @@ class PatchBatches(TrainingBatches):
             aim = pixels[int(draws[2] * len(pixels))] - (size * (0.25 + place / 2)).long()
             start = aim.clamp(low, high)
         if draws[3] < 0.5 or not (how.rotate or how.stretch):
-            image, mask = (crop(x, start, size).to(to) for x in (image, mask))
+            image, mask = (send(crop(x, start, size), to) for x in (image, mask))
         else:
             turn = self.turn(*(2 * how._amounts(each) - 1 for each in amounts))
             margin = ((turn.abs() @ size.float() - size) / 2).ceil().long().clamp(min=0) + 1
-            image, mask = (crop(x, start - margin, size + 2 * margin).to(to) for x in (image, mask))
+            image, mask = (crop(x, start - margin, size + 2 * margin) for x in (image, mask))
             steps = [torch.arange(n, device=to) - (n - 1) / 2 for n in patch]
             grid = torch.stack(torch.meshgrid(*steps, indexing="ij"), dim=-1)[None]
-            grid = grid @ (2 * turn.T / (size + 2 * margin)).flip(1).to(to)  # x comes first
-            image = grid_sample(image[None], grid, align_corners=False)[0]
-            mask = moved_mask(mask, lambda x: grid_sample(x[None], grid, align_corners=False)[0])
+            grid = grid @ send((2 * turn.T / (size + 2 * margin)).flip(1), to)  # x comes first
+            move = lambda x: grid_sample(send(x, to)[None], grid, align_corners=False)[0]  # noqa: E731
+            image, mask = move(image), moved_mask(mask, move)
         mirrored = [axis - len(patch) for axis in how.mirror if flips[axis] < 0.5]
         lighter = how.brightness * (2 * float(draws[4]) - 1)
         return [image.flip(mirrored) + lighter, mask.flip(mirrored)]

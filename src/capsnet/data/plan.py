@@ -63,8 +63,9 @@ def resize(image: Tensor, sides: Sequence[int]) -> Tensor:
 
 def moved_mask(mask: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
     """Move each class's share [1,*sides] as an image is moved, since nearest pixels are jagged."""
-    best = moved = mask.new_zeros(())
-    for label in mask.unique():
-        share = move((mask == label)[None].float())[0]
-        moved, best = label.where(share > best, moved), best.maximum(share)
-    return moved.expand_as(best)
+    first, *others = mask.unique().tolist()
+    best = move((mask == first)[None].float())[0]
+    moved = torch.full_like(best, first, dtype=mask.dtype)
+    for label, share in ((x, move((mask == x)[None].float())[0]) for x in others):
+        moved, best = moved.masked_fill_(share > best, label), best.maximum(share)
+    return moved

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_counts, require_widths
 from capsnet.layers import ConvCapsules, PrimaryCapsules
-from capsnet.layers.layout import channels_last
+from capsnet.layers.layout import channels_last, guard_norms
 from capsnet.layers.squash import Squash
 from capsnet.models import parts, ushape
 from capsnet.models.output import Output
@@ -59,7 +59,10 @@ class UCaps(nn.Module):
             return ConvCapsules(given, dim, count, size, *settings, summed=True, **shared)
 
         first = max(widths[-1] // dim, 1)
-        self.primary = PrimaryCapsules(widths[-1], first, dim, 1, 1, flatten=False, **shared)
+        # Centred features keep the capsules from all pointing one way.
+        centre = guard_norms(getattr(nn, f"BatchNorm{shared['axes']}d")(widths[-1], affine=False))
+        primary = PrimaryCapsules(widths[-1], first, dim, 1, 1, flatten=False, **shared)
+        self.primary = nn.Sequential(centre, primary)
         levels = zip(pairwise([first, *types]), strides[len(widths) :], strict=True)
         self.capsules = nn.ModuleList(
             nn.Sequential(routed(given, count, dim, 3, step), routed(count, count, dim, 3, 1))

@@ -61,4 +61,6 @@ def conv_decoder(
     for (width, deeper), stride in zip(pairwise(widths), strides[1:], strict=True):
         ups.append(Geometry.of(axes, stride, stride, transposed=True).module(deeper, width))
     merges = [ConvBlock(2 * width, width, axes=axes, fast=fast) for width in widths[:-1]]
-    return nn.Sequential(Ascent(ups, merges, 1), Geometry.of(axes, 1).module(widths[0], classes))
+    last = Geometry.of(axes, 1).module(widths[0], classes)
+    nn.init.constant_(last.bias[:1], 3)  # or the first steps all go to finding the background
+    return nn.Sequential(Ascent(ups, merges, 1), last)

@@ -58,6 +58,8 @@ def describe(model: Any, class_names: Sequence[object] | None = None) -> Descrip
             "decorator capsnet.models.saveable. Make any change to the model in its constructor."
         ) from error
 
+    if expected[0].ndim > 2:  # which needs the preparation of its data
+        description = replace(description, task="segmentation")
     if earlier := getattr(model, "loaded_description", None):  # from `capsnet.load`
         from capsnet.runs.stored_split import union  # here, since it loads Lightning
 

@@ -17,14 +17,8 @@ Curves = dict[str, dict[float, float]]
 
 METRICS = ["val/accuracy", "val/margin", "test/accuracy", "test/familiar_accuracy"]
 METRICS += ["test/object_accuracy", "test/macro_f1", "test/balanced_accuracy", "test/auroc"]
-METRICS += [
-    "test/kappa",
-    "test/micro_f1",
-    "test/ece",
-    "train/epochs",
-    "train/steps",
-    "train/seconds",
-]
+METRICS += ["test/kappa", "test/micro_f1", "test/ece", "val/dice", "test/dice", "test/iou"]
+METRICS += ["test/hd95", "train/epochs", "train/steps", "train/seconds"]
 ORIGIN = ["commit", "processor", "threads", "torch"]
 
 

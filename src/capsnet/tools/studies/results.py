@@ -43,7 +43,7 @@ class Result:
 
 
 def is_score(metric: str) -> bool:
-    return "@" in metric or metric.endswith(("accuracy", "f1", "auroc"))
+    return "@" in metric or metric.endswith(("accuracy", "f1", "auroc", "dice", "iou"))
 
 
 def results_of(study: Study, record: Record) -> dict[str, Result]:

@@ -102,12 +102,13 @@ def _cells(result: Result, heading: str) -> Cells:
         score = f"{middle:.2f}" if margin is None else f"{middle:.2f} ± {margin:.2f}"
         score += _shortfall(result)
     split = "Validation" if study.metric.startswith("val/") else "Test"
+    kind = "Dice" if "dice" in study.metric else "error" if study.as_error else "accuracy"
     return {
         # A label is Markdown, and a name is text.
         heading: study.settings[result.setting].label or as_markdown(result.name),
         "Parameters": _mean(result, "parameters"),
         "Learning rate": f"{result.learning_rate:g}" if result.learning_rate else "",
-        f"{split} {'error' if study.as_error else 'accuracy'}, %": score,
+        f"{split} {kind}, %": score,
     }
 
 
