@@ -19,7 +19,7 @@ hydra:
     app_name: capsnet-evaluate
     template: |
       Score a checkpoint: accuracy with its interval, macro-F1, balanced accuracy, AUROC, metrics by
-      class, and the confusion matrix.
+      class, and the confusion matrix. For masks: Dice, IoU and HD95, by class and by case.
 
         capsnet-evaluate ckpt_path=outputs/RUN data=mnist_sample
         capsnet-evaluate data=folder data.path=scans

@@ -19,7 +19,8 @@ hydra:
   help:
     app_name: capsnet-predict
     template: |
-      Classify pictures, series, sound or scenes. By default, read one handwritten digit in each.
+      Classify pictures, series, sound or scenes, or segment pictures and volumes. By default, read
+      one handwritten digit in each.
 
         capsnet-predict input=digit.jpg
         capsnet-predict input=scans output=answers.csv sheet=sheet.png
@@ -31,7 +32,8 @@ hydra:
       trust_code=   true lets the checkpoint's model run code from outside capsnet
       preparation=  handwriting or resize; by default the checkpoint's
       batch_size=   pictures at a time; by default 64
-      output=       a .csv or .json file, with every class's score; by default the answers are printed
+      output=       a .csv or .json file, with every class's score; by default the answers are printed.
+                    For a segmentation model, the folder for its masks
       sheet=        a .png, .jpg or .pdf of each input, what the model saw, and its answer
       sheet_size=   how many pictures the sheet shows; by default the first 40
 

@@ -29,7 +29,7 @@ dashboard:  # routing health and figures, for the loggers and for figures/
 best:  # checkpoints/best.ckpt, which is tested
   _target_: capsnet.training.callbacks.BestCheckpoint
   dirpath: ${paths.run_dir}/checkpoints
-  monitor: null  # val/accuracy, or for multi-label val/macro_f1
+  monitor: null  # val/accuracy. For multi-label val/macro_f1, and for masks val/dice
   mode: null  # min or max. null follows the metric's name
 final_validation:  # validates the last steps, if the run ends between two validations
   _target_: capsnet.training.callbacks.FinalValidation

@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 _target_: capsnet.data.ShapesDataModule
-path: ${paths.data_dir}/shapes
+data_dir: ${paths.data_dir}
 flip: true

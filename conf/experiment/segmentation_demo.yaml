@@ -4,5 +4,7 @@ defaults:
   - segmentation
   - override /data: shapes
 
+data:
+  min_epoch_size: 600
 trainer:
-  max_epochs: 3
+  max_epochs: 2

@@ -9,5 +9,4 @@ model:
   widths: [16, 32]  # the channels of the levels of convolutions
   types: [4, 8]  # the capsule types of the levels below them
   dim: 16
-  class_dim: 16
   fast: true

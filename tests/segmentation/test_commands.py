@@ -104,7 +104,7 @@ def test_a_model_from_training_to_export(train, model):
         truth = case(6, (12, 14, 10))[1].transpose(1, 2, 0)[::-1, :, 3]
         assert base64.b64decode(plane["data"]) == truth.tobytes()
         pixel = client.ask("pixel", case=2, place=[13, 0, 5])
-        assert np.shape(pixel["capsules"]) == (3, {"ucaps": 16, "segcaps": 4, "unet": 1}[model])
+        assert np.shape(pixel["capsules"]) == (3, 1 if model == "unet" else 4)
 
     export(configured("export", "ckpt_path=run", "output=model.onnx"))
     patches = torch.randn(3, 1, 8, 8, 8)

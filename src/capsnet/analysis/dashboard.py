@@ -18,7 +18,7 @@ from capsnet.analysis.routing import Health, routing_health
 from capsnet.analysis.source import Source
 from capsnet.core.files import write_atomically
 from capsnet.data import ImageDataModule
-from capsnet.data.cases import CaseBatches
+from capsnet.data.batches import CaseBatches
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.runs.checkpoint import Checkpoint
 from capsnet.runs.folder import RunFolder

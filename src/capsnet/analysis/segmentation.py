@@ -30,7 +30,8 @@ class Segmented:
         truth, answer = (x.view(-1, *x.shape[-2:]) for x in (self.truth, self.answer))
         low, high = np.percentile(image.flatten()[:: image.numel() // 10**5 + 1], [0.5, 99.5])
         spacing = [*self.spacing] if self.truth.ndim > 2 else [np.inf, *self.spacing]
-        axis = int(np.lexsort([truth.shape, -np.round(spacing, 1)])[0]) if axis is None else axis
+        if axis is None:
+            axis = min(range(3), key=lambda n: (-round(spacing[n], 1), truth.shape[n]))
         wrong = (answer != truth).movedim(axis, 0).flatten(1).count_nonzero(dim=1)
         index = int(wrong.argmax()) if index is None else min(index, len(wrong) - 1)
         image = image if image.ndim > 3 else image[:, None]

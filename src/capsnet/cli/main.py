@@ -1,5 +1,6 @@
 """The commands' entry points, but for training's, which is in train.py."""
 
+import sys
 from collections.abc import Callable
 from importlib import import_module
 
@@ -32,3 +33,6 @@ figures = command("figures")
 predict = command("predict")
 report = command("report")
 robustness = command("robustness")
+
+if __name__ == "__main__":
+    command(sys.argv.pop(1))()

@@ -111,24 +111,19 @@ def _is_finished(folder: RunFolder) -> bool:
 def _summarise(folder: RunFolder) -> None:
     metrics, noun = folder.read_metrics(), folder.read_record().get("examples", "images")
     lines = [f"\nTraining time:        {metrics['train/seconds']:.1f} s"]
-    if "val/accuracy" in metrics:
-        lines.append(f"Validation accuracy:  {metrics['val/accuracy']:.2%}")
-    if "test/accuracy" not in metrics and (means := describe(metrics, "val/")):
-        lines.append(f"  mean over classes:  {means}")
-    if "test/accuracy" in metrics:
-        count = f" on {metrics['test/count']:,} {noun}" if "test/count" in metrics else ""
-        lines.append(f"Test accuracy:        {metrics['test/accuracy']:.2%}{count}")
-    if "test/object_accuracy" in metrics:
-        lines.append(f"  counting objects:   {metrics['test/object_accuracy']:.2%}")
-    if means := describe(metrics, "test/"):
-        lines.append(f"  mean over classes:  {means}")
-    if overall := describe(metrics, "test/", OVERALL):
-        lines.append(f"  overall:            {overall}")
-    for stage, words in ("val", "Validation:"), ("test", "Test:"):
-        if scores := describe(metrics, f"{stage}/", OVERLAP):
-            lines.append(f"{words:22}{scores} on {metrics[f'{stage}/count']:,} {noun}")
-    if "test/ece" in metrics:
-        lines.append(f"  calibration error:  {metrics['test/ece']:.3f}")
+    stage = "test/" if "test/accuracy" in metrics else "val/"
+    count = f" on {metrics['test/count']:,} {noun}" if "test/count" in metrics else ""
+    for label, text, end in [
+        ("Validation accuracy:", describe(metrics, "val/", {"accuracy": ""}), ""),
+        ("Test accuracy:", describe(metrics, "test/", {"accuracy": ""}), count),
+        ("  counting objects:", describe(metrics, "test/", {"object_accuracy": ""}), ""),
+        ("  mean over classes:", describe(metrics, stage), ""),
+        ("  overall:", describe(metrics, "test/", OVERALL), ""),
+        ("  calibration error:", describe(metrics, "test/", {"ece": ""}), ""),
+        ("Validation:", describe(metrics, "val/", OVERLAP), ""),
+        ("Test:", describe(metrics, "test/", OVERLAP), count),
+    ]:
+        lines += [f"{label:22}{text.strip()}{end}"] * bool(text)
     lines.append(f"Run folder:           {folder.path}")
     if folder.tensorboard.exists():
         # By its path, since `make` runs us from an environment that is not activated.

@@ -42,6 +42,17 @@ class Batch(NamedTuple):
         return cls(as_input(split.images), split.labels, as_input(split.parts))
 
 
+class Case(NamedTuple):
+    """A batch of one whole image, which is scored on the grid of its file."""
+
+    images: Tensor  # [1,C,*sides], as the plan prepares it
+    labels: Tensor  # uint8 [1,*sides of the file]
+    classes: int = 0  # that there are
+    spacing: tuple[float, ...] = ()
+    source: str = ""
+    row: int = 0  # in its split
+
+
 def as_batch(batch: Any) -> Batch:
     """A `Batch` from itself, from its three parts, or from images and labels [B] or [B,K]."""
     match batch:
@@ -97,6 +108,19 @@ class EvaluationBatches:
             order = (ranks(labels) / np.bincount(labels)[labels]).argsort(kind="stable")
             shares = [torch.from_numpy(order[each]) for each in shares]
         yield from map(Batch.of_split, self.split.take(shares))
+
+
+class CaseBatches(EvaluationBatches):
+    """One case for each rank at a time. A rank that is left over gets an empty batch."""
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split) / self.ranks)
+
+    def __iter__(self) -> Iterator[Any]:
+        cases = self.split.images
+        for row in range(self.rank, len(self) * self.ranks, self.ranks):
+            found = cases.read(cases.rows.source[row]) if row < len(cases) else None
+            yield found._replace(row=row) if found else Case(torch.empty(0), torch.empty(0))
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,48 @@
 """Training batches for segmentation: patches of cases, whose image and mask move together."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, pad
 
 from capsnet.data.array_transforms import ArrayAugmentation
-from capsnet.data.batches import Batch, TrainingBatches
-from capsnet.data.cases import Cases
+from capsnet.data.batches import Batch, Case, TrainingBatches
+from capsnet.data.manifest import Manifest
 from capsnet.data.plan import moved_mask, resize
 from capsnet.data.sending import send
+from capsnet.data.splits import Lazy
 from capsnet.errors import InputError, require_between
 
 KEYS = "shift", "rotate", "stretch", "brightness", "gain", "noise", "erase", "normal"
+
+
+@dataclass
+class Cases(Lazy):
+    """Whole images, as examples with the shape of a patch. Only those for training are held."""
+
+    rows: Manifest
+    shape_of_one: Sequence[int]
+    facts: dict[str, Any]  # by source
+    read: Callable[[str], Case]
+    spacing: Sequence[float] = ()
+    held: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        volume = sum(math.prod(self.facts[x].extent) for x in self.rows.source)
+        return int((4 * self.shape_of_one[0] + 1) * volume / math.prod(self.spacing))
+
+    def to(self, device: torch.device) -> "Cases":
+        return self  # only patches and single cases go to a GPU
+
+    def fingerprints(self) -> Tensor:
+        return torch.tensor([self.facts[x].fingerprint for x in self.rows.source]).long()
 
 
 @dataclass(frozen=True)

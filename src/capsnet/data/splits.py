@@ -112,6 +112,29 @@ class Split:
         return replace(self, **{k: change(v) for k, v in vars(self).items() if v is not None})
 
 
+class Lazy:
+    """As much of a tensor [N,C,*axes] as a `Split` needs. Indexing it gives a real one."""
+
+    dtype = torch.float32
+    by_row: tuple[str, ...] = ("rows",)  # the fields with an entry for each
+    failures: Any = {}  # noqa: RUF012 (what is wrong with each source that was left out)
+    shape = property(lambda self: torch.Size([len(self), *self.shape_of_one]))
+    ndim = property(lambda self: len(self.shape))
+
+    def __len__(self: Any) -> int:
+        return len(self.rows)
+
+    def select(self: Any, rows: Any) -> Any:
+        rows = np.arange(len(self))[np.asarray(rows)]
+        return replace(self, **{name: getattr(self, name)[rows] for name in self.by_row})
+
+    def hashes(self: Any) -> torch.Tensor:
+        return torch.column_stack([torch.from_numpy(self.rows.digest), self.fingerprints()])
+
+    def originals(self: Any) -> list[int]:
+        return self.rows.digest.tolist()
+
+
 def _as_marks(labels: Tensor) -> Tensor:
     """A column of 0 and 1 for each class, as multi-label's bool, unless every row has one 1."""
     is_table = labels.ndim == 2 and labels.shape[1] > 1 and ((labels == 0) | (labels == 1)).all()

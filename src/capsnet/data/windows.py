@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from capsnet.core.memory import require_memory
-from capsnet.data.lazy import Lazy
 from capsnet.data.manifest import Manifest, digest_of
 from capsnet.data.readers.record import Record
 from capsnet.data.sending import send
+from capsnet.data.splits import Lazy
 from capsnet.errors import InputError, listed
 
 SPARE = 1.25  # a record of up to so many windows is one, and loses its ends
@@ -21,6 +20,7 @@ SPARE = 1.25  # a record of up to so many windows is one, and loses its ends
 
 @dataclass(frozen=True)
 class Windows(Lazy):
+    by_row = "rows", "corners", "origins"
     rows: Manifest
     values: Tensor  # [*axes,C]
     corners: Tensor  # [N,axes]: where each window starts
@@ -46,12 +46,6 @@ class Windows(Lazy):
         device = self.corners.device
         return (
             self[send(rows, device) if isinstance(rows, Tensor) else rows] for rows in selections
-        )
-
-    def select(self, rows: Any) -> "Windows":
-        rows = np.arange(len(self))[np.asarray(rows)]
-        return replace(
-            self, rows=self.rows[rows], corners=self.corners[rows], origins=self.origins[rows]
         )
 
     def of(self, rows: Manifest) -> "Windows":

@@ -19,13 +19,13 @@ from starlette.requests import ClientDisconnect
 from capsnet.data.readers.pictures import InMemory
 from capsnet.errors import InputError
 from capsnet.explorer.guard import SameOriginOnly
-from capsnet.explorer.messages import Json, Query, pick
+from capsnet.explorer.messages import Json, pick
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views import about, answer, examples, mistakes, overlap, pose, routing
 
 log = logging.getLogger(__name__)
 
-Route = Callable[[InMemory], Json]  # from a request's body to its answer
+Route = tuple[Any, Callable[[Any], Json]]  # a `Query` or an upload's usual name, and its view
 
 PAGE = Path(__file__).with_name("page")
 MAX_UPLOAD = 50_000_000  # bytes
@@ -53,28 +53,22 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
         "max_upload": MAX_UPLOAD,
     }
 
-    def of_one_model(kind: type[Query], view: Callable[[Subject, Any], Json]) -> Route:
-        return answering(kind, lambda query: view(pick(subjects, query.model, "model"), query))
+    def of_one(view: Callable[[Subject, Any], Json]) -> Callable[[Any], Json]:
+        return lambda query: view(pick(subjects, query.model, "model"), query)
 
-    routes = {
-        "collection": answering(examples.CollectionQuery, partial(examples.browse, collections)),
-        "example": answering(
-            answer.ExampleQuery, partial(answer.read_example, subjects, collections)
-        ),
-        "routing": of_one_model(routing.RoutingQuery, routing.routing),
-        "pose": of_one_model(pose.PoseQuery, pose.pose),
-        "overlap": of_one_model(overlap.OverlapQuery, overlap.overlap),
-        "mistakes": answering(mistakes.MistakesQuery, partial(mistakes.mistakes, subjects)),
-        "picture": partial(answer.read_picture, subjects),
-        "drawing": partial(answer.read_drawing, subjects),
+    routes: dict[str, Route] = {
+        "collection": (examples.CollectionQuery, partial(examples.browse, collections)),
+        "example": (answer.ExampleQuery, partial(answer.read_example, subjects, collections)),
+        "routing": (routing.RoutingQuery, of_one(routing.routing)),
+        "pose": (pose.PoseQuery, of_one(pose.pose)),
+        "overlap": (overlap.OverlapQuery, of_one(overlap.overlap)),
+        "mistakes": (mistakes.MistakesQuery, partial(mistakes.mistakes, subjects)),
+        "picture": ("This file", partial(answer.read_picture, subjects)),
+        "drawing": ("The drawing", partial(answer.read_drawing, subjects)),
     }
     images = [each.split.fingerprints().tolist() for each in collections]
     traits = images, [each.probe.scores.tolist() for each in subjects]
     return app_for("index.html", facts, routes, hosts, traits)
-
-
-def answering(kind: type[Query], view: Callable[[Any], Json]) -> Route:
-    return lambda body: view(kind.read(body.contents))
 
 
 def app_for(
@@ -103,12 +97,12 @@ def app_for(
             reason = f"{type(error).__name__}: {error}"
             return reply({"error": f"That failed with {reason} (the terminal has more)."}, 500)
 
-    def post(path: str, job: Route, default_name: str) -> None:
+    def post(path: str, kind: Any, view: Callable[[Any], Json]) -> None:
         """A request queues once it has all arrived, so a slow one keeps nobody waiting."""
         turn = asyncio.Lock()  # routes take turns, so a stroke waits for one upload and not for all
 
         @app.post(f"/api/{path}")
-        async def receive(request: Request, name: str = default_name) -> Response:
+        async def receive(request: Request, name: str = str(kind)) -> Response:
             try:
                 with SpooledTemporaryFile[bytes](IN_MEMORY) as file:
                     body = UploadFile(file)  # type: ignore[arg-type]
@@ -116,15 +110,16 @@ def app_for(
                         await body.write(chunk)
                     await body.seek(0)
                     async with turn:
-                        return await work(lambda: job(InMemory(name, file.read())))
+                        read = partial(InMemory, name) if isinstance(kind, str) else kind.read
+                        return await work(lambda: view(read(file.read())))
             except ClientDisconnect:
                 return reply({"error": "The request was cut off."}, 400)
             except OSError as error:
                 reason = f"The server's temporary folder cannot hold this upload: {error.strerror}."
                 return reply({"error": f"{reason} Make room there, or set TMPDIR."}, 507)
 
-    for path, job in routes.items():
-        post(path, job, "The drawing" if path == "drawing" else "This file")
+    for path, route in routes.items():
+        post(path, *route)
 
     @app.post("/api/about")
     async def post_about() -> Response:

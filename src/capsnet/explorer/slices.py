@@ -10,7 +10,7 @@ from capsnet.analysis.figures.overlays import CLASS_COLOURS
 from capsnet.analysis.segmentation import Segmented
 from capsnet.data.patches import crop
 from capsnet.errors import InputError
-from capsnet.explorer.app import answering, app_for
+from capsnet.explorer.app import Route, app_for
 from capsnet.explorer.messages import Json, Query, encode, numbers, pick
 from capsnet.models.running import infer
 
@@ -49,5 +49,5 @@ def create_app(name: str, model: Any, data: Any, cases: Any, hosts: list[str]) -
         return {key: numbers(values) for key, values in found.items()}
 
     facts = {"name": name, "classes": data.preparation["names"], "colours": CLASS_COLOURS}
-    routes = {"slice": answering(CaseQuery, one_slice), "pixel": answering(CaseQuery, pixel)}
+    routes: dict[str, Route] = {"slice": (CaseQuery, one_slice), "pixel": (CaseQuery, pixel)}
     return app_for("slices.html", facts | {"cases": listing}, routes, hosts)

@@ -21,7 +21,7 @@ def mask_paths(files: Sequence[str], output: Path, plan: dict[str, Any]) -> dict
     paths = [each for each in paths if output.absolute() not in each.parents] or paths
     root = commonpath([each.parent for each in paths])
     paths = [each for each in paths if not is_mask(str(each.relative_to(root)))] or paths
-    found, root = defaultdict(list), commonpath([each.parent for each in paths])
+    found, root = defaultdict[Path, list](list), commonpath([each.parent for each in paths])
     for path in paths:
         own, channels = stem(path.name), plan["channel_files"]
         suffix = path.name[len(own) :] if path.name.lower().endswith(EXACT) else ".png"

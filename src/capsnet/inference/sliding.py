@@ -23,8 +23,8 @@ def segment(model: Any, image: Tensor, sides: Sequence[int] | None = None) -> Te
     `sides` are those of the mask, if the image was resampled.
     """
     count, *plane = sides or image.shape[1:]
-    places = (torch.arange(count).double() + 0.5) * image.shape[1] / count - 0.5
-    places, done = places.clamp(0, image.shape[1] - 1).tolist(), 0
+    centres = (torch.arange(count).double() + 0.5) * image.shape[1] / count - 0.5
+    places, done = centres.clamp(0, image.shape[1] - 1).tolist(), 0
     mask, before = torch.empty(count, *plane, dtype=torch.uint8), None
     rows = (row for slab in _slabs(model, image) for row in slab.split(1, dim=1))
     for number, row in enumerate(resize(each, [1, *plane]) for each in rows):

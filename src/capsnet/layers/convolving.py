@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from capsnet.errors import require_between, require_counts, require_flags
 from capsnet.layers.fast import convolution, forms
 from capsnet.layers.geometry import Geometry, PerAxis, Sides
-from capsnet.layers.layout import contiguous_on_mps, guard_norms
+from capsnet.layers.layout import batch_norm, contiguous_on_mps
 
 
 class Convolving(nn.Module):
@@ -66,7 +66,7 @@ class ConvBlock(Convolving):
         self.shrink = pool
         kind = getattr(nn, f"MaxPool{len(geometry.size)}d")
         self.pool = kind(pool, ceil_mode=True) if pool > 1 else nn.Identity()
-        self.norm = guard_norms(getattr(nn, f"BatchNorm{len(geometry.size)}d")(channels))
+        self.norm = batch_norm(len(geometry.size), channels)
         self.dropout = nn.Dropout(dropout)
 
     def grid(self, *sides: int) -> Sides:

@@ -29,6 +29,10 @@ def channels_last(images: Tensor) -> Tensor:
     return pixels.movedim(-1, 1)
 
 
+def batch_norm(axes: int, channels: int, affine: bool = True) -> nn.Module:
+    return guard_norms(getattr(nn, f"BatchNorm{axes}d")(channels, affine=affine))
+
+
 def guard_norms(module: Module) -> Module:
     """Make each batch norm in `module` get a contiguous input and gradient on MPS."""
     for layer in module.modules():

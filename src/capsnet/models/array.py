@@ -14,8 +14,7 @@ from capsnet.errors import (
     require_flags,
     require_widths,
 )
-from capsnet.layers import ClassCapsules, PrimaryCapsules
-from capsnet.layers.layout import channels_last, guard_norms
+from capsnet.layers.layout import batch_norm, channels_last
 from capsnet.layers.precision import full_precision
 from capsnet.layers.squash import Squash
 from capsnet.models import parts
@@ -79,11 +78,7 @@ class Trunk(nn.Module):
         self.rescaled = rescaled
         width, axes = width * (3 if rescaled else 1) + len(sides), len(sides)
         sides = [1, *sides] if axes == 1 else sides  # a CPU convolves pictures fastest
-        conv, pool, norm = (
-            (nn.Conv3d, nn.MaxPool3d, nn.BatchNorm3d)
-            if axes == 3
-            else (nn.Conv2d, nn.MaxPool2d, nn.BatchNorm2d)
-        )
+        conv, pool = (nn.Conv3d, nn.MaxPool3d) if axes == 3 else (nn.Conv2d, nn.MaxPool2d)
         self.layers = nn.Sequential()
         for index, (out, size) in enumerate(zip(channels, kernels, strict=True)):
             kernel: Any = (1, size) if axes == 1 else (size,) * axes
@@ -95,12 +90,11 @@ class Trunk(nn.Module):
             self.layers.append(
                 pool(tuple(steps), ceil_mode=True) if max(steps) > 1 else nn.Identity()
             )
-            self.layers.extend([norm(out), nn.ReLU(inplace=True)])
+            self.layers.extend([batch_norm(len(sides), out), nn.ReLU(inplace=True)])
             width, sides = out, [math.ceil(a / b) for a, b in zip(sides, steps, strict=True)]
         # Centred features keep the capsules from all starting alike.
-        self.layers.extend([norm(width, affine=False), nn.Dropout(dropout)])
+        self.layers.extend([batch_norm(len(sides), width, affine=False), nn.Dropout(dropout)])
         self.grid = math.prod(sides[:-1]), sides[-1]
-        guard_norms(self)
 
     def forward(self, arrays: Tensor) -> Tensor:
         x = self.spectrogram(arrays) if self.spectrogram else arrays
@@ -124,10 +118,8 @@ class ArrayCapsNet(nn.Module):
         dropout: Of the last convolution's features.
         rescaled: Also give it each channel and its slope, standardised by that example alone.
         sample_rate: If given, the input is sound, and is first made a spectrogram of `mels` bands.
-        routing, squash, fast: As for `BackboneCapsNet`.
+        routing, squash, fast: As for `CapsNet`.
     """
-
-    takes_any_axes = True
 
     def __init__(
         self,
@@ -149,23 +141,14 @@ class ArrayCapsNet(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        parts.declare_input(self, image_shape, num_classes, None)
+        parts.declare_input(self, image_shape, num_classes, any_axes=True)
         self.trunk = Trunk(
             image_shape, channels, kernels, positions, dropout, rescaled, sample_rate, mels
         )
         self.grid = self.trunk.grid
-        sizes = primary_types, primary_dim
-        self.primary = PrimaryCapsules(channels[-1], *sizes, 1, 1, squash=squash, fast=False)
-        self.classes = ClassCapsules(
-            self.grid,
-            *sizes,
-            num_classes,
-            class_dim,
-            routing,
-            coordinates=0,
-            squash=squash,
-            fast=fast,
-        )
+        sizes = (primary_types, primary_dim), (num_classes, class_dim)
+        head = parts.capsule_head(channels[-1], self.grid, *sizes, routing, squash, fast)
+        self.primary, self.classes = head
 
     def forward(self, images: Tensor) -> Output:
         """Classify arrays [B,C,*axes], which training standardises."""
@@ -176,8 +159,6 @@ class ArrayCapsNet(nn.Module):
 @saveable
 class ArrayLinear(nn.Module):
     """`ArrayCapsNet` with the usual head: a mean over the positions, and a linear layer."""
-
-    takes_any_axes = True
 
     def __init__(
         self,
@@ -193,7 +174,7 @@ class ArrayLinear(nn.Module):
         mels: int = 40,
     ) -> None:
         super().__init__()
-        parts.declare_input(self, image_shape, num_classes, None)
+        parts.declare_input(self, image_shape, num_classes, any_axes=True)
         self.trunk = Trunk(
             image_shape, channels, kernels, positions, dropout, rescaled, sample_rate, mels
         )

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from capsnet.errors import require_between
-from capsnet.layers import ClassCapsules, PrimaryCapsules
-from capsnet.layers.layout import guard_norms
+from capsnet.layers.layout import batch_norm
 from capsnet.layers.squash import Squash
 from capsnet.models import parts
 from capsnet.models.output import Output
@@ -24,10 +23,7 @@ class BackboneCapsNet(nn.Module):
     Args:
         backbone: The name of a timm architecture.
         dropout: Of the backbone's features.
-        routing: The class capsules' routing module; by default dynamic routing, three iterations.
-        squash: The non-linearity of both capsule layers, in place of the paper's.
-        decoder: The widths of the decoder's hidden layers, or None for no decoder.
-        fast: Take faster routes to the same result. The state dict is the same either way.
+        routing, squash, decoder, fast: As for `CapsNet`.
     """
 
     def __init__(
@@ -50,20 +46,9 @@ class BackboneCapsNet(nn.Module):
         self.backbone = TimmFeatures(backbone, image_shape)
         self.neck = _neck(channels := self.backbone.channels, dropout)
         self.grid = self.backbone.grid
-        self.primary = PrimaryCapsules(
-            channels, primary_types, primary_dim, kernel_size=1, stride=1, squash=squash, fast=False
-        )
-        self.classes = ClassCapsules(
-            self.grid,
-            primary_types,
-            primary_dim,
-            num_classes,
-            class_dim,
-            routing,
-            coordinates=0,
-            squash=squash,
-            fast=fast,
-        )
+        sizes = (primary_types, primary_dim), (num_classes, class_dim)
+        head = parts.capsule_head(channels, self.grid, *sizes, routing, squash, fast)
+        self.primary, self.classes = head
         self.decoder = parts.optional_decoder(num_classes, class_dim, image_shape, decoder)
 
     def forward(self, images: Tensor) -> Output:
@@ -105,4 +90,4 @@ class BackboneLinear(nn.Module):
 def _neck(channels: int, dropout: float) -> nn.Module:
     """Backbones differ widely in the scale of their features, and the squash depends on it."""
     require_between(0, 1, dropout=dropout)
-    return nn.Sequential(guard_norms(nn.BatchNorm2d(channels, affine=False)), nn.Dropout(dropout))
+    return nn.Sequential(batch_norm(2, channels, affine=False), nn.Dropout(dropout))

@@ -20,12 +20,8 @@ class DeepStemCapsNet(nn.Module):
     """Convolutions with batch norm, primary capsules, and one routed capsule for each class.
 
     Args:
-        background: Subtracted from the images, as one value or one for each channel.
         channels, kernels, strides: One entry for each of the stem's unpadded convolutions.
-        routing: The class capsules' routing module; by default dynamic routing, three iterations.
-        squash: The non-linearity of both capsule layers, in place of the paper's.
-        decoder: The widths of the decoder's hidden layers, or None for no decoder.
-        fast: Take faster routes to the same result. The state dict is the same either way.
+        background, routing, squash, decoder, fast: As for `CapsNet`.
     """
 
     def __init__(

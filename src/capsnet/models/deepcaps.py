@@ -37,9 +37,8 @@ class DeepCaps(nn.Module):
         enlarge: First scale the images up by this factor.
         types, dims: The capsule types of every cell, and each cell's capsule size.
         routing: For the last cell's skip and the class capsules; by default dynamic routing.
-        squash: The non-linearity of all the capsules, in place of equation 1.
         decoder: The `channels` of a `ClassIndependentDecoder`, or None for no decoder.
-        fast: Take faster routes to the same result. The state dict is the same either way.
+        squash, fast: As for `CapsNet`.
     """
 
     def __init__(

@@ -24,10 +24,8 @@ class EfficientCapsNet(nn.Module):
     """Four convolutions, 16 primary capsules that each see the whole image, and attention routing.
 
     Args:
-        background: Subtracted from the images, as one value or one for each channel.
         routing: The class capsules' routing module; by default `AttentionRouting`.
-        squash: The non-linearity of both capsule layers, in place of the paper's.
-        decoder: The widths of the decoder's hidden layers, or None for no decoder.
+        background, squash, decoder: As for `CapsNet`.
     """
 
     def __init__(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_counts
-from capsnet.layers import Capsules, Decoder
+from capsnet.layers import Capsules, ClassCapsules, Decoder, PrimaryCapsules
 from capsnet.layers.layout import contiguous_on_mps
 from capsnet.layers.precision import full_precision
 from capsnet.models.output import Output
@@ -17,11 +17,15 @@ Background = float | Sequence[float] | None  # one value, or one for each channe
 
 
 def declare_input(
-    model: Any, image_shape: Sequence[int], classes: int, background: Background
+    model: Any,
+    image_shape: Sequence[int],
+    classes: int,
+    background: Any = None,
+    any_axes: bool = False,
 ) -> None:
     """Give `model` the `image_shape` and the `background` that `take_in` goes by."""
     require_counts(num_classes=classes)
-    if len(image_shape) != 3 and not getattr(model, "takes_any_axes", False):
+    if len(image_shape) != 3 and not any_axes:
         raise InputError(
             f"{type(model).__name__} takes pictures [C,H,W], and the data is {list(image_shape)}. "
             "Use model=array or model=linear_head."
@@ -29,7 +33,7 @@ def declare_input(
     colour = torch.tensor(background).view(-1, 1, 1) if background else None
     if colour is not None and len(colour) not in (1, channels := image_shape[0]):
         raise InputError(f"background={background} does not suit {channels}-channel images.")
-    model.image_shape = tuple(image_shape)
+    model.image_shape, model.takes_any_axes = tuple(image_shape), any_axes
     model.register_buffer("background", colour, persistent=False)
 
 
@@ -48,6 +52,15 @@ def dense_head(widths: Sequence[int], dropout: float, classes: int) -> nn.Sequen
     for fan_in, fan_out in pairwise(widths):
         head.extend([nn.Linear(fan_in, fan_out), nn.ReLU(inplace=True)])
     return head.extend([nn.Dropout(dropout), nn.Linear(widths[-1], classes)])
+
+
+def capsule_head(
+    channels: int, grid: Any, primary: Any, classes: Any, routing: Any, squash: Any, fast: bool
+) -> tuple[PrimaryCapsules, ClassCapsules]:
+    """For features: so many capsules of a size at each position, and then for the classes."""
+    first = PrimaryCapsules(channels, primary[0], primary[1], 1, 1, squash=squash, fast=False)
+    options: dict[str, Any] = {"routing": routing, "coordinates": 0, "squash": squash, "fast": fast}
+    return first, ClassCapsules(grid, *primary, *classes, **options)
 
 
 def class_output(capsules: Tensor | Capsules) -> Output:

@@ -6,13 +6,14 @@ narrower, its kernels are 3 wide, it takes volumes as well, and it reconstructs 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from torch import Tensor, nn
 
 from capsnet.errors import require_widths
-from capsnet.layers import ConvBlock, ConvCapsules, PrimaryCapsules
+from capsnet.layers import ConvBlock, PrimaryCapsules
 from capsnet.layers.layout import channels_last
 from capsnet.layers.squash import Squash
 from capsnet.models import parts, ushape
@@ -29,8 +30,6 @@ class SegCaps(nn.Module):
         dim: The size of every capsule.
     """
 
-    takes_any_axes = True
-
     def __init__(
         self,
         image_shape: Sequence[int] = (1, 64, 64),
@@ -43,22 +42,17 @@ class SegCaps(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        parts.declare_input(self, image_shape, num_classes, None)
+        parts.declare_input(self, image_shape, num_classes, any_axes=True)
         require_widths(types=types)
         strides = ushape.strides_for(image_shape, len(types))
         shared: dict[str, Any] = {"axes": len(strides[0]), "squash": squash, "fast": fast}
-
-        def routed(given: int, count: int, kernel: Any, stride: Any = 1, **more: Any) -> nn.Module:
-            settings = kernel, stride, "same", routing
-            return ConvCapsules(given, dim, count, dim, *settings, summed=True, **shared, **more)
-
+        routed = partial(ushape.routed, dim, routing=routing, **shared)
         stem = ConvBlock(image_shape[0], width := types[0] * dim, 5, axes=shared["axes"], fast=fast)
         primary = PrimaryCapsules(width, types[0], dim, 3, 1, "same", flatten=False, **shared)
         self.levels, ups = nn.ModuleList([nn.Sequential(stem, primary)]), []
         for (given, count), stride in zip(pairwise(types), strides[1:], strict=True):
-            self.levels.append(
-                nn.Sequential(routed(given, count, 3, stride), routed(count, count, 3))
-            )
+            down = routed(given, count, 3, stride), routed(count, count, 3)
+            self.levels.append(nn.Sequential(*down))
             ups.append(routed(count, given, stride, stride, transposed=True))
         merges = [routed(2 * count, count, 3) for count in types[1:-1]]
         self.ascent = ushape.Ascent(ups, [routed(2 * types[0], num_classes, 1), *merges], -2)

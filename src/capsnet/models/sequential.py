@@ -29,12 +29,8 @@ class SequentialCapsNet(nn.Module):
         layers: For each, a `kind` and its settings. The kinds are in `stages.KINDS`, and the last
             must be classes.
         routing: For each routed layer that has none of its own; by default dynamic routing.
-        squash: The non-linearity of all the capsules, in place of the paper's.
-        decoder: The widths of the decoder's hidden layers, or None for no decoder.
-        fast: Take faster routes to the same result. The state dict is the same either way.
+        squash, decoder, fast: As for `CapsNet`.
     """
-
-    takes_any_axes = True
 
     def __init__(
         self,
@@ -48,7 +44,7 @@ class SequentialCapsNet(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        parts.declare_input(self, image_shape, num_classes, None)
+        parts.declare_input(self, image_shape, num_classes, any_axes=True)
         shared = {"routing": routing, "squash": squash, "fast": fast}
         self.layers, shape = stages.build(layers, image_shape, num_classes, **shared)
         if (last := layers[-1]["kind"]) != "classes":
@@ -69,8 +65,6 @@ class SequentialCapsNet(nn.Module):
 class SequentialLinear(nn.Module):
     """Such a list's first convolutions, a mean over the positions, and a linear layer."""
 
-    takes_any_axes = True
-
     def __init__(
         self,
         image_shape: Sequence[int] = (1, 28, 28),
@@ -80,7 +74,7 @@ class SequentialLinear(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        parts.declare_input(self, image_shape, num_classes, None)
+        parts.declare_input(self, image_shape, num_classes, any_axes=True)
         count = len([*takewhile("conv".__eq__, stages.kinds_of(layers))])
         require_counts(conv_layers=count)
         self.layers, shape = stages.build(layers[:count], image_shape, num_classes, fast=fast)

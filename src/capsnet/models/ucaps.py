@@ -5,14 +5,15 @@ the resolution. Routed layers normalise their totals. It reconstructs nothing.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_counts, require_widths
-from capsnet.layers import ConvCapsules, PrimaryCapsules
-from capsnet.layers.layout import channels_last, guard_norms
+from capsnet.layers import PrimaryCapsules
+from capsnet.layers.layout import batch_norm, channels_last
 from capsnet.layers.squash import Squash
 from capsnet.models import parts, ushape
 from capsnet.models.output import Output
@@ -26,10 +27,8 @@ class UCaps(nn.Module):
     Args:
         widths: The channels of the first levels, which are convolutions.
         types: The capsule types of the levels below those. Each has two routed layers.
-        dim, class_dim: The size of those capsules, and of the classes'.
+        dim: The size of every capsule.
     """
-
-    takes_any_axes = True
 
     def __init__(
         self,
@@ -39,36 +38,27 @@ class UCaps(nn.Module):
         widths: Sequence[int] = (16, 32),
         types: Sequence[int] = (4, 8),
         dim: int = 16,
-        class_dim: int = 16,
         routing: nn.Module | None = None,
         squash: Squash | None = None,
         fast: bool = True,
     ) -> None:
         super().__init__()
-        parts.declare_input(self, image_shape, num_classes, None)
+        parts.declare_input(self, image_shape, num_classes, any_axes=True)
         require_widths(widths=widths, types=types)
-        require_counts(dim=dim, class_dim=class_dim)
+        require_counts(dim=dim)
         if not (widths and types):
             raise InputError("UCaps needs a level of convolutions and one of capsules.")
         strides = ushape.strides_for(image_shape, len(widths) + len(types))
         self.levels = ushape.conv_levels([image_shape[0], *widths], strides, fast)
         shared: dict[str, Any] = {"axes": len(strides[0]), "squash": squash, "fast": fast}
-
-        def routed(given: int, count: int, size: int, kernel: int, stride: Any) -> nn.Module:
-            settings = kernel, stride, "same", routing
-            return ConvCapsules(given, dim, count, size, *settings, summed=True, **shared)
-
+        routed = partial(ushape.routed, dim, routing=routing, **shared)
         first = max(widths[-1] // dim, 1)
-        # Centred features keep the capsules from all pointing one way.
-        centre = guard_norms(getattr(nn, f"BatchNorm{shared['axes']}d")(widths[-1], affine=False))
+        centre = batch_norm(shared["axes"], widths[-1], affine=False)  # or all would point one way
         primary = PrimaryCapsules(widths[-1], first, dim, 1, 1, flatten=False, **shared)
-        self.primary = nn.Sequential(centre, primary)
-        levels = zip(pairwise([first, *types]), strides[len(widths) :], strict=True)
-        self.capsules = nn.ModuleList(
-            nn.Sequential(routed(given, count, dim, 3, step), routed(count, count, dim, 3, 1))
-            for (given, count), step in levels
-        )
-        self.classes = routed(types[-1], num_classes, class_dim, 1, 1)
+        self.primary, self.capsules = nn.Sequential(centre, primary), nn.ModuleList()
+        for (given, n), step in zip(pairwise([first, *types]), strides[len(widths) :], strict=True):
+            self.capsules.append(nn.Sequential(routed(given, n, 3, step), routed(n, n, 3)))
+        self.classes = routed(types[-1], num_classes, 1)
         channels = [*widths, *(count * dim for count in types)]
         self.ascent = ushape.conv_decoder(channels, strides, num_classes, fast)
 

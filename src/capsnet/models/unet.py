@@ -19,8 +19,6 @@ from capsnet.models.saveable import saveable
 class UNet(nn.Module):
     """For patches of two or three axes. `widths` are the channels at each level."""
 
-    takes_any_axes = True
-
     def __init__(
         self,
         image_shape: Sequence[int] = (1, 64, 64),
@@ -30,7 +28,7 @@ class UNet(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        parts.declare_input(self, image_shape, num_classes, None)
+        parts.declare_input(self, image_shape, num_classes, any_axes=True)
         require_widths(widths=widths)
         strides = ushape.strides_for(image_shape, len(widths))
         self.levels = ushape.conv_levels([image_shape[0], *widths], strides, fast)

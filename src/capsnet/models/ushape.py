@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from capsnet.errors import InputError
-from capsnet.layers import ConvBlock
+from capsnet.layers import ConvBlock, ConvCapsules
 from capsnet.layers.geometry import Geometry, Sides
 from capsnet.layers.layout import channels_last
 
@@ -30,6 +31,11 @@ def conv_levels(channels: Sequence[int], strides: Sequence[Sides], fast: bool) -
         first = ConvBlock(given, width, 3, stride, fast=fast)
         levels.append(nn.Sequential(first, ConvBlock(width, width, axes=len(stride), fast=fast)))
     return levels
+
+
+def routed(dim: int, given: int, types: int, kernel: Any, stride: Any = 1, /, **more: Any) -> Any:
+    """SegCaps' local routing, between capsules of one size."""
+    return ConvCapsules(given, dim, types, dim, kernel, stride, "same", summed=True, **more)
 
 
 def descend(levels: nn.ModuleList, x: Tensor) -> list[Tensor]:

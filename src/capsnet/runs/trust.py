@@ -6,19 +6,13 @@ from collections.abc import Iterator, Mapping
 from capsnet.errors import InputError
 
 # Whole names, not prefixes: a dotted path can lead from one of our modules to any other.
-MODEL_PARTS = [
-    *(f"capsnet.models.{name}" for name in ("CapsNet", "CNN", "EfficientCapsNet", "Output")),
-    *(f"capsnet.layers.{name}" for name in ("Stem", "PrimaryCapsules", "DenseCapsules", "Decoder")),
-    *(f"capsnet.models.{name}" for name in ("MatrixCapsNet", "HomogeneousCapsNet")),
-    *(f"capsnet.models.{name}" for name in ("BackboneCapsNet", "BackboneLinear")),
-    *(f"capsnet.models.{name}" for name in ("DeepStemCapsNet", "DeepStemCNN")),
-    *(f"capsnet.models.{name}" for name in ("ArrayCapsNet", "ArrayLinear")),
-    *(f"capsnet.models.{name}" for name in ("SequentialCapsNet", "SequentialLinear", "DeepCaps")),
-    *(f"capsnet.models.{name}" for name in ("SegCaps", "UCaps", "UNet")),
-    *(f"capsnet.layers.{name}Routing" for name in ("Dynamic", "Attention", "EM", "VB", "Self")),
-    *(f"capsnet.layers.{name}Routing" for name in ("InvertedAttention", "Random")),
-    *(f"capsnet.layers.{name}" for name in ("squash", "exponential_squash")),
-]
+MODELS = """CapsNet CNN EfficientCapsNet Output MatrixCapsNet HomogeneousCapsNet BackboneCapsNet
+    BackboneLinear DeepStemCapsNet DeepStemCNN ArrayCapsNet ArrayLinear SequentialCapsNet
+    SequentialLinear DeepCaps SegCaps UCaps UNet"""
+LAYERS = """Stem PrimaryCapsules DenseCapsules Decoder squash exponential_squash DynamicRouting
+    AttentionRouting EMRouting VBRouting SelfRouting InvertedAttentionRouting RandomRouting"""
+MODEL_PARTS = [f"capsnet.models.{name}" for name in MODELS.split()]
+MODEL_PARTS += [f"capsnet.layers.{name}" for name in LAYERS.split()]
 TRAINING_PARTS = re.compile(
     r"(capsnet\.training\.callbacks|lightning\.pytorch\.(callbacks|loggers)|torch\.optim)\.[A-Z]\w+"
     r"|capsnet\.(data\.\w+DataModule|losses\.\w+Loss|analysis\.dashboard\.Dashboard)"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 CLASS_MEANS = {"macro_f1": "macro-F1", "balanced_accuracy": "balanced accuracy", "auroc": "AUROC"}
 OVERALL = {"exact_match": "exact match", "micro_f1": "micro-F1", "kappa": "Cohen's kappa"}
 OVERLAP = {"dice": "Dice", "iou": "IoU", "hd95": "HD95"}
-STYLES = {"dice": ".4f", "iou": ".4f", "hd95": ".2f"}  # the others are in per cent
+STYLES = {"dice": ".4f", "iou": ".4f", "hd95": ".2f", "ece": ".3f"}  # the others are in per cent
 
 
 def describe(metrics: Mapping[str, float], prefix: str = "", names: Mapping = CLASS_MEANS) -> str:

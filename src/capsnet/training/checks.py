@@ -76,10 +76,8 @@ def require_trainable(trainer: Any, module: Any, data: ImageDataModule, config: 
 
 def _require_independent_scores(model: Any, splits: Splits) -> None:
     if splits.task is MULTILABEL:
-        totals = infer(deepcopy(model).eval(), [as_input(splits.train.images[:4])]).scores.sum(
-            dim=1
-        )
-        if (totals - 1).abs().max() < 1e-5:
+        scores = infer(deepcopy(model).eval(), [as_input(splits.train.images[:4])]).scores
+        if (scores.sum(dim=1) - 1).abs().max() < 1e-5:
             raise InputError(
                 f"The scores of {type(model).__name__} add up to 1, so it cannot give several "
                 "labels. End it in a sigmoid, or use model=linear_head."

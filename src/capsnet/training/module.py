@@ -10,8 +10,7 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
-from capsnet.data.batches import as_batch, images_of
-from capsnet.data.cases import Case
+from capsnet.data.batches import Case, as_batch, images_of
 from capsnet.errors import InputError
 from capsnet.inference.sliding import segment
 from capsnet.layers.routing.contract import offer

@@ -32,7 +32,8 @@ def overlays(model: Any, cases: Iterable[Any], names: Sequence[str], source: str
     for column, each, name in zip(columns, worst, files, strict=True):
         look = {"aspect": (shown := each.slice())["aspect"], "interpolation": "nearest"}
         for axes, key in zip(column, ["image", "truth", "answer"], strict=True):
-            axes.imshow(shown["image"].expand(3, -1, -1).permute(1, 2, 0).numpy(), **look)
+            image = shown["image"] if key == "image" else shown["image"].mean(dim=0)
+            axes.imshow(image.expand(3, -1, -1).permute(1, 2, 0).numpy(), **look)
             if key != "image":
                 axes.imshow(colours[shown[key][0].numpy()] * [1, 1, 1, 0.55], **look)
             axes.set(xticks=[], yticks=[], ylabel=key.title() * (each is worst[0]))

@@ -74,6 +74,10 @@ def legend(
     return found | ({"indices": [indices[x] for x in order]} if indices else {})
 
 
+def counts_of(values: np.ndarray) -> dict[int, int]:
+    return dict(np.transpose(np.unique(values, return_counts=True)).tolist())
+
+
 def spelt(value: int) -> str:
     return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
 
@@ -110,6 +114,6 @@ def _is_blurred(values: np.ndarray, path: Path) -> bool:
     """Whether several of a picture's values come only as specks, which no class does."""
     here = values[1:, 1:]
     solid = here[(here == values[:-1, 1:]) & (here == values[1:, :-1])]
-    every, within = (Counter(each.ravel().tolist()) for each in (here, solid))
-    specks = sum(4 * within[value] < count for value, count in every.items())
+    every, within = map(counts_of, (here, solid))
+    specks = sum(4 * within.get(value, 0) < count for value, count in every.items())
     return specks > (3 if path.suffix.lower() not in (".jpg", ".jpeg") or len(every) < 3 else 0)

@@ -55,7 +55,7 @@ def pair_up(folder: Path, notes: list[str]) -> Iterator[Pair]:
     for name in sorted(marked):
         if (other := masks.setdefault(_key(name, nested), name)) != name:
             raise InputError(f"{other} and {name} are masks of one image. Merge them, or move one.")
-    images, lone = defaultdict[tuple, list[str]](list), []
+    images, lone = defaultdict[tuple, list[str]](list), list[str]()
     for name in (name for name in names if name not in marked):
         keys = _key(name, nested), _key(name, nested, channels=True)
         key = next((key for key in keys if key in masks), None)

@@ -12,12 +12,12 @@ from tqdm import tqdm
 
 from capsnet.core.workers import Workers
 from capsnet.data.copies import FULL_DETAIL, find_copies, thumbnail
-from capsnet.data.lazy import Lazy
 from capsnet.data.manifest import Manifest, digest_of
 from capsnet.data.readers.depth import WHITE
 from capsnet.data.readers.framing import Framing
 from capsnet.data.readers.pictures import PictureFile, opaque
 from capsnet.data.sending import send
+from capsnet.data.splits import Lazy
 from capsnet.errors import InputError
 
 CHUNK = 32  # examples that a worker reads at a time

@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from capsnet.core.labels import JOIN
 from capsnet.data import plan
-from capsnet.data.cases import Case, CaseBatches, Cases
+from capsnet.data.batches import Case, CaseBatches
 from capsnet.data.groups import groups_by_key
 from capsnet.data.manifest import Manifest, digest_of
-from capsnet.data.patches import PatchAugmentation, PatchBatches
-from capsnet.data.readers.label_maps import legend, read_pair, spelt
+from capsnet.data.patches import Cases, PatchAugmentation, PatchBatches
+from capsnet.data.readers.label_maps import counts_of, legend, read_pair, spelt
 from capsnet.data.readers.pairs import Pair, pair_up
 from capsnet.data.user.datamodule import UserDataModule, refuse
 from capsnet.errors import InputError, listed, require_counts, require_one_of, require_positive
@@ -35,10 +35,9 @@ class Facts:
         values, labels = (np.ascontiguousarray(each.values) for each in (image, mask))
         self.pair, self.palette, self.shape = pair, mask.palette, values.shape
         self.spacing, self.extent = image.spacing, np.multiply(image.sides, image.spacing)
-        self.counts = dict(np.transpose(np.unique(labels, return_counts=True)).tolist())
         some = np.random.RandomState(0).randint(labels.size, size=min(labels.size, SAMPLE))
         self.sample = values.reshape(len(values), -1)[:, some].astype(np.float32)
-        self.classes = labels.ravel()[some]
+        self.classes, self.counts = labels.ravel()[some], counts_of(labels)
         # Two patients' blank slices are no copies of each other.
         self.digest = digest_of(values if np.ptp(self.sample) else ascii(pair.mask).encode())
         self.fingerprint = self.digest ^ digest_of(labels)
@@ -130,10 +129,11 @@ class SegmentationDataModule(UserDataModule):
         sides = (np.array([each.extent for each in cases]) / spacing).round()
         patch = _per_axis("patch", self.patch, len(usual), require_counts)
         inside = np.concatenate([each.classes != self.preparation["values"][0] for each in cases])
-        windows = [
-            plan.window_for([x.sample[n % len(x.sample)] for x in cases], inside, self.normalize)
-            for n in range(max(each.shape[0] for each in cases))
-        ]
+        channels = max(each.shape[0] for each in cases)
+        is_colour = (channels, len(usual), len(cases[0].pair.images)) == (3, 2, 1)
+        method = self.normalize or "dataset" * is_colour  # by the case, it would lose its hue
+        samples = ([x.sample[n % len(x.sample)] for x in cases] for n in range(channels))
+        windows = [plan.window_for(each, inside, method) for each in samples]
         files = max(len(x.pair.images) * x.pair.is_numbered for x in cases)
         self.preparation |= {"spacing": spacing, "usual_spacing": usual, "windows": windows}
         self.preparation |= {"channel_files": files}

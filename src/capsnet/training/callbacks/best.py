@@ -25,7 +25,7 @@ class BestCheckpoint(ModelCheckpoint):
     Lightning's `save_weights_only` would store those that it swaps back.
 
     Args:
-        monitor: By default the task's: `val/accuracy`, or for multi-label `val/macro_f1`.
+        monitor: By default the task's: `val/accuracy`, `val/macro_f1` or `val/dice`.
         mode: Whether the best is the `min` or the `max`. By default that follows from the metric's
             name. Of two that tie, the one with the lower validation loss wins.
     """
