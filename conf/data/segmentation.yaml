@@ -6,7 +6,7 @@ background: null  # its value in the masks, like 255 or "#ff0000". null is 0, or
 # These follow from the training cases. The first two take one number, or one for each axis.
 patch: null  # pixels
 spacing: null  # millimetres, to which volumes are resampled. For pictures, 2 halves each side
-normalize: null  # case or dataset. null is dataset for CT and colour pictures, and case for all else
+normalize: null  # case or dataset. null is dataset for CT, and case for all else
 
 batch_size: 4
 seed: ${seed}

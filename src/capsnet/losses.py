@@ -215,14 +215,11 @@ class CrossEntropyLoss(nn.Module):
 class DiceLoss(nn.Module):
     """For masks. conf/loss/dice.yaml explains it. Dice is over the classes in a device's batch."""
 
-    def __init__(
-        self, reconstruction_weight: float = 0, margin_weight: float = 0.1, miss_weight: float = 2
-    ) -> None:
+    def __init__(self, margin_weight: float = 0.1, miss_weight: float = 2) -> None:
         super().__init__()
-        require_between(0, 0, reconstruction_weight=reconstruction_weight)
         require_between(0, margin_weight=margin_weight, miss_weight=miss_weight)
-        self.reconstruction_weight, self.margin_weight = 0, margin_weight
-        self.miss_weight = miss_weight
+        self.margin_weight, self.miss_weight = margin_weight, miss_weight
+        self.reconstruction_weight = 0
         self.terms = ["loss", "cross_entropy", "dice_loss"] + ["margin"] * bool(margin_weight)
 
     def forward(

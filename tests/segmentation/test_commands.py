@@ -153,6 +153,21 @@ def test_prediction_overwrites_nothing_and_goes_on_past_a_bad_file(train, capsys
     assert len([*Path("masks").iterdir()]) == 8
 
 
+def test_only_a_mask_that_has_its_image_is_left_out(train):
+    write(Path("data"))
+    train("unet", "data.spacing=1000", "data.patch=8")
+    for name in "b", "b_gt", "face_mask_01", "seg_01":
+        save(f"new/{name}.png", case(0)[0])
+    predict(configured("predict", "ckpt_path=run", "input=new", "output=masks"))
+    assert {path.stem for path in Path("masks").iterdir()} == {"b", "face_mask_01", "seg_01"}
+
+
+@pytest.mark.parametrize("model", ["ucaps", "segcaps"])
+def test_a_routing_that_gives_activations(train, model):
+    write(Path("data"))
+    assert train(model, "routing=inverted_attention")["train/loss"] > 0
+
+
 def test_dice_is_exact_on_two_devices(tmp_path):
     volumes()  # three test cases, and one for validation
     keys = *TINY, "data.path=data", *NARROW["ucaps"], "optimizer.lr=0.03", "hydra.run.dir=run"

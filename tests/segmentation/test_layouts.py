@@ -4,8 +4,10 @@ import json
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from capsnet.errors import InputError
 from tests.segmentation.files import case, cases_in, paletted, save, write
@@ -39,6 +41,8 @@ def assert_as_written(cases, **options):
         ("JPEGImages/{}.png", "SegmentationClass/{}.png"),
         ("training/images/2{}_training.tif", "training/1st_manual/2{}_manual1.gif"),
         ("images/{}.nii", "labels/{}.nii.gz"),
+        ("case{}/imaging.nii.gz", "case{}/segmentation.nii.gz"),
+        ("seg_data/a{}.png", "seg_data/a{}_mask.png"),
     ],
 )
 def test_layouts(tmp_path, images, masks):
@@ -162,19 +166,44 @@ def test_ct_keeps_its_units(tmp_path):
             assert each.images[0][each.labels == label].mean() == pytest.approx(value, abs=0.1)
 
 
-@pytest.mark.parametrize("name", ["case{}_slice{}", "case{}/{}", "{}_{}"])
+@pytest.mark.parametrize(
+    "name",
+    ["case{}_slice{}", "case{}/{}", "{}_{}", "case{}slice{}_img", "{} ({})", "slice{1}_case{0}"],
+)
 def test_a_case_stays_in_one_split_though_blank_slices_are_alike(tmp_path, name):
     for number in range(40):
         image, mask = case(number) if number % 5 else np.zeros((2, 20, 26), np.uint8)
         for folder, values in ("images", image), ("masks", mask):
             save(tmp_path / folder / f"{name.format(*divmod(number, 5))}.png", values)
     rows = cases_in(tmp_path)[0].manifest
-    pairs = {
-        (x.removeprefix("images/").removeprefix("case")[0], y)
-        for x, y in zip(rows.source, rows.split, strict=True)
-    }
+    patients = {f"images/{name.format(*divmod(n, 5))}.png": n // 5 for n in range(40)}
+    pairs = {(patients[x], y) for x, y in zip(rows.source, rows.split, strict=True)}
     assert len(pairs) == 8
     assert {*rows.split} == {"train", "val", "test"}
+
+
+def test_two_patients_cannot_fill_three_splits(tmp_path):
+    for patient in 0, 1:
+        names = (f"{folder}/p{patient}_slice{{}}.png" for folder in ("images", "masks"))
+        write(tmp_path, *names, range(8 * patient, 8 * patient + 8))
+    with pytest.raises(InputError, match="groups"):
+        cases_in(tmp_path)
+
+
+def test_a_colour_picture_keeps_its_hue_at_any_depth(tmp_path):
+    write(tmp_path)
+    colours = case(0)[0][..., None] // np.uint8([1, 2, 4])
+    for number, values in enumerate([colours, 257 * colours.astype(np.uint16), colours / 255]):
+        tifffile.imwrite(tmp_path / f"images/9{number}.tif", values, photometric="rgb")
+        save(tmp_path / f"masks/9{number}.png", case(0)[1])
+    expected = np.moveaxis(colours - colours.mean(), 2, 0) / colours.std(ddof=1)
+    for each in cases_in(tmp_path)[1][-3:]:
+        np.testing.assert_allclose(each.images[0], expected, atol=1e-4)
+
+
+def animate(root):
+    first, second = (Image.fromarray(case(number)[0]) for number in (0, 3))
+    first.save(root / "images/3.png", save_all=True, append_images=[second])
 
 
 def jpeg(root, suffix):
@@ -202,6 +231,29 @@ def jpeg(root, suffix):
         (
             lambda root: write(root, numbers=[3], classes=2, paint=lambda x: 255 * x),
             "Save them alike",
+        ),
+        (lambda root: write(root, "images/9{}.nii", "masks/9{}.png", [1]), "one NIfTI affine"),
+        (
+            lambda root: write(root, "images/9{}.png", "masks/9{}.jpg", [1], lambda x: 9 * x),
+            "is blurred",
+        ),
+        (
+            lambda root: write(
+                root,
+                "images/9{}.tif",
+                "masks/9{}.tif",
+                [1],
+                lambda x: gaussian_filter(127 * x, 1),
+                **VOLUME,
+            ),
+            "is blurred",
+        ),
+        (animate, "several frames"),
+        (
+            lambda root: [
+                write(root, f"images/9{{}}_000{n}.png", "masks/9{}.png", [1]) for n in (1, 2)
+            ],
+            "from _0000",
         ),
         (lambda root: write(root, paint=lambda x: 0 * x), "1 different values"),
         (

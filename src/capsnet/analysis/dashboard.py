@@ -84,7 +84,7 @@ class Dashboard(Callback):
         due = time.monotonic() - self.drawn_at >= self.interval
         with self._aside(trainer, "the routing health"):
             model = _copy(pl_module.model, trainer)
-            if _segments(trainer):
+            if pl_module.input and pl_module.input.kind == "masks":
                 self._draw(trainer, _overlays(model, trainer, 20, None) if due else {})
                 return
             seen, health = _look(model, trainer, 1000 if due else 256, pl_module.calibration)
@@ -113,7 +113,7 @@ class Dashboard(Callback):
             results = results | {"train/seconds": seconds}
             _log_results(trainer, results, "val/accuracy", "val/dice", "val/loss", "train/seconds")
             curves = pl_module.history.curves
-            if _segments(trainer):
+            if pl_module.input and pl_module.input.kind == "masks":
                 self._draw(trainer, _overlays(model, trainer, self.max_images, curves), final=True)
                 return
             from capsnet.analysis.figures import gallery, omissions
@@ -175,10 +175,6 @@ def _copy(model: nn.Module, trainer: Trainer) -> nn.Module:
 def _lacks_validation(trainer: Any) -> bool:
     data = trainer.datamodule
     return isinstance(data, ImageDataModule) and not len(data.splits.val)
-
-
-def _segments(trainer: Any) -> bool:
-    return getattr(trainer.datamodule, "evaluation_batches", None) is CaseBatches
 
 
 def _overlays(model: Any, trainer: Any, limit: int, curves: Any) -> Mapping[str, Any]:

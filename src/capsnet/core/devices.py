@@ -87,3 +87,10 @@ def capture(job: Callable[[], object]) -> torch.cuda.CUDAGraph:
     with torch.cuda.graph(graph):
         job()
     return graph
+
+
+def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """As `values.to(device)`, which first waits for all the work that the device has queued."""
+    if device.type in ("cpu", "mps"):  # neither has pinned memory
+        return values.to(device)
+    return values.pin_memory().to(device, non_blocking=True)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.core.devices import send
 from capsnet.core.inputs import as_input
 from capsnet.core.labels import is_multilabel
-from capsnet.data.sending import send
 from capsnet.data.splits import Split
 from capsnet.data.splitter import ranks
 from capsnet.data.transforms import Augmentation

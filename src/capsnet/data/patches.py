@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, pad
 
+from capsnet.core.devices import send
 from capsnet.data.array_transforms import ArrayAugmentation
 from capsnet.data.batches import Batch, Case, TrainingBatches
 from capsnet.data.manifest import Manifest
 from capsnet.data.plan import moved_mask, resize
-from capsnet.data.sending import send
 from capsnet.data.splits import Lazy
 from capsnet.errors import InputError, require_between
 
@@ -75,7 +75,8 @@ class PatchBatches(TrainingBatches):
         how, patch, to = self.augmentation, self.split.images.shape[2:], self.split.labels.device
         size, spare = torch.tensor(patch), torch.tensor(mask.shape) - torch.tensor(patch)
         place, flips, *amounts = draws[5:17].view(4, 3)[:, : len(patch)]
-        low, high = spare.clamp(max=0) - how.shift, spare.clamp(min=0) + how.shift
+        overhang = (size + spare - 1).clamp(max=how.shift)
+        low, high = spare.clamp(max=0) - overhang, spare.clamp(min=0) + overhang
         start = low + (place * (high - low + 1)).long()
         if places and draws[0] < how.foreground:
             pixels = places[int(draws[1] * len(places))]

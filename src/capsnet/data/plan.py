@@ -45,7 +45,9 @@ def prepare(scan: Scan, plan: Mapping[str, Any], name: object) -> Tensor:
             f"{len(spacing)} and {len(windows)}. Save it as the training images are."
         )
     image = torch.from_numpy(values.astype(np.float32, order="C"))
-    for channel, window in zip(image, windows, strict=True):
+    # Colours are normalised together, which keeps the hue.
+    is_colour = image.shape[:-2] == (3,) and plan["channel_files"] < 3 and not any(windows)
+    for channel, window in zip([image] if is_colour else image, windows, strict=False):
         low, high, mean, deviation = window or (-math.inf, math.inf, channel.mean(), channel.std())
         channel.clamp_(low, high).sub_(mean).div_(deviation or 1)
     if not scan.nifti:  # a file that states no spacing has that of the training files

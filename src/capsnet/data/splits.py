@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.core.devices import send
 from capsnet.core.inputs import InputSpec
 from capsnet.core.labels import is_multilabel, presence, require_label_form, require_label_range
 from capsnet.data.manifest import SPLITS, digest_of
-from capsnet.data.sending import send
 from capsnet.data.splitter import deal, numbered, shuffled
 from capsnet.errors import InputError, listed
 from capsnet.tasks.task import MULTILABEL, SEGMENTATION, Task, task_of

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from capsnet.core.devices import send
 from capsnet.core.memory import require_memory
 from capsnet.data.manifest import Manifest, digest_of
 from capsnet.data.readers.record import Record
-from capsnet.data.sending import send
 from capsnet.data.splits import Lazy
 from capsnet.errors import InputError, listed
 

@@ -9,18 +9,20 @@ from typing import Any
 from capsnet.core.files import write_atomically
 from capsnet.data.plan import prepare
 from capsnet.data.readers.label_maps import label_values
-from capsnet.data.readers.pairs import CHANNEL, is_mask, stem
+from capsnet.data.readers.pairs import CHANNEL, is_mask, key_of, stem
 from capsnet.data.readers.scans import EXACT, encode_mask, read_scan
 from capsnet.errors import InputError, listed
 from capsnet.inference.sliding import segment
 
 
 def mask_paths(files: Sequence[str], output: Path, plan: dict[str, Any]) -> dict[Path, list[Path]]:
-    """Each mask's place below `output`, and its image's files. Masks among those are left out."""
+    """Each mask's place below `output`, and its image's files. Their true masks are left out."""
     paths = [Path(each).absolute() for each in files]
     paths = [each for each in paths if output.absolute() not in each.parents] or paths
     root = commonpath([each.parent for each in paths])
-    paths = [each for each in paths if not is_mask(str(each.relative_to(root)))] or paths
+    names = {each: each.relative_to(root).as_posix() for each in paths}
+    keys = {key_of(x, False, n) for x in names.values() if not is_mask(x) for n in (False, True)}
+    paths = [each for each, x in names.items() if not (is_mask(x) and key_of(x, False) in keys)]
     found, root = defaultdict[Path, list](list), commonpath([each.parent for each in paths])
     for path in paths:
         own, channels = stem(path.name), plan["channel_files"]

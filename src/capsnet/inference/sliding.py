@@ -47,19 +47,17 @@ def _slabs(model: Any, image: Tensor) -> Iterator[Tensor]:
     inside = _box([n // 2 for n in spare], sides)
     firsts, *others = map(_starts, image.shape[1:], patch)
     bells = [(-8 * torch.linspace(-1, 1, size).square()).exp() for size in patch]
-    bell, sums = reduce(lambda a, b: a[..., None] * b, bells), None
-    step = max(BATCH_PIXELS // math.prod(patch), 1)
+    bell, sums = reduce(lambda a, b: a[..., None] * b, bells), torch.empty(0)
+    step, corners = max(BATCH_PIXELS // math.prod(patch), 1), list(product(*others))
     for first, following in zip(firsts, [*firsts[1:], image.shape[1]], strict=True):
-        corners = list(product(*others))
         for group in (corners[n : n + step] for n in range(0, len(corners), step)):
             windows = torch.stack([image[_box([first, *each], patch)] for each in group])
             scores = model(like_weights(windows, model)).scores.float()
             chances = normalize(scores, p=1, dim=1).cpu() * bell
-            if sums is None:
+            if not len(sums):
                 sums = torch.zeros(scores.shape[1], patch[0], *image.shape[2:])
             for corner, each in zip(group, chances, strict=True):
                 sums[_box([0, *corner], patch)] += each
-        assert sums is not None
         ready = sums[:, : following - first][inside]
         yield ready / ready.sum(dim=0)
         sums = sums.roll(first - following, dims=1)

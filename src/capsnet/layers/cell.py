@@ -39,13 +39,8 @@ class CapsuleCell(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        options: dict[str, Any] = {
-            "padding": "same",
-            "axes": axes,
-            "norm": norm,
-            "squash": squash,
-            "fast": fast,
-        }
+        options: dict[str, Any] = {"axes": axes, "norm": norm, "squash": squash, "fast": fast}
+        options["padding"] = "same"
         out = self.out_types, self.out_dim = out_types, out_dim
         self.entry = UnroutedCapsules(in_types, in_dim, *out, kernel_size, stride, **options)
         options |= {"kernel_size": self.entry.geometry.size}

@@ -46,29 +46,15 @@ class DeepStemCapsNet(nn.Module):
         super().__init__()
         parts.declare_input(self, image_shape, num_classes, background)
         self.stem, (depth, *sides) = _stem(image_shape, channels, kernels, strides)
-        self.primary = PrimaryCapsules(
-            depth,
-            primary_types,
-            primary_dim,
-            primary_kernel,
-            primary_stride,
-            squash=squash,
-            fast=fast,
-        )
+        primary = primary_types, primary_dim, primary_kernel, primary_stride
+        self.primary = PrimaryCapsules(depth, *primary, squash=squash, fast=fast)
         if min(sides) < primary_kernel:
             raise _too_small(image_shape)
         nn.init.kaiming_normal_(self.primary.conv.weight, nonlinearity="linear")
         self.grid = self.primary.grid(*sides)
-        self.classes = DenseCapsules(
-            self.grid[0] * self.grid[1] * primary_types,
-            primary_dim,
-            num_classes,
-            class_dim,
-            routing,
-            weight_std=None if hasattr(routing, "initial_std") else CLASS_STD,
-            squash=squash,
-            fast=fast,
-        )
+        sizes = self.grid[0] * self.grid[1] * primary_types, primary_dim, num_classes, class_dim
+        std = None if hasattr(routing, "initial_std") else CLASS_STD
+        self.classes = DenseCapsules(*sizes, routing, weight_std=std, squash=squash, fast=fast)
         self.decoder = parts.optional_decoder(num_classes, class_dim, image_shape, decoder)
 
     def forward(self, images: Tensor) -> Output:

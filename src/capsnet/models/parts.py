@@ -28,7 +28,7 @@ def declare_input(
     if len(image_shape) != 3 and not any_axes:
         raise InputError(
             f"{type(model).__name__} takes pictures [C,H,W], and the data is {list(image_shape)}. "
-            "Use model=array or model=linear_head."
+            "Use model=array or model=linear_head, or for masks model=ucaps."
         )
     colour = torch.tensor(background).view(-1, 1, 1) if background else None
     if colour is not None and len(colour) not in (1, channels := image_shape[0]):

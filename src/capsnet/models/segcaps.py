@@ -23,12 +23,7 @@ from capsnet.models.saveable import saveable
 
 @saveable
 class SegCaps(nn.Module):
-    """A pixel's score for a class is the length of its capsule, [B,J,*sides,dim].
-
-    Args:
-        types: The capsule types at each level.
-        dim: The size of every capsule.
-    """
+    """Each level has its `types` of capsules. A pixel's scores are its class capsules' lengths."""
 
     def __init__(
         self,
@@ -46,7 +41,7 @@ class SegCaps(nn.Module):
         require_widths(types=types)
         strides = ushape.strides_for(image_shape, len(types))
         shared: dict[str, Any] = {"axes": len(strides[0]), "squash": squash, "fast": fast}
-        routed = partial(ushape.routed, dim, routing=routing, **shared)
+        routed = partial(ushape.Routed, dim, routing=routing, **shared)
         stem = ConvBlock(image_shape[0], width := types[0] * dim, 5, axes=shared["axes"], fast=fast)
         primary = PrimaryCapsules(width, types[0], dim, 3, 1, "same", flatten=False, **shared)
         self.levels, ups = nn.ModuleList([nn.Sequential(stem, primary)]), []

@@ -22,12 +22,9 @@ from capsnet.models.saveable import saveable
 
 @saveable
 class UCaps(nn.Module):
-    """Its output's capsules are those of the classes at the deepest level, [B,J,*coarse,E].
+    """Levels of convolutions with `widths` channels, and below them levels of capsule `types`.
 
-    Args:
-        widths: The channels of the first levels, which are convolutions.
-        types: The capsule types of the levels below those. Each has two routed layers.
-        dim: The size of every capsule.
+    Its output's capsules are those of the classes at the deepest level, [B,J,*coarse,dim].
     """
 
     def __init__(
@@ -51,7 +48,7 @@ class UCaps(nn.Module):
         strides = ushape.strides_for(image_shape, len(widths) + len(types))
         self.levels = ushape.conv_levels([image_shape[0], *widths], strides, fast)
         shared: dict[str, Any] = {"axes": len(strides[0]), "squash": squash, "fast": fast}
-        routed = partial(ushape.routed, dim, routing=routing, **shared)
+        routed = partial(ushape.Routed, dim, routing=routing, **shared)
         first = max(widths[-1] // dim, 1)
         centre = batch_norm(shared["axes"], widths[-1], affine=False)  # or all would point one way
         primary = PrimaryCapsules(widths[-1], first, dim, 1, 1, flatten=False, **shared)

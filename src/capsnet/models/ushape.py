@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from capsnet.errors import InputError
 from capsnet.layers import ConvBlock, ConvCapsules
+from capsnet.layers.capsules import as_vectors
 from capsnet.layers.geometry import Geometry, Sides
 from capsnet.layers.layout import channels_last
 
@@ -33,9 +34,14 @@ def conv_levels(channels: Sequence[int], strides: Sequence[Sides], fast: bool) -
     return levels
 
 
-def routed(dim: int, given: int, types: int, kernel: Any, stride: Any = 1, /, **more: Any) -> Any:
-    """SegCaps' local routing, between capsules of one size."""
-    return ConvCapsules(given, dim, types, dim, kernel, stride, "same", summed=True, **more)
+class Routed(ConvCapsules):
+    """SegCaps' local routing, between capsules of one size, whose length is any activation."""
+
+    def __init__(self, dim: int, given: int, types: int, size: Any, step: Any = 1, /, **more: Any):
+        super().__init__(given, dim, types, dim, size, step, "same", summed=True, **more)
+
+    def forward(self, inputs: Any, parents: Tensor | None = None) -> Tensor:
+        return as_vectors(super().forward(inputs, parents))
 
 
 def descend(levels: nn.ModuleList, x: Tensor) -> list[Tensor]:

@@ -80,8 +80,8 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds a run. {fix}, or choose another hydra.run.dir."
             )
-        written = [self.split, self.left_out, self.classes, self.card, *self.figures.glob("*")]
-        for path in [] if self.record.exists() else written:
+        written = [self.split, self.left_out, self.classes, self.cases, self.card]
+        for path in [] if self.record.exists() else [*written, *self.figures.glob("*")]:
             if path.exists():
                 raise InputError(f"{path} would be overwritten. Choose another hydra.run.dir.")
 

@@ -54,13 +54,14 @@ def require_room(config: DictConfig, data: ImageDataModule, trainer: Trainer) ->
         pixels *= ranks
     if (needed := weights + batch + pixels) > present:
         size = "".join(f"data.{k}, " for k in ("image_size", "window", "patch") if k in config.data)
+        coarser = "Or raise data.spacing." * ("spacing" in config.data)
         sides = "×".join(map(str, shape[1:]))
         raise InputError(
             f"Training on images of {sides} needs about {gigabytes(needed)} of "
             f"memory, and {where} {gigabytes(present)}: {gigabytes(weights)} for the weights and "
             f"the optimiser, {gigabytes(batch)} for a batch and {gigabytes(pixels)} for the data. "
             f"Lower {size}data.batch_size or the model's size (model=capsnet_small, or a larger "
-            "model.primary_stride). For photos, use experiment=photos."
+            f"model.primary_stride). {coarser or 'For photos, use experiment=photos.'}"
         )
 
 

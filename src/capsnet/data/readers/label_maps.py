@@ -26,8 +26,8 @@ def read_pair(folder: Path, pair: Pair) -> tuple[Scan, Scan]:
     if mask.sides != image.sides:
         theirs, ours = ("×".join(map(str, each.sides)) for each in (image, mask))
         raise InputError(f"{path} is {ours}, and its image {theirs}. Give it the image's size.")
-    if mask.nifti and image.nifti and not _alike(mask.nifti, image.nifti):
-        raise InputError(f"{path} is turned otherwise than its image. Give it the image's affine.")
+    if (mask.nifti or image.nifti) and not _alike(mask.nifti, image.nifti):
+        raise InputError(f"{path} is turned otherwise than its image. Give both one NIfTI affine.")
     if len(values := mask.values) not in (1, 3):
         raise InputError(f"{path} has {len(values)} channels. Give each pixel its class's number.")
     if values.dtype.kind == "f" and np.abs(values - (values := values.round())).max() > 0.01:
@@ -37,7 +37,7 @@ def read_pair(folder: Path, pair: Pair) -> tuple[Scan, Scan]:
         values = values * (mask.alpha > 0)
         values = values if values.any() else mask.alpha[None].astype(np.int32)
     mask.values = values
-    if values.ndim == 3 and _is_blurred(values[0], path):
+    if _is_blurred(values, path):
         raise InputError(f"{path} is blurred, as by JPEG: its edges have many values. {REDRAW}")
     return image, mask
 
@@ -105,15 +105,15 @@ def _names_in(folder: Path) -> dict[str, str]:
 
 def _alike(one: Any, other: Any) -> bool:
     """Whether two NIfTI files are stored the same way up, or else say that they lie alike."""
-    if aff2axcodes(one.affine) == aff2axcodes(other.affine):
-        return True
+    if not (one and other) or aff2axcodes(one.affine) == aff2axcodes(other.affine):
+        return bool(one and other)
     return np.allclose(as_closest_canonical(one).affine, as_closest_canonical(other).affine, 0, 0.1)
 
 
 def _is_blurred(values: np.ndarray, path: Path) -> bool:
-    """Whether several of a picture's values come only as specks, which no class does."""
-    here = values[1:, 1:]
-    solid = here[(here == values[:-1, 1:]) & (here == values[1:, :-1])]
-    every, within = map(counts_of, (here, solid))
-    specks = sum(4 * within.get(value, 0) < count for value, count in every.items())
-    return specks > (3 if path.suffix.lower() not in (".jpg", ".jpeg") or len(every) < 3 else 0)
+    """Whether many of its values come only as specks, which few classes do."""
+    every = counts_of(here := values[..., 1:, 1:])
+    solid = counts_of(here[(here == values[..., :-1, 1:]) & (here == values[..., 1:, :-1])])
+    specks = sum(4 * solid.get(value, 0) < count for value, count in every.items())
+    is_lossy = path.suffix.lower() in (".jpg", ".jpeg") and not {*every} <= {0, 255}
+    return is_lossy or specks > max(3, len(every) / 2)

@@ -47,9 +47,9 @@ def read_scan(path: Path, *channels: Path) -> Scan:
         raise InputError(f"{path} has the axes {list(scan.sides)}. Give two or three.")
     if not np.isfinite(scan.values).all():
         raise InputError(f"{path} holds NaN or infinite values. Fill them in.")
-    for other in channels:
-        if (more := read_scan(other)).sides != scan.sides:
-            raise InputError(f"The channels {path} and {other} differ in size. Give them one.")
+    for number, other in enumerate(channels, start=1):
+        if (more := read_scan(other)).sides != scan.sides or f"_{number:04}." not in other.name:
+            raise InputError(f"Number the channels of {path} from _0000, and give them one size.")
         scan.values = np.concatenate([scan.values, more.values])
     return scan
 
@@ -101,6 +101,8 @@ def _tiff(path: Path) -> Scan:
 
 def _picture(path: Path) -> Scan:
     with Image.open(path, formats=formats()) as picture:
+        if picture.format in ("GIF", "PNG") and getattr(picture, "is_animated", False):
+            raise InputError(f"{path} has several frames. Save a stack as TIFF or NIfTI.")
         ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode.startswith(("I", "F")):
             return Scan(np.asarray(picture)[None], (1.0, 1.0))

@@ -102,8 +102,7 @@ class SplitSettings:
                 raise InputError(
                     f"These groups are in both the {one} and the {other} split: {listed(shared)}. "
                     "Move each to one split, or pool the splits and let data.groups divide them."
-                    + " To let them leak, set data.groups=copies."
-                    * (not self.key)
+                    + ("" if self.key else " To let them leak, set data.groups=copies.")
                 )
         if self.key and len(set(found.group)) == len(found):
             warn("Every image is a group of its own, so data.groups keeps none together. Check it.")

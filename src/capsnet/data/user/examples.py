@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from capsnet.core.devices import send
 from capsnet.core.workers import Workers
 from capsnet.data.copies import FULL_DETAIL, find_copies, thumbnail
 from capsnet.data.manifest import Manifest, digest_of
 from capsnet.data.readers.depth import WHITE
 from capsnet.data.readers.framing import Framing
 from capsnet.data.readers.pictures import PictureFile, opaque
-from capsnet.data.sending import send
 from capsnet.data.splits import Lazy
 from capsnet.errors import InputError
 

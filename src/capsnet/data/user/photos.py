@@ -13,12 +13,12 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import RandomResizedCrop
 
+from capsnet.core.devices import send
 from capsnet.core.memory import host_memory, require_memory
 from capsnet.core.workers import Workers
 from capsnet.data.batches import Batch, TrainingBatches
 from capsnet.data.readers.framing import BICUBIC, FITS, Framing
 from capsnet.data.readers.pictures import fit_picture
-from capsnet.data.sending import send
 from capsnet.data.splits import border_colour
 from capsnet.data.user.examples import LazyImages, Reader
 from capsnet.data.user.pictures import FolderDataModule

@@ -25,8 +25,7 @@ class FolderDataModule(UserDataModule):
             raise InputError(
                 f"{self.path} is not a folder. For a CSV or .npz of pixels, use data=table. For a "
                 "CSV that names picture files, point data.path at the folder that holds them. "
-                + preset_for(self.path)
-                * (not PICTURES.has(self.path))
+                + ("" if PICTURES.has(self.path) else preset_for(self.path))
             )
         self.fetch = partial(_unchanged_file, self.path)
 

@@ -1,6 +1,5 @@
 """Images with masks. conf/data/segmentation.yaml explains the keys."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,10 +19,9 @@ from capsnet.data.patches import Cases, PatchAugmentation, PatchBatches
 from capsnet.data.readers.label_maps import counts_of, legend, read_pair, spelt
 from capsnet.data.readers.pairs import Pair, pair_up
 from capsnet.data.user.datamodule import UserDataModule, refuse
-from capsnet.errors import InputError, listed, require_counts, require_one_of, require_positive
+from capsnet.errors import InputError, listed, require_one_of
 from capsnet.tasks.task import SEGMENTATION
 
-SLICE = re.compile(r"(.*\d)[ _.-]+[a-z]*[ _.-]?\d+", re.IGNORECASE)  # patient07_slice12
 SAMPLE = 20_000  # pixels of a case, for its statistics
 
 
@@ -95,8 +93,9 @@ class SegmentationDataModule(UserDataModule):
                 new, known = (listed(map(spelt, each), 20) for each in (unknown, names))
                 raise InputError(f"{mask} has the values {new}, and the model knows {known}.")
         labels = [JOIN.join(names[x] for x in names if x in each.counts) for each in facts]
-        groups = [m[1] if (m := SLICE.fullmatch(x.pair.name)) else x.pair.images[0] for x in facts]
-        groups = groups if len({*groups}) >= 3 else sources  # one stack's slices have to be split
+        groups = [each.pair.group for each in facts]
+        if len({x.pair.group for x in facts if x.pair.split == "train"}) < 2:
+            groups = sources  # the slices of a single stack have to be parted
         groups = groups_by_key(key, sources, {}, "") if (key := self.division.key) else groups
         splits, digests = [x.pair.split for x in facts], [x.digest for x in facts]
         return Manifest.of_columns(sources, labels, groups, splits, digests)
@@ -125,15 +124,13 @@ class SegmentationDataModule(UserDataModule):
         """Add to the preparation what follows from the training cases. Return a patch's shape."""
         cases = [self.facts[source] for source in self.manifest.of("train").source]
         usual = np.median([each.spacing for each in cases], axis=0).tolist()
-        spacing = _per_axis("spacing", self.spacing, len(usual), require_positive) or usual
+        spacing = _per_axis("spacing", self.spacing, len(usual)) or usual
         sides = (np.array([each.extent for each in cases]) / spacing).round()
-        patch = _per_axis("patch", self.patch, len(usual), require_counts)
+        patch = _per_axis("patch", self.patch, len(usual))
         inside = np.concatenate([each.classes != self.preparation["values"][0] for each in cases])
-        channels = max(each.shape[0] for each in cases)
-        is_colour = (channels, len(usual), len(cases[0].pair.images)) == (3, 2, 1)
-        method = self.normalize or "dataset" * is_colour  # by the case, it would lose its hue
-        samples = ([x.sample[n % len(x.sample)] for x in cases] for n in range(channels))
-        windows = [plan.window_for(each, inside, method) for each in samples]
+        channels = range(max(each.shape[0] for each in cases))
+        samples = ([x.sample[n % len(x.sample)] for x in cases] for n in channels)
+        windows = [plan.window_for(each, inside, self.normalize) for each in samples]
         files = max(len(x.pair.images) * x.pair.is_numbered for x in cases)
         self.preparation |= {"spacing": spacing, "usual_spacing": usual, "windows": windows}
         self.preparation |= {"channel_files": files}
@@ -146,10 +143,7 @@ class SegmentationDataModule(UserDataModule):
         return [len(windows), *(patch or plan.patch_for(sides, spacing))]
 
 
-def _per_axis(key: str, value: Any, axes: int, require: Any) -> list[Any]:
-    values = [*value] if isinstance(value, list | tuple) else [value] * axes * (value is not None)
-    if value is not None and len(values) != axes:
-        raise InputError(f"data.{key} takes one number, or one for each of {axes} axes: {value}.")
-    for each in values:
-        require(**{f"data.{key}": each})
-    return values
+def _per_axis(key: str, value: Any, axes: int) -> list[Any]:
+    if value is not None and not (np.shape(value) in [(), (axes,)] and np.min(value) > 0):
+        raise InputError(f"data.{key} takes a number above 0, or one for each of {axes} axes.")
+    return [] if value is None else np.broadcast_to(value, axes).tolist()

@@ -33,9 +33,8 @@ class ArrayDataModule(UserDataModule):
     ) -> None:
         super().__init__(path, **options)
         require_one_of([1, 2, 3], "data.axes", axes)
-        require_counts(
-            **{k: v for k, v in [("channels", channels), ("window", window)] if v is not None}
-        )
+        sizes = {"channels": channels, "window": window}
+        require_counts(**{key: size for key, size in sizes.items() if size is not None})
         if self.image_size or self.pixel_range or (window and axes > 1):
             raise InputError("Arrays keep their size and units. Only series take data.window.")
         self.axes, self.channels, self.window = axes, channels, window
