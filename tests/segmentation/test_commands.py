@@ -223,3 +223,13 @@ def test_a_users_own_trainer_gives_a_checkpoint_that_predicts():
             assert np.array_equal(mask, answer)
     with pytest.raises(InputError, match="not trained on data=segmentation"):
         predict(configured("predict", "ckpt_path=bare.ckpt", "input=data", "output=bare"))
+
+
+def test_a_stored_model_scores_as_it_did():
+    volumes()
+    stored = RunFolder(commands.ROOT / "tests/fixtures/format_4_masks")
+    keys = "data=segmentation", "data.path=data/test", "split=all", "paths.run_dir=scored"
+    evaluate(configured("evaluate", *keys, ckpt_path=str(stored.path / "model.ckpt")))
+    for name in "test/dice", "test/hd95":
+        expected = pytest.approx(stored.read_metrics()[name], abs=0.01)
+        assert RunFolder("scored").read_metrics()[name] == expected
