@@ -98,7 +98,7 @@ class Dashboard(Callback):
             if due:
                 from capsnet.analysis.figures import gallery
 
-                self._draw(trainer, gallery(seen, health))
+                self._draw(trainer, gallery(seen, health, None))
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not self._is_on(trainer):

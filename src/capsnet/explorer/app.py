@@ -63,8 +63,8 @@ def create_app(subjects: Sequence[Subject], hosts: Iterable[str] = ()) -> FastAP
         "pose": (pose.PoseQuery, of_one(pose.pose)),
         "overlap": (overlap.OverlapQuery, of_one(overlap.overlap)),
         "mistakes": (mistakes.MistakesQuery, partial(mistakes.mistakes, subjects)),
-        "picture": ("This file", partial(answer.read_picture, subjects)),
-        "drawing": ("The drawing", partial(answer.read_drawing, subjects)),
+        "picture": ("This file", lambda file: answer.read_picture(subjects, file)),
+        "drawing": ("The drawing", lambda file: answer.read_drawing(subjects, file)),
     }
     images = [each.split.fingerprints().tolist() for each in collections]
     traits = images, [each.probe.scores.tolist() for each in subjects]
