@@ -7,6 +7,7 @@ from typing import Any, cast
 import torch
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
+from capsnet.cli.main import command
 from capsnet.cli.outputs import output_path, writing
 from capsnet.core.devices import idle_gpu, keep_to_cpu_quota, require_usable
 from capsnet.core.files import open_atomically
@@ -62,3 +63,7 @@ def _check(config: DictConfig) -> None:
         raise InputError(
             f"{config.model._target_} has no fast path to time. Use model=capsnet or matrix."
         )
+
+
+if __name__ == "__main__":
+    command("bench")()

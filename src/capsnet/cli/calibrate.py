@@ -8,6 +8,7 @@ from omegaconf import DictConfig
 
 from capsnet.analysis.selection import select
 from capsnet.cli.data_choice import choose_data
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import output_path, writing
 from capsnet.errors import InputError, require_one_of
@@ -54,3 +55,7 @@ def calibrate(config: DictConfig) -> None:
         print(message, file=sys.stderr)
     if data.skipped:
         raise InputError(f"The calibration leaves out the {len(data.skipped):,} skipped above.")
+
+
+if __name__ == "__main__":
+    command("calibrate")()

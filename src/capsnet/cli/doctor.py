@@ -4,6 +4,7 @@ import textwrap
 
 from omegaconf import DictConfig
 
+from capsnet.cli.main import command
 from capsnet.core.devices import idle_gpu
 from capsnet.errors import InputError, require_between
 from capsnet.tools.doctor.checks import CheckError, SkipError, checks
@@ -36,3 +37,7 @@ def doctor(config: DictConfig) -> None:
     if failed:
         raise InputError(f"{failed} checks failed. Put all of this output in a bug report.")
     print(f"\nNo check failed. {idle_gpu()}".rstrip())
+
+
+if __name__ == "__main__":
+    command("doctor")()

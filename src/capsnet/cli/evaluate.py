@@ -8,6 +8,7 @@ from capsnet.analysis.evaluation import Evaluation, score
 from capsnet.analysis.segmentation import CaseEvaluation
 from capsnet.analysis.selection import select
 from capsnet.cli.data_choice import choose_data
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import writing
 from capsnet.core.files import write_atomically
@@ -61,3 +62,7 @@ def evaluate(config: DictConfig) -> None:
         print(warning, file=sys.stderr)
     if data.skipped:
         raise InputError(f"The accuracy leaves out the {len(data.skipped):,} skipped above.")
+
+
+if __name__ == "__main__":
+    command("evaluate")()

@@ -9,6 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from capsnet.cli.command import explain
 from capsnet.cli.data_choice import choose_data, choose_images, choose_some
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoints
 from capsnet.data import ImageDataModule
 from capsnet.errors import InputError, require_between, require_counts
@@ -107,3 +108,7 @@ def _examples(config: DictConfig, checkpoint: Checkpoint, first: Examples | None
             if config.get("data") is not None:  # then it has no other
                 raise
     return read(choose_data(config, checkpoint))
+
+
+if __name__ == "__main__":
+    command("explore")()

@@ -9,6 +9,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 from torch import nn
 
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import output_path, writing
 from capsnet.core.files import write_atomically
@@ -60,3 +61,7 @@ def _write_onnx(checkpoint: Checkpoint, model: nn.Module, output: Path) -> str:
         f"ONNX Runtime matches PyTorch to {difference:.1e} at batch sizes "
         f"{' and '.join(map(str, checked_batches(graph)))}."
     )
+
+
+if __name__ == "__main__":
+    command("export")()

@@ -11,6 +11,7 @@ from capsnet.analysis.figures.overlays import case_gallery
 from capsnet.analysis.observations import Observations, classes_of, observe
 from capsnet.analysis.routing import routing_health
 from capsnet.cli.data_choice import choose_data, choose_images, choose_some
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import figure_formats, output_folder, write_figure, writing
 from capsnet.data.user.datamodule import UserDataModule
@@ -66,3 +67,7 @@ def _history(config: DictConfig, checkpoint: Checkpoint) -> Any:
         with suppress(InputError):  # not a run folder, or one that was pruned
             checkpoint = Checkpoint.read(RunFolder(str(config.ckpt_path)).last)
     return checkpoint.contents.get("history")
+
+
+if __name__ == "__main__":
+    command("figures")()

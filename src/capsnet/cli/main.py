@@ -1,6 +1,5 @@
 """The commands' entry points, but for training's, which is in train.py."""
 
-import sys
 from collections.abc import Callable
 from importlib import import_module
 
@@ -33,6 +32,3 @@ figures = command("figures")
 predict = command("predict")
 report = command("report")
 robustness = command("robustness")
-
-if __name__ == "__main__":
-    command(sys.argv.pop(1))()

@@ -6,6 +6,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 from tqdm import tqdm
 
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoint
 from capsnet.cli.outputs import output_folder, output_path, writing
 from capsnet.data.readers.scans import SCANS
@@ -96,3 +97,7 @@ def _explain(tally: Tally, total: int, calibration: Calibration | None) -> None:
             "unlike the training data. Check those answers.",
             file=sys.stderr,
         )
+
+
+if __name__ == "__main__":
+    command("predict")()

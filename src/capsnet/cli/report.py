@@ -6,6 +6,7 @@ from omegaconf import DictConfig, ListConfig
 
 from capsnet.analysis.report import Report
 from capsnet.analysis.sweep import sweep_plot
+from capsnet.cli.main import command
 from capsnet.cli.outputs import figure_formats, write_figure, writing
 from capsnet.core.files import write_atomically
 from capsnet.core.spreadsheet import write_csv
@@ -51,3 +52,7 @@ def report(config: DictConfig) -> None:
         if plotted:
             write_figure(sweep_plot(table, metric), output, "sweep", formats)
     print(f"Wrote {', '.join(files)} to {output}")
+
+
+if __name__ == "__main__":
+    command("report")()

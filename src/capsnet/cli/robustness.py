@@ -16,6 +16,7 @@ from capsnet.analysis.observations import sample
 from capsnet.analysis.robustness import AMOUNTS, Curves
 from capsnet.analysis.robustness import robustness as accuracy_curves
 from capsnet.cli.data_choice import choose_data, choose_images, typed_keys
+from capsnet.cli.main import command
 from capsnet.cli.model_choice import read_checkpoints
 from capsnet.cli.outputs import FORMATS, figure_formats, output_folder, write_figure, writing
 from capsnet.core.spreadsheet import write_csv
@@ -179,3 +180,7 @@ def _print_table(count: int, curves: Curves, detections: Sequence[Detection]) ->
     rows = [[name, *map(line.get, epsilons)] for name, line in lines.items()]
     header = [f"On {count:,} images, at ε =", *(f"{epsilon:.3g}" for epsilon in epsilons)]
     print(tabulate(rows, header, floatfmt=".1%"), end="\n\n")
+
+
+if __name__ == "__main__":
+    command("robustness")()

@@ -45,7 +45,7 @@ class Pretending(Runner):
             folder.write_metrics({"val/accuracy": accuracy} | tested)
         return bool(accuracy)
 
-    def _attack(self, module, command, *words):
+    def _attack(self, module, *words):
         """PGD halves the run's accuracy, and the detector misses a quarter."""
         keys = {o.key_or_group: o.value() for o in OverridesParser.create().parse_overrides(words)}
         accuracy = RunFolder(keys["ckpt_path"]).read_metrics()["test/accuracy"]

@@ -25,8 +25,6 @@ from capsnet.tools.studies.record import Curves, Record, Row, StudyRun
 from capsnet.tools.studies.results import Result, results_of
 from capsnet.tools.studies.study import Study
 
-COMMAND = "-m", "capsnet.cli.main"
-
 
 @dataclass
 class Runner:
@@ -87,7 +85,7 @@ class Runner:
             shutil.rmtree(output, ignore_errors=True)  # what other keys gave
             words = [path_override("ckpt_path", folder.path), path_override("output", output)]
             words += [*shlex.split(keys), "trust_code=true"]
-            if not self._succeeds(*COMMAND, "robustness", *words):
+            if not self._succeeds("-m", "capsnet.cli.robustness", *words):
                 raise InputError(f"capsnet-robustness failed on {folder.path}.")
             self.record.set_curves(run, keys, _read_curves(output))
         self._require_points()
@@ -165,7 +163,7 @@ class Runner:
         scores = RunFolder(run.path / "familiar")
         words = [path_override("ckpt_path", run.path), path_override("hydra.run.dir", scores.path)]
         words += [*shlex.split(data), "trust_code=true"]
-        if not (scores.metrics.exists() or self._succeeds(*COMMAND, "evaluate", *words)):
+        if not (scores.metrics.exists() or self._succeeds("-m", "capsnet.cli.evaluate", *words)):
             raise InputError(f"{run.path} could not be tested on {data}.")
         return scores.read_metrics()["test/accuracy"]
 
