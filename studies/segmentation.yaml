@@ -16,7 +16,7 @@ settings:
     overrides: data.path=isbi2012 data.background=255 model=unet
 metric: test/dice
 as_error: false
-columns: {"IoU, %": test/iou, HD95: test/hd95, Seconds: train/seconds}
+columns: {"IoU, %": test/iou, HD95: test/hd95}
 claims:
   - text: UCaps beats a U-Net of its size [on the hippocampus](segmentation.md#results)
     better: hippocampus
