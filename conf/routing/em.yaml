@@ -1,14 +1,17 @@
 # @package _global_
-# Hinton, Sabour and Frosst, 2018. mean_mass=null and beta_a_scale=1 give the paper's equations.
+# Hinton, Sabour and Frosst, 2018. docs/family.md gives the keys for the paper's own form.
 defaults:
   - _self_
-  - override /loss: spread
+  - override /loss: cross_entropy
 
 model:
   routing:
     _target_: capsnet.layers.EMRouting
     iterations: 3
-    variance_floor: 0.0005
-    inverse_temperature: 0.01
+    variance_floor: 1.0
+    inverse_temperature: 0.05
     mean_mass: 100
     beta_a_scale: 1000
+    initial_beta_u: -0.4
+    initial_beta_a: -0.8
+    input_std: 1.0

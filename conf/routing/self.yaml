@@ -7,3 +7,4 @@ defaults:
 model:
   routing:
     _target_: capsnet.layers.SelfRouting
+    input_std: 2.0

@@ -183,9 +183,10 @@ def _terms(
 
 
 class CrossEntropyLoss(nn.Module):
-    """The CNN's loss, on the scores divided by their sum. An image's K labels weigh alike.
+    """Cross-entropy + reconstruction_weight · reconstruction, on the scores divided by their sum.
 
-    For multi-label, it is the binary cross-entropy of each score, summed over the classes.
+    An image's K labels weigh alike. For multi-label, it is the binary cross-entropy of each score,
+    summed over the classes.
     """
 
     def __init__(
@@ -193,10 +194,9 @@ class CrossEntropyLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.class_weights = ClassWeights(class_weights)
-        if reconstruction_weight != 0:
-            raise InputError("Cross-entropy decodes nothing. Set loss.reconstruction_weight=0.")
-        self.reconstruction_weight = 0
-        self.terms = ["loss"]
+        require_between(0, reconstruction_weight=reconstruction_weight)
+        self.reconstruction_weight = reconstruction_weight
+        self.terms = ["loss"] + ["cross_entropy", "reconstruction"] * bool(reconstruction_weight)
 
     def forward(
         self, scores: Tensor, labels: Tensor, reconstructions: Tensor | None, targets: Tensor
@@ -209,7 +209,12 @@ class CrossEntropyLoss(nn.Module):
         else:  # capsule lengths do not sum to 1, and left as they are would all grow together
             chances = nn.functional.normalize(scores, p=1, dim=1).gather(1, labels)
             logs = chances.clamp(min=1e-30).log().mean(dim=1)
-        return {"loss": -(weights * logs).mean()}
+        entropy = -(weights * logs).mean()
+        if reconstructions is None:
+            return {"loss": entropy}
+        return _terms(
+            "cross_entropy", entropy, self.reconstruction_weight, reconstructions, targets
+        )
 
 
 class DiceLoss(nn.Module):

@@ -49,7 +49,7 @@ class ClassCapsules(RoutedLayer):
         require_counts(len(grid) ** (2 if matrix else 1) if coordinates else 1, out_dim=out_dim)
         require_between(0, coordinates=coordinates)
         require_flags(matrix=matrix, shared=shared, fast=fast)
-        self.in_shape = (*grid, in_types, in_dim)
+        self.in_types, self.in_shape = in_types, (*grid, in_types, in_dim)
         self.out_capsules, self.out_dim = out_capsules, out_dim
         self.in_capsules = math.prod(grid) * in_types
         rows, columns = transform_shape(in_dim, out_dim, matrix)

@@ -47,7 +47,7 @@ class DenseCapsules(RoutedLayer):
         require_counts(
             in_capsules=in_capsules, in_dim=in_dim, out_capsules=out_capsules, out_dim=out_dim
         )
-        self.in_capsules, self.in_dim = in_capsules, in_dim
+        self.in_capsules, self.in_types, self.in_dim = in_capsules, in_capsules, in_dim
         self.out_capsules, self.out_dim = out_capsules, out_dim
         shape = in_capsules, in_dim, out_capsules, out_dim
         self._set_up(
@@ -60,7 +60,7 @@ class DenseCapsules(RoutedLayer):
         return torch.einsum("bid,idje->bije", u, self.weight)
 
     def forward(self, u: Tensor | Capsules, parents: Tensor | None = None) -> Any:
-        may_be_fast = self.fast and parents is None
+        may_be_fast = self.fast and parents is None and self.input_norm is None
         if (
             may_be_fast
             and isinstance(u, Tensor)

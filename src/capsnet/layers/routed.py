@@ -13,6 +13,7 @@ from capsnet.errors import InputError, require_between, require_flags, require_f
 from capsnet.layers.capsules import Capsules, as_vectors, poses_of
 from capsnet.layers.fast import forms
 from capsnet.layers.geometry import Geometry
+from capsnet.layers.pose_norm import PoseNorm
 from capsnet.layers.precision import without_autocast
 from capsnet.layers.routing import DynamicRouting
 from capsnet.layers.routing.contract import names, offer
@@ -36,6 +37,7 @@ class RoutedLayer(nn.Module):
 
     weight: nn.Parameter
     routing: Any
+    in_types: int
     on_grid = False  # whether the outputs lie on one
     summed = False  # whether a vote is the sum of a window's
     norm = False  # whether the totals are normalised before the squash
@@ -58,7 +60,7 @@ class RoutedLayer(nn.Module):
 
     def forward(self, inputs: Tensor | Capsules, parents: Tensor | None = None) -> Any:
         """`parents` are output poses to make one more iteration from, as `CapsuleStack` does."""
-        self.check(poses_of(inputs))
+        inputs = self._taken_in(inputs)
         may_be_fast = self.fast and parents is None
         if not isinstance(self.routing, MixtureRouting):
             if may_be_fast and (form := forms.for_grid(self, inputs, RoutedLayer)):
@@ -76,7 +78,7 @@ class RoutedLayer(nn.Module):
     ) -> Iterator[tuple[Tensor, Tensor | Capsules]]:
         """Yield each iteration's coupling [N,I,J] and output, if the routing has `steps`."""
         if callable(steps := getattr(self.routing, "steps", None)):
-            for coupling, output in self._route(steps, inputs, parents):
+            for coupling, output in self._route(steps, self._taken_in(inputs), parents):
                 yield coupling, self._placed(output, inputs)
 
     def children_of(self, inputs: Tensor | Capsules) -> Capsules:
@@ -126,9 +128,15 @@ class RoutedLayer(nn.Module):
         if identity_noise is not None:
             self.weight.data += torch.eye(fan_in)[:, None]
         self.register_buffer("offsets", None, persistent=False)
+        std = getattr(routing, "input_std", None)
+        self.input_norm = None if std is None else PoseNorm(self.in_types, in_dim, std)
         self.routing = _adopt(routing, squash)
         if callable(build := getattr(self.routing, "build", None)):
             offer(build, inputs, outputs, out_dim, in_dim=in_dim, scored=not self.on_grid)
+
+    def _taken_in(self, inputs: Tensor | Capsules) -> Tensor | Capsules:
+        self.check(poses_of(inputs))
+        return inputs if self.input_norm is None else self.input_norm(inputs)
 
     def _route(
         self, method: Callable[..., Any], inputs: Tensor | Capsules, parents: Tensor | None

@@ -16,6 +16,9 @@ A layer calls `build(in_capsules, out_capsules, out_dim)` once, when it is made.
 A routing may also say how its layer's transformations start. A `weight_std` replaces the number:
     initial_std(in_capsules, out_capsules, fan_in): The standard deviation of their normal values.
     identity_noise: The same for those of matrix poses, which are then added to the identity.
+
+If it has an `input_std`, its layer passes the input poses through a batch norm before they vote,
+and multiplies them by that. Their activations stay as they are.
 """
 
 import inspect

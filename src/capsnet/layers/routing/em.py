@@ -4,6 +4,8 @@ This is the M-step, and `mixture.py` has the loop around it. The paper gives no 
 no values of λ, so those are from its authors' code.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +15,7 @@ from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
 
 
 class EMRouting(MixtureRouting):
-    """The paper's algorithm. The last two options depart from it, and are off by default.
+    """The paper's algorithm. The options from `mean_mass` on depart from it, and are off by default.
 
     Args:
         variance_floor: Added to each variance, which is 0 for an output with a single input.
@@ -22,6 +24,9 @@ class EMRouting(MixtureRouting):
             any size. From Gritzman, 2019 (arXiv 1907.00652), who takes 100.
         beta_a_scale: A factor on β_a, or an optimiser's step would barely move it against λ. From
             the authors' code, which takes 5000.
+        initial_beta_u, initial_beta_a: Where the two start. Only while β_u + ln σ is below 0, as in
+            the authors' code, does an output grow more active with the votes that it wins.
+        input_std: Batch-normalise the input poses to this, so that one floor suits every layer.
     """
 
     # Random matrices would cancel each other in the mean, and the poses fade from layer to layer.
@@ -35,6 +40,9 @@ class EMRouting(MixtureRouting):
         inverse_temperature: float = 0.01,
         mean_mass: float | None = None,
         beta_a_scale: float = 1.0,
+        initial_beta_u: float = 0.0,
+        initial_beta_a: float = 0.0,
+        input_std: float | None = None,
     ) -> None:
         super().__init__(iterations)
         require_positive(variance_floor=variance_floor, inverse_temperature=inverse_temperature)
@@ -43,14 +51,18 @@ class EMRouting(MixtureRouting):
             require_positive(mean_mass=mean_mass)
         self.variance_floor, self.inverse_temperature = variance_floor, inverse_temperature
         self.mean_mass, self.beta_a_scale = mean_mass, beta_a_scale
+        self.initial_betas = float(initial_beta_u), float(initial_beta_a)
+        self.input_std = input_std
 
     def build(self, in_capsules: int, out_capsules: int, out_dim: int) -> None:
         self.inputs_per_output = in_capsules / out_capsules
-        self.beta_u = nn.Parameter(torch.zeros(out_capsules, 1))
-        self.beta_a = nn.Parameter(torch.zeros(out_capsules, 1))
+        self.beta_u, self.beta_a = (
+            nn.Parameter(torch.full((out_capsules, 1), each)) for each in self.initial_betas
+        )
 
     def initial_std(self, in_capsules: int, out_capsules: int, fan_in: int) -> float:
-        return 1.0  # or the votes of squashed inputs would vary less than the floor
+        # The votes of squashed inputs would otherwise vary less than the floor.
+        return 0.3 / math.sqrt(fan_in) if self.input_std else 1.0
 
     def m_step(self, moments: Moments, iteration: int) -> tuple[Gaussians, Tensor]:
         mass, mean, scatter = moments

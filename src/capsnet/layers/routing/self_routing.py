@@ -3,7 +3,7 @@
 Departures from the authors' code:
 - Both divisions are guarded against a sum of 0.
 - The class layer has votes and poses like any other, so that a decoder can draw from them.
-- No batch norm follows on the poses.
+- The batch norm on the poses, `input_std`, is off by default. `routing=self` turns it on.
 """
 
 import math
@@ -21,14 +21,23 @@ class SelfRouting(nn.Module):
     """One pass and no agreement: each input picks its outputs from its own pose.
 
     As in the paper, the softmax is over the output types at one position.
+
+    Args:
+        input_std: Batch-normalise the input poses to this. Squashed ones are short and much alike,
+            so their couplings would hardly depend on the image.
     """
+
+    def __init__(self, *, input_std: float | None = None) -> None:
+        super().__init__()
+        self.input_std = input_std
 
     def build(self, in_capsules: int, out_capsules: int, out_dim: int, in_dim: int) -> None:
         self.weight = nn.Parameter(torch.zeros(in_capsules, in_dim, out_capsules))
         self.bias = nn.Parameter(torch.zeros(in_capsules, out_capsules))
 
     def initial_std(self, in_capsules: int, out_capsules: int, fan_in: int) -> float:
-        return math.sqrt(in_capsules / fan_in)
+        # Only without the next layer's norm must they make up for the mean over the inputs.
+        return (0.3 if self.input_std else math.sqrt(in_capsules)) / math.sqrt(fan_in)
 
     def forward(self, votes: Tensor, inputs: Capsules) -> Capsules:
         *_, (_, output) = self.steps(votes, inputs)

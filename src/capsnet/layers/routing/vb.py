@@ -14,18 +14,33 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from capsnet.errors import InputError
+from capsnet.errors import InputError, require_flags
 from capsnet.layers.capsules import Capsules
 from capsnet.layers.layout import contiguous_on_mps, guard_norms
 from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
 
 
 class VBRouting(MixtureRouting):
-    """EM's mixture with priors, which take the place of its variance floor and its λ."""
+    """EM's mixture with priors, which take the place of its variance floor and its λ.
+
+    Both options depart from the authors' code, and are off by default.
+
+    Args:
+        affine: Give the logits' batch norm a scale and a shift to learn, in the place of the two β.
+        input_std: Batch-normalise the input poses to this. The votes must be small beside the
+            prior's scale of 1, or an output grows less active with the votes that it wins.
+    """
+
+    def __init__(
+        self, iterations: int = 3, *, affine: bool = False, input_std: float | None = None
+    ) -> None:
+        super().__init__(iterations)
+        require_flags(affine=affine)
+        self.affine, self.input_std = affine, input_std
 
     def build(self, in_capsules: int, out_capsules: int, out_dim: int) -> None:
         self.pose_norm = guard_norms(nn.BatchNorm1d(out_capsules, affine=False))
-        self.logit_norm = guard_norms(nn.BatchNorm1d(out_capsules, affine=False))
+        self.logit_norm = guard_norms(nn.BatchNorm1d(out_capsules, affine=self.affine))
 
     def initial_std(self, in_capsules: int, out_capsules: int, fan_in: int) -> float:
         return 0.1 / math.sqrt(fan_in)
@@ -64,4 +79,5 @@ def _normalise(norm: Any, x: Tensor, last: bool) -> Tensor:
     x = contiguous_on_mps(x.to(norm.running_mean.dtype))
     if last:
         return norm(x)
-    return nn.functional.batch_norm(x, norm.running_mean, norm.running_var, eps=norm.eps)
+    statistics = norm.running_mean, norm.running_var
+    return nn.functional.batch_norm(x, *statistics, norm.weight, norm.bias, eps=norm.eps)
