@@ -8,3 +8,4 @@ model:
   routing:
     _target_: capsnet.layers.InvertedAttentionRouting
     iterations: 2
+    input_std: 1.0

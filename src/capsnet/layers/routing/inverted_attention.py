@@ -2,6 +2,7 @@
 2020. `CapsuleStack` has its concurrent schedule.
 
 Departure from the paper: the primary capsules are the model's own, and get no layer norm.
+`input_std` gives them a batch norm in its place.
 """
 
 import math
@@ -22,10 +23,10 @@ class InvertedAttentionRouting(nn.Module):
     activations. So on a grid they are all 1. Elsewhere they are the paper's class probabilities.
     """
 
-    def __init__(self, iterations: int = 2) -> None:
+    def __init__(self, iterations: int = 2, *, input_std: float | None = None) -> None:
         super().__init__()
         require_counts(iterations=iterations)
-        self.iterations = iterations
+        self.iterations, self.input_std = iterations, input_std
 
     def build(self, in_capsules: int, out_capsules: int, out_dim: int, scored: bool = True) -> None:
         self.norm = nn.LayerNorm(out_dim)
