@@ -1,9 +1,8 @@
 # @package _global_
 # The weights that ship with the package. Warps prepare them for other people's handwriting, and a
-# heavier reconstruction loss makes their reconstructions sharp. `make weights` adds model.class_std,
-# which stays out of this file because not every model has that key.
+# heavier reconstruction loss makes their reconstructions sharp.
 defaults:
-  - override /data: mnist_continental
+  - override /data: mnist_everyday
   - override /model: capsnet_small
   - override /optimizer: adamw
   - override /schedule: short_warmup
@@ -17,6 +16,9 @@ data:
   stretch: 0.15
   shear: 0.15
 optimizer:
-  lr: 5e-3
+  lr: 6e-3
 trainer:
-  max_epochs: 18
+  max_epochs: 50
+callbacks:
+  best:  # accuracy would rest on some twenty mistakes, and so choose mostly by luck
+    monitor: val/margin

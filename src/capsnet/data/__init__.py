@@ -16,6 +16,7 @@ DATAMODULES = {
     "AffNISTStyleDataModule": "sets.affine",
     "PlacedMNISTDataModule": "sets.affine",
     "ContinentalMNISTDataModule": "sets.continental",
+    "EverydayMNISTDataModule": "sets.everyday",
     "FashionMNISTDataModule": "sets.mnist",
     "KMNISTDataModule": "sets.mnist",
     "MNISTDataModule": "sets.mnist",

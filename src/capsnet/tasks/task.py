@@ -46,7 +46,9 @@ class Task:
 
     def found(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Whether each label is among the answers, with less work than `decide`."""
-        return are_right(labels, best_classes(scores, labels.shape[1]))
+        best = best_classes(scores, labels.shape[1])
+        # An image with fewer objects than its batch repeats its first label, and has fewer answers.
+        return are_right(labels, best.where(labels != labels[:, :1], best[:, :1]))
 
 
 class MultiLabel(Task):

@@ -52,7 +52,11 @@ def restyle(image: np.ndarray, digit: int, random: Random) -> np.ndarray:
     curve = (1 - t) ** 2 * start + 2 * t * (1 - t) * bend + t**2 * end
     width = round(pen * random.uniform(0.7, 1))
     ImageDraw.Draw(picture).line(curve.flatten().tolist(), 255, width, "curve")
+    return in_frame(picture, size)
 
+
+def in_frame(picture: Image.Image, size: int) -> np.ndarray:
+    """A larger picture's ink, scaled to MNIST's box, with its mass in the middle of the frame."""
     picture = picture.crop(picture.point(lambda value: 255 * (value > 60)).getbbox())
     picture.thumbnail((BOX, BOX), Image.Resampling.HAMMING)
     row, column = ndimage.center_of_mass(np.asarray(picture))

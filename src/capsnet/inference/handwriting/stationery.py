@@ -4,10 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from capsnet.inference.handwriting.lines import OUTER, Line, erase, find_lines
-from capsnet.inference.handwriting.strokes import TOUCHING, bounds, stroke_width
+from capsnet.inference.handwriting.strokes import TOUCHING, bounds, near_edge, stroke_width
 
 MAX_TILT = 0.12  # of a box's side, as a slope
 PALE = 0.6  # printed lines have less than this fraction of a pen's ink
+FRAME = 0.3  # a cell's sides lie within this fraction of the picture from its edges
 HAZE = 0.12  # and less than this is what resampling leaves between a box and its digit
 
 
@@ -17,7 +18,8 @@ def without_stationery(ink: np.ndarray, *, cropped: bool) -> np.ndarray:
     Args:
         cropped: The digit fills the picture, so a rectangle is a square 0 and not a box.
     """
-    rest = _without_lines(ink if cropped else _without_box(ink))
+    rest = _without_frame(ink)
+    rest = _without_lines(rest if cropped else _without_box(rest))
     # What is left of pale ruling, because it bends or slants too much, is told by its shade.
     ruling = _ruling_strength(ink)
     pen = rest[PALE * rest > ruling]
@@ -99,6 +101,26 @@ def _large_pieces(marks: np.ndarray) -> np.ndarray:
 def _joined_to(mask: np.ndarray, marks: np.ndarray) -> np.ndarray:
     pieces, _ = ndimage.label(marks, TOUCHING)
     return np.isin(pieces, pieces[mask])
+
+
+def _without_frame(ink: np.ndarray) -> np.ndarray:
+    """Erase the sides of a cell, however thick, and all beyond them, if the digit stands free."""
+    pieces, _ = ndimage.label(ink > ndimage.maximum_filter(ink, 5) / 2, TOUCHING)
+    inner = np.bincount(pieces.ravel(), ((pieces > 0) & ~near_edge(ink.shape, FRAME)).ravel())
+    if not (digit := inner.argmax()):
+        return ink
+    boxes = [(slice(0, 0),) * 2, *ndimage.find_objects(pieces)]
+    ends = np.array([[(each.start, each.stop) for each in box] for box in boxes])
+    starts, stops = ends[..., 0], ends[..., 1]
+    spans = stops - starts
+    # A side reaches past the digit both ways, which the loose bar of a 5 does not.
+    is_long = spans > np.maximum(0.8 * np.array(ink.shape), 1.1 * spans[digit])
+    is_long &= (starts <= starts[digit]) & (stops >= stops[digit])
+    is_frame = is_long.any(axis=1) & (inner < 0.1 * np.bincount(pieces.ravel()))
+    if not is_frame.any() or spans[digit].max() < 0.25 * min(ink.shape):
+        return ink
+    cells, _ = ndimage.label(~ndimage.maximum_filter(is_frame[pieces], 5))
+    return ink * np.isin(cells, np.setdiff1d(cells[pieces == digit], 0))
 
 
 def _without_box(ink: np.ndarray) -> np.ndarray:

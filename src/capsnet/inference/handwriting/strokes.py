@@ -38,9 +38,9 @@ def is_blot(mask: np.ndarray) -> bool:
     return size < 10 or (size < 3.5 * stroke_width(mask) and size < 0.25 * max(mask.shape))
 
 
-def near_edge(shape: tuple[int, ...]) -> np.ndarray:
+def near_edge(shape: tuple[int, ...], margin: float = MARGIN) -> np.ndarray:
     """The mask of a page's margins."""
-    rows, columns = (max(round(MARGIN * side), 1) for side in shape)
+    rows, columns = (max(round(margin * side), 1) for side in shape)
     edge = np.ones(shape, bool)
     edge[rows:-rows, columns:-columns] = False
     return edge

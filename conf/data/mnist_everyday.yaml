@@ -1,0 +1,6 @@
+# mnist_continental with printed digits. In training, two in five images get a second digit.
+defaults:
+  - mnist
+  - _self_
+
+_target_: capsnet.data.EverydayMNISTDataModule
