@@ -1,15 +1,9 @@
 # Whether capsules withstand affine change.
-# The background is the mean pixel.
-overrides: experiment=affine model.background=0.06 callbacks.dashboard.enabled=false
+overrides: experiment=affine callbacks.dashboard.enabled=false
 settings:
-  routing3: {label: "CapsNet, 3 iterations", overrides: model.class_std=0.05, published: 21}
-  routing1:
-    label: CapsNet, 1 iteration
-    overrides: model.class_std=0.05 model.routing.iterations=1
-  cnn:
-    label: CNN
-    overrides: model=cnn_small model.channels=[32,64,128] model.pad=true model.hidden=[484] model.dropout=0.2
-    published: 34
+  routing3: {label: "CapsNet, 3 iterations", published: 21}
+  routing1: {label: "CapsNet, 1 iteration", overrides: model.routing.iterations=1}
+  cnn: {label: CNN, overrides: model=affine_cnn, published: 34}
 tuning:
   overrides: callbacks.early_stopping.stopping_threshold=null trainer.max_epochs=1 trainer.val_check_interval=1.0
   start: 0.005

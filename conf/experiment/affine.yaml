@@ -2,13 +2,17 @@
 # Trains on upright digits until validation passes 99%, then tests on distorted ones.
 defaults:
   - override /data: affnist_style
-  - override /model: capsnet_small
+  - override /model: affine
   - override /optimizer: adamw
   - override /schedule: short_warmup
   - override /callbacks: matched_99
 
+loss:
+  reconstruction_weight: 0
+data:
+  batch_size: 64
 optimizer:
   lr: 5e-3
 trainer:
-  max_epochs: 8
+  max_epochs: 4
   val_check_interval: 0.25  # of an epoch, so that a run stops soon after it passes

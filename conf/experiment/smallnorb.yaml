@@ -1,15 +1,22 @@
 # @package _global_
-# Matrix capsules on smallNORB, tuned on held-out toys. For a final run, add data.val_toys=[].
-# The learning rate comes with the model, so model=cnn_small is a fair baseline with its own.
+# Matrix capsules on all of smallNORB's training toys, so nothing validates. To compare settings,
+# add data.val_toys=[4,7] test=false.
 defaults:
   - override /data: smallnorb
-  - override /model: matrix_shallow
+  - override /model: toys
+  - override /optimizer: adamw
   - override /schedule: one_cycle
 
+loss:
+  reconstruction_weight: 0
 data:
   batch_size: 64
-  val_toys: [4]
-  stretch: 0.2
+  val_toys: []
+  rotate: 12
+  stretch: 0.3
+  shear: 0.2
   contrast: 0.4
+optimizer:
+  lr: 5e-3
 trainer:
-  max_epochs: 20
+  max_epochs: 15
