@@ -10,7 +10,8 @@ study-%: $(ENV) ## Train the runs of a study that the record lacks, as in make s
 		$(BIN)/capsnet-report 'input="$(STUDIES)/$*"' 'metrics=[$(METRICS)]' > /dev/null
 	$(CURVES)
 
-OPTIONS = $(if $(ONLY),--only '$(ONLY)') $(if $(filter-out 0 false no,$(AGAIN)),--again) \
+FLAG = $(if $(filter-out 0 false no,$(1)),--$(2))
+OPTIONS = $(if $(ONLY),--only '$(ONLY)') $(call FLAG,$(AGAIN),again) $(call FLAG,$(QUICK),quick) \
 	$(if $(RECORD),--record '$(RECORD)') $(patsubst -j%,--jobs %,$(filter-out -j,$(filter -j%,$(MAKEFLAGS))))
 
 # TensorFlow's flower photos, unpacked.

@@ -50,3 +50,10 @@ def test_the_spread_margin_follows_the_progress_in_training_alone():
     for loss.progress, margin in (0, 0.2), (0.5, 0.55), (1, 0.9):
         assert loss.train()(scores, labels, None, None)["loss"].item() == pytest.approx(margin**2)
         assert loss.eval()(scores, labels, None, None)["loss"].item() == pytest.approx(0.9**2)
+
+
+def test_cross_entropy_adds_the_weighted_reconstruction():
+    loss, drawn = CrossEntropyLoss(reconstruction_weight=0.5), torch.ones(1, 1, 1, 2, 2)
+    terms = loss(torch.tensor([[0.1, 0.3]]), torch.tensor([[1]]), drawn, 0 * drawn)
+    assert list(terms) == loss.terms
+    assert terms["loss"].item() == pytest.approx(-math.log(0.75) + 0.5 * 4)

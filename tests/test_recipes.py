@@ -59,7 +59,7 @@ def test_routing_with_activations(follow, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path / "src")
     layers = load(folder.path, trust_code=True).routed
     assert {type(layer.routing).__name__ for layer in layers} == {"SphericalRouting"}
-    assert curve(folder, "train/spread")
+    assert {layer.routing.iterations for layer in layers} == {2}
 
 
 def test_a_routing_algorithm(follow, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ loss:
 data:
   batch_size: 64
 optimizer:
-  lr: 5e-3
+  lr: 2e-2
 trainer:
   max_epochs: 4
   val_check_interval: 0.25  # of an epoch, so that a run stops soon after it passes

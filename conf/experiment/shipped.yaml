@@ -1,8 +1,9 @@
 # @package _global_
 # The weights that ship with the package. Warps prepare them for other people's handwriting, and a
-# heavier reconstruction loss makes their reconstructions sharp.
+# heavier reconstruction loss makes their reconstructions sharp. `make weights` adds model.class_std,
+# which stays out of this file because not every model has that key.
 defaults:
-  - override /data: mnist_everyday
+  - override /data: mnist_continental
   - override /model: capsnet_small
   - override /optimizer: adamw
   - override /schedule: short_warmup
@@ -16,9 +17,6 @@ data:
   stretch: 0.15
   shear: 0.15
 optimizer:
-  lr: 6e-3
+  lr: 5e-3
 trainer:
-  max_epochs: 50
-callbacks:
-  best:  # accuracy would rest on some twenty mistakes, and so choose mostly by luck
-    monitor: val/margin
+  max_epochs: 18

@@ -10,6 +10,6 @@ data:
   viewpoints: novel_elevation
   val_test_toys: true
 optimizer:
-  lr: 2e-3
+  lr: 1e-3
 trainer:
   max_epochs: 40

@@ -1,5 +1,5 @@
 # @package _global_
-# Hinton, Sabour and Frosst, 2018. docs/family.md gives the keys for the paper's own form.
+# Hinton, Sabour and Frosst, 2018. docs/family.md explains the keys, and gives the paper's values.
 defaults:
   - _self_
   - override /loss: cross_entropy

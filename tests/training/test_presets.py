@@ -4,6 +4,7 @@ test_second_device.py trains the choices of `experiment`.
 """
 
 import math
+import shlex
 
 import pytest
 import torch
@@ -12,6 +13,10 @@ from torch.testing import assert_close
 from capsnet.cli.command import CONF
 from capsnet.data import SampleDataModule
 from capsnet.layers import squash
+from capsnet.tools.studies.page import RECORD
+from capsnet.tools.studies.record import Record
+from capsnet.tools.studies.results import Result
+from capsnet.tools.studies.study import Study
 from tests.commands import PRESETS, SEGMENTERS, narrowing
 from tests.experiment import Experiment, build_module
 
@@ -129,8 +134,8 @@ def test_detached_routing_treats_the_last_coupling_as_a_constant(module):
 @pytest.mark.parametrize(
     ("overrides", "loss"),
     [
-        (["model=matrix"], "SpreadLoss"),
-        (["routing=em"], "SpreadLoss"),
+        (["model=matrix", "loss=spread"], "SpreadLoss"),
+        (["routing=em", "loss.reconstruction_weight=0.01"], "CrossEntropyLoss"),
         (["routing=em", "loss=capsule"], "CapsuleLoss"),
         (["model=matrix", "routing=dynamic"], "CapsuleLoss"),
         (["experiment=smallnorb", "routing=self"], "CrossEntropyLoss"),
@@ -142,16 +147,15 @@ def test_a_routing_brings_its_loss_unless_one_is_named(config, overrides, loss):
     assert type(build_module(config(*overrides), SampleDataModule()).loss).__name__ == loss
 
 
-def test_the_smallnorb_baseline_differs_in_its_learning_rate_alone(config):
-    capsules, cnn = (
-        config("experiment=smallnorb"),
-        config("experiment=smallnorb", "model=cnn_small"),
-    )
-    assert (capsules.optimizer.lr, cnn.optimizer.lr) == (0.015, 0.001)
-    assert all(capsules[key] == cnn[key] for key in ("data", "schedule", "trainer"))
+@pytest.mark.parametrize("preset", ["affine", "smallnorb", "viewpoint"])
+def test_a_preset_runs_bare_as_in_its_study(config, preset):
+    study = Study.load(preset)
+    first = Result(study, next(iter(study.settings)), Record(RECORD)).seeds[0]
+    bare = config(f"experiment={preset}", "callbacks.dashboard.enabled=false")
+    assert config(*shlex.split(first.overrides)) == bare
 
 
-@pytest.mark.parametrize(("preset", "accuracy"), [("affine", 0.99), ("viewpoint", 0.9)])
+@pytest.mark.parametrize(("preset", "accuracy"), [("affine", 0.99), ("viewpoint", 0.93)])
 def test_a_matched_preset_takes_other_callbacks(config, preset, accuracy):
     threshold = f"callbacks.early_stopping.stopping_threshold={accuracy}"
     matched = config("callbacks=[matched_accuracy,ema]", threshold)

@@ -1,10 +1,12 @@
 """`python src/study.py`: train the runs of a study that its record lacks."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from capsnet.cli.command import entry_point
 from capsnet.errors import InputError, require_counts
+from capsnet.tools.studies.estimate import estimate
 from capsnet.tools.studies.page import PAGE, RECORD, publish, tables_of
 from capsnet.tools.studies.record import Record
 from capsnet.tools.studies.results import boards_of
@@ -21,7 +23,12 @@ def main() -> None:
         return
     require_counts(jobs=options.jobs)
     study, home = Study.load(options.study), options.folder.expanduser().absolute()
-    study.extra = options.overrides
+    study.extra, study.quick = options.overrides, options.quick
+    if study.quick and not study.tuning:
+        raise InputError(
+            f"QUICK=1 (--quick) only searches for learning rates, and {study.name} has no `tuning`. "
+            "Leave it out."
+        )
     for word in study.extra:
         if "=" not in word and not word.startswith("~"):
             raise InputError(f"{word!r} is no override. To pick a setting, write --only {word}.")
@@ -36,9 +43,13 @@ def main() -> None:
     runner = Runner(study.only(options.only) if options.only else study, record, home, options.jobs)
     if options.again:
         runner.forget()
+    if study.control:
+        _say_how_long(runner.study, record)
     added = runner.train()
     curved = runner.add_curves()
-    timed = bool(study.control) and _time_boards(study, runner.study, record, bool(added))
+    timed = bool(study.control and not study.quick) and _time_boards(
+        study, runner.study, record, bool(added)
+    )
     print(f"\n{tables_of(study, record)}\n")
     if added:
         print(f"Added {added} to the rows of {record.path}")
@@ -48,11 +59,17 @@ def main() -> None:
             "after an edit, add AGAIN=1 (--again). To repeat them, name a new file with "
             "RECORD= (--record)."
         )
-    if is_the_pages and (added or curved or timed):
+    if is_the_pages and not study.quick and (added or curved or timed):
         before = PAGE.read_bytes()
         publish([study])
         if PAGE.read_bytes() != before:
             print(f"Updated {PAGE}")
+
+
+def _say_how_long(study: Study, record: Record) -> None:
+    with suppress(Exception):  # a setting that cannot take a step fails in its run, which says why
+        if sentence := estimate(study, record):
+            print(sentence, flush=True)
 
 
 def _time_boards(study: Study, chosen: Study, record: Record, changed: bool) -> bool:
@@ -72,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     add("overrides", nargs="*", default=[], help="of src/train.py, for every run")
     add("--only", metavar="NAME", help="one setting, such as a routing of the leaderboard")
     add("--again", action="store_true", help="train the runs again, and replace their rows")
+    add("--quick", action="store_true", help="rank by the short runs that tune the learning rate")
     add("--jobs", type=int, default=1, help="runs at a time, which share the cores")
     add("--folder", type=Path, default=Path("outputs/studies"), help="by default %(default)s")
     default = "docs/results/runs.csv, or with overrides FOLDER/record.csv"

@@ -79,6 +79,32 @@ def test_printed_digits_in_a_small_box_with_round_corners(read):
     assert read(pictures).tolist() == list(range(10))
 
 
+def cell(digit, *lines):
+    """In Pillow's font, which the shipped weights have not seen."""
+    pen = ImageDraw.Draw(picture := Image.new("L", (60, 60), 250))
+    pen.text((30, 30), str(digit), 20, anchor="mm", font_size=40)
+    for line in lines:
+        pen.line(line, 20, 6)
+    return picture
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [(0, 8, 60, 9)],
+        [(52, 0, 51, 60)],
+        [(0, 52, 60, 52), (8, 0, 8, 60)],
+        [(0, 7, 60, 7), (0, 53, 60, 53), (7, 0, 7, 60), (53, 0, 53, 60)],
+    ],
+    ids=["above", "beside", "corner", "around"],
+)
+def test_the_thick_sides_of_a_sudokus_cell_are_erased(lines, read):
+    for digit in range(10):
+        framed, alone = (extent(prepare_digit(each)) for each in (cell(digit, *lines), cell(digit)))
+        assert framed == pytest.approx(alone, abs=2)
+    assert read([cell(digit, *lines) for digit in range(10)]).tolist() == list(range(10))
+
+
 def test_a_narrow_seven_or_four_is_no_typed_one(read):
     seven, four = [(38, 18), (62, 18), (48, 82)], [(56, 82), (56, 18), (38, 62), (64, 62)]
     assert read([drawing(seven), drawing(four)]).tolist() == [7, 4]

@@ -16,7 +16,9 @@ from capsnet.cli.study import main
 from capsnet.errors import InputError
 from capsnet.runs.folder import RunFolder
 from capsnet.runs.provenance import git_commit
+from capsnet.tools.studies import estimate
 from capsnet.tools.studies.page import RECORD
+from capsnet.tools.studies.record import Record
 from capsnet.tools.studies.study import Study, names
 from tests.commands import ROOT, TINY
 
@@ -47,12 +49,12 @@ def test_every_setting_composes(config, name):
     study = Study.load(name)
     for setting in study.settings:
         composed = config(*study.overrides_of(setting, getattr(study.tuning, "overrides", "")))
-        assert composed.test is (name != "tuning")
+        assert composed.test
 
 
-def test_the_leaderboard_has_every_routing_on_both_data_sets():
+def test_the_leaderboard_has_every_routing():
     entries = [path.stem for path in (ROOT / "conf/routing").glob("*.yaml")] + ["cnn"]
-    expected = {f"{data}/{entry}" for data in ("fashion", "smallnorb") for entry in entries}
+    expected = {f"fashion/{entry}" for entry in entries}
     assert Study.load("leaderboard").settings.keys() == expected
 
 
@@ -64,6 +66,7 @@ def test_the_leaderboard_has_every_routing_on_both_data_sets():
         ("leaderboard dynamic", "write --only dynamic"),
         ("leaderboard optimizer.lr=1", "tunes the learning rate"),
         ("ablation seed=5", "lists its seeds"),
+        ("ablation --quick", "has no `tuning`"),
         ("ablation --jobs 0", "jobs"),
         (f"ablation trainer.max_epochs=1 --record {RECORD.name}", "takes no overrides"),
     ],
@@ -168,6 +171,17 @@ def test_one_command_puts_the_manuals_routing_on_the_page(tmp_path):
     page = (tmp_path / "docs/results.md").read_text(encoding="utf-8")
     assert re.search(rf"\| cosine \| [\d,]+ \| {50 * sum(accuracies):.2f} ± [\d.]+ \| \d+ \|", page)
     assert (tmp_path / "docs/images/leaderboard.png").exists()
+
+
+def test_the_estimate_counts_the_steps_that_the_record_lacks(tmp_path, monkeypatch):
+    board, empty = Study.load("leaderboard").only("em"), Record(tmp_path / "runs.csv")
+    monkeypatch.setattr(estimate, "step_seconds", lambda *_: {"fashion/em": 0.1})
+    monkeypatch.setattr(estimate.time, "perf_counter", iter([0, 10.7] * 2).__next__)
+    # Each run takes 10 s to start. Three search runs have 500 steps, and three seeds 1,500.
+    assert "about 11 minutes, for 6 runs of 6,000 steps" in estimate.estimate(board, empty)
+    board.quick = True
+    assert "about 3 minutes, for 3 runs of 1,500 steps" in estimate.estimate(board, empty)
+    assert estimate.estimate(board, Record(RECORD)) is None
 
 
 def test_a_new_row_does_not_mark_the_commit_as_changed(tmp_path):

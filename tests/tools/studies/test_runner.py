@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from capsnet.errors import InputError
+from capsnet.tools.studies.page import tables_of
 from capsnet.tools.studies.record import Record
 from capsnet.tools.studies.results import results_of
 from capsnet.tools.studies.study import StudySetting, Tuning
@@ -92,6 +93,23 @@ def test_again_repeats_only_the_chosen_setting_and_loses_nothing(tmp_path):
     (replaced,) = tmp_path.glob("runs/replaced/*")
     assert (replaced / "runs.csv").read_bytes() == before
     assert len(list(replaced.rglob("metrics.json"))) == 6
+
+
+def test_a_quick_study_ranks_by_its_search_which_the_full_one_keeps(tmp_path):
+    def score(keys):
+        return {"x": 0.8, "y": 0.9}[keys["model"]] - abs(keys["optimizer.lr"] - 0.01)
+
+    both = study("x", "y", tuning=TUNING, quick=True)
+    quick = runner(both, tmp_path, score)
+    assert quick.train() == 6
+    assert not any(keys["test"] for keys in quick.trained)
+    assert tables_of(both, quick.record).splitlines()[2:] == [
+        "| 1 | y | 0.01 | 90.00 |",
+        "| 2 | x | 0.01 | 80.00 |",
+    ]
+    full = runner(study("x", "y", tuning=TUNING), tmp_path, score)
+    assert full.train() == 6
+    assert all("seed" in keys for keys in full.trained)
 
 
 def test_again_leaves_no_old_run_of_a_seed_that_the_study_has_dropped(tmp_path):

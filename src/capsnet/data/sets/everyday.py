@@ -24,7 +24,7 @@ PRINTS = 25  # of each digit in each font
 EM = 100  # pixels, as drawn
 WITH_A_LINE = 0.3  # the share of the prints that keep a side of their cell
 PAIRED = 0.4  # the share of the training examples that show two digits
-APART = 3  # pixels that each digit of a pair moves from the middle, besides its own shift
+APART = 3  # pixels that each digit of a pair moves from the middle
 
 
 class SomePairs(PairBatches):
@@ -32,11 +32,13 @@ class SomePairs(PairBatches):
 
     @property
     def draws(self) -> int:
-        return super().draws + 2
+        return 3 + self.augmentation.draws
 
     def make(self, rows: Tensor, draws: Tensor) -> Batch:
-        _, labels, parts = super().make(rows, draws[:, 2:])
         paired, angle = draws[:, 0] < PAIRED, 2 * math.pi * draws[:, 1]
+        # Both get the same shift and warp, or some would lie so close that they look like an 8.
+        own = draws[:, 2 : 3 + self.augmentation.draws]
+        _, labels, parts = super().make(rows, torch.cat([own, own[:, 1:]], dim=1))
         way = (APART * torch.stack([angle.sin(), angle.cos()], dim=1)).round().long()
         way = way * paired[:, None]
         first, second = shift(parts[:, 0], way, APART), shift(parts[:, 1], -way, APART)

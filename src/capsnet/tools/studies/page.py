@@ -10,7 +10,13 @@ from capsnet.tools.studies.record import Record
 from capsnet.tools.studies.results import boards_of
 from capsnet.tools.studies.step_times import read_step_times
 from capsnet.tools.studies.study import Study
-from capsnet.tools.studies.tables import board_table, claims_table, curves_table, settings_table
+from capsnet.tools.studies.tables import (
+    board_table,
+    claims_table,
+    curves_table,
+    search_table,
+    settings_table,
+)
 
 PAGE = ROOT / "docs/results.md"
 RECORD = ROOT / "docs/results/runs.csv"
@@ -45,6 +51,8 @@ def publish(plotted: Iterable[Study]) -> None:
 
 def tables_of(study: Study, record: Record) -> str:
     """All of one study, for the terminal."""
+    if study.quick:
+        return search_table(study, record)
     if study.control:
         steps, boards = read_step_times(study, record), boards_of(study, record).items()
         tables = [f"{name}\n\n{board_table(entries, steps)}" for name, entries in boards]

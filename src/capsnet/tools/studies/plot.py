@@ -12,7 +12,7 @@ from capsnet.tools.studies.step_times import read_step_times
 from capsnet.tools.studies.study import Study
 from capsnet.tools.studies.tables import interval
 
-TITLES = {"fashion": "Fashion-MNIST", "smallnorb": "smallNORB"}
+TITLES = {"fashion": "Fashion-MNIST"}
 
 
 def plot_of(study: Study, record: Record) -> Picture | None:

@@ -56,7 +56,9 @@ class Runner:
         if failures:
             raise failures[0]
         for setting in self.study.settings:
-            if not Result(self.study, setting, self.record).seeds:
+            if (
+                result := Result(self.study, setting, self.record)
+            ).search and not result.learning_rate:
                 raise InputError(
                     f"{setting} diverged at every learning rate. Fix it, and add AGAIN=1 (--again)."
                 )

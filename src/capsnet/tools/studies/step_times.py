@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from capsnet.tools.studies import ROOT
 from capsnet.tools.studies.record import KeyedTable, Record
@@ -24,29 +24,45 @@ def read_step_times(study: Study, record: Record) -> dict[str, float]:
 
 
 def time_steps(study: Study, settings: Iterable[str], record: Record) -> None:
-    # Here, so that a study with nothing to do need not load torch.
     from capsnet.runs.provenance import cpu_name
-    from capsnet.tools.bench.meters import prepare_process, race
+
+    machine = {"processor": cpu_name(), "torch": version("torch")}
+    _table(study, record).update(
+        {"setting": name, "milliseconds": f"{1000 * seconds:.1f}"} | machine
+        for name, seconds in step_seconds(study, settings, "cpu", 1, REPEATS).items()
+    )
+
+
+def step_seconds(
+    study: Study, settings: Iterable[str], device: str, threads: int, repeats: int
+) -> dict[str, float]:
+    """The median of each setting."""
+    # Here, so that a study with nothing to do need not load torch.
+    import torch
+
+    from capsnet.core.process import keep_freed_memory
+    from capsnet.tools.bench.meters import race
     from capsnet.tools.bench.workload import Job, Setting, Workload
     from capsnet.training import build
 
+    keep_freed_memory()
+    torch.set_num_threads(threads)
     sizes, steps = {}, dict[str, Job]()
     for name in settings:
-        with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
-            config = compose("train", list(study.overrides_of(name)))
+        config = config_of(study.overrides_of(name))
         if (key := str(config.data)) not in sizes:
             data = build.data(config)
             sizes[key] = data.splits.image_shape, len(data.splits.class_names), data.batch_size
         model: Any = OmegaConf.to_container(config.model, resolve=True)
         loss: Any = OmegaConf.to_container(config.loss, resolve=True)
-        setting = Setting(model, *sizes[key], device="cpu", bf16=False, threads=1, loss=loss)
-        prepare_process(setting)
+        setting = Setting(model, *sizes[key], device=device, bf16=False, threads=threads, loss=loss)
         steps[name] = Workload(setting).step
-    machine = {"processor": cpu_name(), "torch": version("torch")}
-    _table(study, record).update(
-        {"setting": name, "milliseconds": f"{1000 * timing['median']:.1f}"} | machine
-        for name, timing in race(steps, REPEATS, "cpu").items()
-    )
+    return {name: timing["median"] for name, timing in race(steps, repeats, device).items()}
+
+
+def config_of(overrides: Iterable[str]) -> DictConfig:
+    with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        return compose("train", list(overrides))
 
 
 def _table(study: Study, record: Record) -> KeyedTable:

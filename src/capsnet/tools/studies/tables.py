@@ -53,6 +53,23 @@ def board_table(entries: Sequence[Result], milliseconds: Mapping[str, float]) ->
     return _table(lines)
 
 
+def search_table(study: Study, record: Record) -> str:
+    """Each setting's best run of its search for a learning rate, best first."""
+    found = []
+    for setting in study.settings:
+        if (result := Result(study, setting, record)).learning_rate:
+            rows = filter(None, map(record.find, result.search))
+            found.append((max(float(row.get("val/accuracy") or 0) for row in rows), result))
+    return _table(
+        [
+            {"Rank": str(rank), "Entry": as_markdown(result.setting)}
+            | {"Learning rate": f"{result.learning_rate:g}"}
+            | {"Validation accuracy, %": f"{100 * accuracy:.2f}"}
+            for rank, (accuracy, result) in enumerate(sorted(found, key=lambda x: -x[0]), start=1)
+        ]
+    )
+
+
 def curves_table(study: Study, record: Record, names: Sequence[str]) -> str:
     """A line for each named curve of each setting that has it, with each seed's points in %."""
     lines = []
