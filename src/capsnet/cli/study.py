@@ -26,8 +26,8 @@ def main() -> None:
     study.extra, study.quick = options.overrides, options.quick
     if study.quick and not study.tuning:
         raise InputError(
-            f"QUICK=1 (--quick) only searches for learning rates, and {study.name} has no `tuning`. "
-            "Leave it out."
+            f"QUICK=1 (--quick) only searches for learning rates, and {study.name} has no "
+            "`tuning`. Leave it out."
         )
     for word in study.extra:
         if "=" not in word and not word.startswith("~"):

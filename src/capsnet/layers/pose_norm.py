@@ -10,7 +10,7 @@ from capsnet.layers.layout import batch_norm
 class PoseNorm(nn.Module):
     """Brings each entry of each type's pose to a mean of 0 and a standard deviation of `std`.
 
-    The statistics are over the batch and the positions. A vector keeps its length as its activation.
+    The statistics are over the batch and the positions. A vector's old length is its activation.
     """
 
     def __init__(self, types: int, dim: int, std: float) -> None:

@@ -15,7 +15,7 @@ from capsnet.layers.routing.mixture import Gaussians, MixtureRouting, Moments
 
 
 class EMRouting(MixtureRouting):
-    """The paper's algorithm. The options from `mean_mass` on depart from it, and are off by default.
+    """The paper's algorithm. Options from `mean_mass` on depart from it, and are off by default.
 
     Args:
         variance_floor: Added to each variance, which is 0 for an output with a single input.
