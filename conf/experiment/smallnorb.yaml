@@ -17,6 +17,6 @@ data:
   shear: 0.2
   contrast: 0.4
 optimizer:
-  lr: 5e-3
+  lr: 1e-2
 trainer:
   max_epochs: 15

@@ -141,7 +141,7 @@ def test_every_model_gives_its_true_gradient(config, digits, choice):
     with torch.no_grad():
         for weight in model.parameters():  # self-routing starts at 0, and so ignores the image
             weight += torch.randn_like(weight) * (weight.ndim > 1 and not weight.any())
-        for _ in range(30 * any("BatchNorm" in type(each).__name__ for each in model.modules())):
+        for _ in range(60 * any("BatchNorm" in type(each).__name__ for each in model.modules())):
             model.train()(images / 255)  # or its output hardly depends on the image
         split = Split(images, model.eval()(images / 255).scores.argmax(dim=1))
     attacker = Attacker(model, steps=3, restarts=1)

@@ -78,6 +78,7 @@ def test_two_nodes_without_a_shared_folder(one_device, tmp_path):
 @pytest.mark.parametrize("routing", ["em", "self"])  # the latter's class votes do not learn
 def test_a_matrix_model_trains_the_same_on_two_ranks(tmp_path, routing):
     options = [*FEW_STEPS, "model=matrix", "model.types=[3,3]", f"routing={routing}"]
+    options += ["model.routing.input_std=null"]  # batch norm depends on the number of devices
     options += ["trainer.precision=64-true"]  # EM and Adam amplify float32's rounding to 1e-3
     run("train", *options, "hydra.run.dir=one", cwd=tmp_path)
     train_on_two_nodes(*options, folders=[tmp_path] * 2)

@@ -25,7 +25,7 @@ def count(model):
 
 def test_parameter_counts_follow_from_the_papers(config):
     assert count(MatrixCapsNet(image_shape=(2, 32, 32), num_classes=5)) == 68_754
-    large = config("model=matrix_large", "model.decoder=null").model
+    large = config("model=matrix_large", "model.decoder=null", "model.routing.input_std=null").model
     assert count(instantiate(large, image_shape=(2, 32, 32), num_classes=5)) == 317_194
 
 

@@ -94,7 +94,7 @@ def test_a_preset_from_training_to_export(train, run, tmp_path, preset):
         resumed.steps[:] = [step for step in resumed.steps if step.stage == "train"]
     assert_no_waits(*[first] * (not segments), resumed)
     metrics, last = folder.read_metrics(), Checkpoint.read(folder.last)
-    assert math.isfinite(metrics["val/dice" if segments else "val/loss"])
+    assert math.isfinite(metrics["val/dice" if segments else "test/loss"])
     names = dict(last.model().named_parameters())
     assert [name for name in names if last.weights[name].equal(before[name])] == []
 

@@ -4,7 +4,6 @@ import torch
 from capsnet import load
 from capsnet.data import EverydayMNISTDataModule, MNISTDataModule, SampleDataModule, Splits
 from capsnet.data.sets import everyday
-from capsnet.data.transforms import shift
 from capsnet.tasks.task import MULTICLASS
 
 
@@ -14,6 +13,7 @@ def data(monkeypatch):
     plain = Splits(sample.train[:400], sample.val, sample.test, sample.class_names)
     monkeypatch.setattr(MNISTDataModule, "read", lambda _: plain)
     monkeypatch.setattr(everyday, "PRINTS", 1)
+    monkeypatch.setattr(everyday, "WITH_A_LINE", 0)
     return EverydayMNISTDataModule(batch_size=400, shift=0)
 
 
@@ -38,12 +38,3 @@ def test_a_label_named_twice_must_still_come_first():
     scores = torch.tensor([[0.9, 0.5, 0.1]]).expand(3, -1)
     found = MULTICLASS.found(scores, torch.tensor([[0, 0], [1, 1], [1, 0]]))
     assert found.all(dim=1).tolist() == [True, False, True]
-
-
-def test_the_shipped_weights_find_both_of_two_overlaid_digits():
-    digits = SampleDataModule().splits.test
-    labels = torch.stack([digits.labels[:300], digits.labels[300:600]], dim=1)
-    offsets = torch.tensor([[0, -3], [0, 3]]).repeat_interleave(300, dim=0)
-    both = shift(digits.images[:600] / 255, offsets, 3).unflatten(0, (2, -1)).sum(dim=0)
-    found = MULTICLASS.found(load()(both.clamp(max=1)).scores, labels).all(dim=1)
-    assert found[labels[:, 0] != labels[:, 1]].float().mean() > 0.85

@@ -134,7 +134,7 @@ def for_dense(layer: Any, u: Tensor, kind: Any) -> Form | None:
         say_plain(layer, OTHER_CLASS)
         return None
     skipped = [kind.forward, super(kind, type(layer)).forward]
-    skipped += methods(layer, "check", "_placed")
+    skipped += methods(layer, "check", "_taken_in", "_placed")
     inputs = min(len(weight), max(TRIED_WEIGHTS // weight.shape[1:].numel(), 2))
     narrow = [inputs, *weight.shape[1:]]
     return _if_agreed(layer, skipped, Trial(kind.forward, form, narrow[:2], weight, narrow))
