@@ -1,5 +1,7 @@
 """Batch norm for poses, as Hahn, Pyeon and Kim (2019) put before each self-routing layer."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from capsnet.errors import InputError, require_positive
@@ -16,7 +18,8 @@ class PoseNorm(nn.Module):
     def __init__(self, types: int, dim: int, std: float) -> None:
         super().__init__()
         require_positive(input_std=std)
-        self.std, self.norm = std, batch_norm(1, types * dim)
+        self.std = std
+        self.norm: Any = batch_norm(1, types * dim)
 
     def forward(self, inputs: Tensor | Capsules) -> Capsules:
         poses, activations = Capsules.of(inputs)

@@ -17,9 +17,11 @@ from capsnet.data.splits import Split, Splits
 from capsnet.data.transforms import shift
 
 # Of those that come with matplotlib. cmmi10 has old-style digits, and is left out.
-FONTS = "DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono", "DejaVuSerif"
-FONTS += "DejaVuSansMono-Bold", "DejaVuSerif-Bold", "DejaVuSerif-Italic", "STIXGeneral"
-FONTS += "STIXGeneralBol", "STIXGeneralItalic", "cmb10", "cmr10", "cmss10", "cmti10", "cmtt10"
+FONTS = (
+    *("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono", "DejaVuSerif"),
+    *("DejaVuSansMono-Bold", "DejaVuSerif-Bold", "DejaVuSerif-Italic", "STIXGeneral"),
+    *("STIXGeneralBol", "STIXGeneralItalic", "cmb10", "cmr10", "cmss10", "cmti10", "cmtt10"),
+)
 PRINTS = 25  # of each digit in each font
 EM = 100  # pixels, as drawn
 WITH_A_LINE = 0.3  # the share of the prints that keep a side of their cell
@@ -72,7 +74,8 @@ def printed(digit: int, font: ImageFont.FreeTypeFont, random: Random) -> Image.I
     draw, text = ImageDraw.Draw(picture), str(digit)
     draw.text((EM, EM), text, 255, font, "mm", stroke_width=random.randint(4))
     if random.rand() < WITH_A_LINE:
-        corners, axis, side = np.reshape(picture.getbbox(), (2, 2)), *random.randint(2, size=2)
+        corners = np.array(picture.getbbox()).reshape(2, 2)
+        axis, side = random.randint(2, size=2)
         ends = corners + EM * random.uniform(0, 0.3, (2, 2)) * [[-1], [1]]
         ends[:, axis] = corners[side, axis] + (2 * side - 1) * EM * random.uniform(0.15, 0.3)
         draw.line(ends.flatten().tolist(), 255, random.randint(7, 15))
