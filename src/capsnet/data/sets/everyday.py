@@ -39,8 +39,7 @@ class SomePairs(PairBatches):
     def make(self, rows: Tensor, draws: Tensor) -> Batch:
         paired, angle = draws[:, 0] < PAIRED, 2 * math.pi * draws[:, 1]
         # Both get the same shift and warp, or some would lie so close that they look like an 8.
-        own = draws[:, 2 : 3 + self.augmentation.draws]
-        _, labels, parts = super().make(rows, torch.cat([own, own[:, 1:]], dim=1))
+        _, labels, parts = super().make(rows, torch.cat([draws[:, 2:], draws[:, 3:]], dim=1))
         way = (APART * torch.stack([angle.sin(), angle.cos()], dim=1)).round().long()
         way = way * paired[:, None]
         first, second = shift(parts[:, 0], way, APART), shift(parts[:, 1], -way, APART)

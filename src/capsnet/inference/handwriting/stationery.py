@@ -7,8 +7,8 @@ from capsnet.inference.handwriting.lines import OUTER, Line, erase, find_lines
 from capsnet.inference.handwriting.strokes import TOUCHING, bounds, near_edge, stroke_width
 
 MAX_TILT = 0.12  # of a box's side, as a slope
-PALE = 0.6  # printed lines have less than this fraction of a pen's ink
 FRAME = 0.3  # a cell's sides lie within this fraction of the picture from its edges
+PALE = 0.6  # printed lines have less than this fraction of a pen's ink
 HAZE = 0.12  # and less than this is what resampling leaves between a box and its digit
 
 
@@ -37,9 +37,14 @@ def _ruling_strength(ink: np.ndarray) -> float:
     return float(np.quantile(ndimage.maximum_filter1d(rim, 9)[rim > 0], 0.6))
 
 
+def _marks(ink: np.ndarray) -> np.ndarray:
+    """Where the ink has over half the strength of the darkest beside it."""
+    return ink > ndimage.maximum_filter(ink, 5) / 2
+
+
 def _without_lines(ink: np.ndarray) -> np.ndarray:
     """Erase the straight lines that are no strokes of the digit, however dark they are."""
-    marks = ink > ndimage.maximum_filter(ink, 5) / 2
+    marks = _marks(ink)
     level, upright = (find_lines(ink * marks, upright=each) for each in (False, True))
     is_grid = all(sum(line.is_through for line in each) > 1 for each in (level, upright))
     if not is_grid:  # then a line that slants, or is far from the edge, is a digit's stem
@@ -105,7 +110,7 @@ def _joined_to(mask: np.ndarray, marks: np.ndarray) -> np.ndarray:
 
 def _without_frame(ink: np.ndarray) -> np.ndarray:
     """Erase the sides of a cell, however thick, and all beyond them, if the digit stands free."""
-    pieces, _ = ndimage.label(ink > ndimage.maximum_filter(ink, 5) / 2, TOUCHING)
+    pieces, _ = ndimage.label(_marks(ink), TOUCHING)
     inner = np.bincount(pieces.ravel(), ((pieces > 0) & ~near_edge(ink.shape, FRAME)).ravel())
     if not (digit := inner.argmax()):
         return ink

@@ -56,9 +56,8 @@ class Runner:
         if failures:
             raise failures[0]
         for setting in self.study.settings:
-            if (
-                result := Result(self.study, setting, self.record)
-            ).search and not result.learning_rate:
+            result = Result(self.study, setting, self.record)
+            if result.search and not result.learning_rate:
                 raise InputError(
                     f"{setting} diverged at every learning rate. Fix it, and add AGAIN=1 (--again)."
                 )
