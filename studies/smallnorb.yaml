@@ -3,10 +3,10 @@
 overrides: experiment=smallnorb callbacks.dashboard.enabled=false
 settings:
   matrix: {label: Matrix capsules, published: 2.2}
-  cnn: {label: CNN, overrides: model=toys_cnn trainer.max_epochs=28, published: 5.2}
+  cnn: {label: CNN, overrides: model=toys_cnn trainer.max_epochs=14, published: 5.2}
 tuning:
   overrides: data.val_toys=[4,7] trainer.max_epochs=2 trainer.check_val_every_n_epoch=2
-  start: 0.005
+  start: 0.01
 columns: {Seconds on one core: train/seconds}
 claims:
   - text: Matrix capsules beat a CNN [on smallNORB](#smallnorb)

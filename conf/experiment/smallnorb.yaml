@@ -12,11 +12,9 @@ loss:
 data:
   batch_size: 64
   val_toys: []
-  rotate: 12
-  stretch: 0.3
-  shear: 0.2
-  contrast: 0.4
+  trim: 4  # 40 px show the whole toy. Held-out toys do worse after warps
+  shift: 4
 optimizer:
   lr: 1e-2
 trainer:
-  max_epochs: 15
+  max_epochs: 8

@@ -9,6 +9,12 @@ defaults:
 data:
   viewpoints: novel_elevation
   val_test_toys: true
+  trim: 8
+  shift: 8
+  rotate: 12
+  stretch: 0.3
+  shear: 0.2
+  contrast: 0.4
 optimizer:
   lr: 1e-3
 trainer:
