@@ -1,17 +1,25 @@
 # Whether capsules separate overlapping digits.
-overrides: experiment=multimnist_deep
+# The first CNN's steps are quicker than its capsules', so it gets the same time in more epochs.
 settings:
-  routing3: {label: "CapsNet, 3 iterations", published: 5.2}
-  routing1: {label: "CapsNet, 1 iteration", overrides: model.routing.iterations=1, published: 7.5}
-  cnn: {label: CNN, overrides: model=deep_stem_cnn, published: 8.1}
+  pairs: {label: "`pairs`", overrides: experiment=multimnist, published: 5.2}
+  pairs_cnn:
+    label: "`pairs_cnn`"
+    overrides: experiment=multimnist model=pairs_cnn trainer.max_epochs=34
+    published: 8.1
+  routing3: {label: "`deep_stem`, 3 iterations", overrides: experiment=multimnist_deep, published: 5.2}
+  routing1:
+    label: "`deep_stem`, 1 iteration"
+    overrides: experiment=multimnist_deep model.routing.iterations=1
+    published: 7.5
+  cnn: {label: "`deep_stem_cnn`", overrides: experiment=multimnist_deep model=deep_stem_cnn}
 tuning:
   overrides: trainer.max_epochs=2 trainer.check_val_every_n_epoch=2
   start: 0.01
 columns: {"Error per digit, %": test/object_accuracy}
 claims:
   - text: Capsules separate [overlapping digits](#overlapping-digits) better than a CNN
-    better: routing3
-    than: cnn
+    better: pairs
+    than: pairs_cnn
   - text: Routing helps with overlapping digits
     better: routing3
     than: routing1

@@ -3,7 +3,7 @@
 overrides: experiment=smallnorb callbacks.dashboard.enabled=false
 settings:
   matrix: {label: Matrix capsules, published: 2.2}
-  cnn: {label: CNN, overrides: model=toys_cnn trainer.max_epochs=14, published: 5.2}
+  cnn: {label: CNN, overrides: model=toys_cnn trainer.max_epochs=18, published: 5.2}
 tuning:
   overrides: data.val_toys=[4,7] trainer.max_epochs=2 trainer.check_val_every_n_epoch=2
   start: 0.01

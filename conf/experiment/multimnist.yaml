@@ -1,11 +1,12 @@
 # @package _global_
-# The small model on overlapping digits.
+# Our most accurate recipe for overlapping digits. Each epoch makes 55,000 new pairs.
 defaults:
   - override /data: multimnist
-  - override /model: capsnet_small
-  - override /schedule: one_cycle
+  - override /model: pairs
+  - override /optimizer: adamw
+  - override /schedule: short_warmup
 
 optimizer:
-  lr: 5e-3
+  lr: 1e-2
 trainer:
-  max_epochs: 4
+  max_epochs: 26

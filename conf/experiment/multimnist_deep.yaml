@@ -1,5 +1,5 @@
 # @package _global_
-# Overlapping digits with a deeper stem than experiment=multimnist, and twice its epochs.
+# Overlapping digits with model=deep_stem, in a third of the pairs that experiment=multimnist takes.
 defaults:
   - override /data: multimnist
   - override /model: deep_stem
