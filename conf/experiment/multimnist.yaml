@@ -7,6 +7,6 @@ defaults:
   - override /schedule: short_warmup
 
 optimizer:
-  lr: 1e-2
+  lr: 5e-3
 trainer:
   max_epochs: 26
