@@ -5,12 +5,13 @@ from torch.testing import assert_close
 
 from capsnet.analysis import figures
 from capsnet.analysis.observations import observe
-from capsnet.analysis.regions import over_image, regional_votes
+from capsnet.analysis.regions import over_image, regional_votes, window
 from capsnet.analysis.routing import routing_health
 from capsnet.analysis.tracing import traces
 from capsnet.data import Split
 from capsnet.errors import InputError
 from capsnet.layers import ClassCapsules, DynamicRouting, SelfRouting
+from capsnet.models import DeepStemCapsNet
 from capsnet.models.parts import class_output
 from tests.analysis.examples import MeanRouting, NoCapsules, noise, small_capsnet
 
@@ -73,6 +74,16 @@ def test_a_cell_of_an_unpadded_network_lies_at_the_centre_of_what_it_sees():
     cells = torch.zeros(model.grid)
     cells[1, 4] = 1  # which sees rows 2 to 18 and columns 8 to 24
     assert divmod(int(over_image(cells, model, 30, 30).argmax()), 30) == (10, 16)
+
+
+def test_the_window_of_a_deep_stem_holds_the_pixels_that_reach_a_capsule():
+    torch.manual_seed(0)
+    model, image = DeepStemCapsNet().eval(), torch.rand(1, 1, 28, 28, requires_grad=True)
+    start, side, step = window(model)
+    model.primary(model.stem(image))[0, model.primary.types].sum().backward()  # row 0, column 1
+    rows, columns = image.grad[0, 0].nonzero().T
+    assert (rows.min(), rows.max()) == (start, start + side - 1)
+    assert (columns.min(), columns.max()) == (start + step, start + step + side - 1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Which regions of an image voted for a class."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,15 @@ from torch.nn.functional import pad
 from capsnet.analysis.routing import shares
 from capsnet.analysis.tracing import Trace, traces
 from capsnet.errors import InputError
-from capsnet.models import CapsNet
+from capsnet.models import CapsNet, DeepStemCapsNet
+
+
+class Window(NamedTuple):
+    """A square of the image, in pixels, and how far the next one lies."""
+
+    start: int
+    side: int
+    step: int
 
 
 def by_cell(trace: Trace, values: Tensor) -> Tensor:
@@ -65,13 +74,17 @@ def over_image(cells: Tensor, model: nn.Module, height: int, width: int) -> Tens
 
 def cell_spacing(model: nn.Module, pixels: int, cells: int) -> tuple[float, float]:
     """Along one side of the image, the pixel at which a grid starts, and the pixels of a cell."""
-    if isinstance(model, CapsNet):
-        start, _, step = model.primary.window()
-        return start + (field_of_view(model) - step) / 2, step
+    if seen := window(model):
+        return seen.start + (seen.side - seen.step) / 2, seen.step
     return 0.0, pixels / cells  # as the grid of a padded network does
 
 
-def field_of_view(model: CapsNet) -> int:
-    """The side of the square of pixels that one primary capsule sees."""
-    _, side, _ = model.primary.window()
-    return model.stem.conv.kernel_size[0] + side - 1
+def window(model: nn.Module) -> Window | None:
+    """What the first primary capsule sees, in a model whose stem is a chain of convolutions."""
+    if not isinstance(model, CapsNet | DeepStemCapsNet):
+        return None
+    start, side, step = model.primary.window()
+    for conv in reversed([each for each in model.stem.modules() if isinstance(each, nn.Conv2d)]):
+        size, stride = conv.kernel_size[-1], conv.stride[-1]
+        start, side, step = start * stride, (side - 1) * stride + size, step * stride
+    return Window(start, side, step)

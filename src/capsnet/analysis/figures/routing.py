@@ -13,12 +13,11 @@ from torch.nn.functional import pad
 from capsnet.analysis.figures.tiles import interpolation
 from capsnet.analysis.observations import Observations, classes_of
 from capsnet.analysis.picture import BLUE, ORANGE, Picture, fitting_size, plain_ticks, printable
-from capsnet.analysis.regions import field_of_view, vote_maps
+from capsnet.analysis.regions import Window, vote_maps, window
 from capsnet.analysis.routing import DEAD, Health
 from capsnet.analysis.tracing import traces
 from capsnet.errors import InputError
 from capsnet.inference.drawing import in_rgb
-from capsnet.models import CapsNet
 
 MOST_CLASSES = 10
 
@@ -62,8 +61,8 @@ def routing_map(seen: Observations, index: int | None = None, layer: int = -1) -
     left = picture.place(0.2, middle + 0.2, 2, 2)
     left.imshow(in_rgb(image)[0].movedim(0, -1).numpy(), interpolation=interpolation(image))
     left.set(xticks=[], yticks=[])
-    if trace.grid and isinstance(seen.model, CapsNet):
-        _show_regions(left, seen.model)
+    if trace.grid and (first := window(seen.model)):
+        _show_regions(left, first, trace.grid)
     left.set_title(f"Input: {' and '.join(names[j] for j in truth) or 'no label'}", size=10)
 
     axes = picture.place(2.8, middle, across, up)
@@ -131,14 +130,12 @@ def routing_health(health: Health) -> Picture:
     return picture
 
 
-def _show_regions(axes: Axes, model: CapsNet) -> None:
+def _show_regions(axes: Axes, first: Window, grid: tuple[int, ...]) -> None:
     """A dot at the centre of each region, and the outline of the first region."""
-    window = field_of_view(model)
-    start, _, step = model.primary.window()
-    ys, xs = (start + np.arange(count) * step + (window - 1) / 2 for count in model.grid)
-    size = min(12, 400 / max(model.grid) ** 2)
+    ys, xs = (first.start + np.arange(count) * first.step + (first.side - 1) / 2 for count in grid)
+    size = min(12, 400 / max(grid) ** 2)
     x, y = np.meshgrid(xs, ys)
     axes.scatter(x, y, s=size, color=ORANGE, linewidths=0)
-    side = start + window - 0.2  # without what overhangs the image
+    side = first.start + first.side - 0.2  # without what overhangs the image
     axes.add_patch(Rectangle((-0.3, -0.3), side, side, fill=False, color=ORANGE))
     axes.set_xlabel("Dots: the grid's centres\nBox: what the first one sees", size=9)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from capsnet.analysis.regions import cell_spacing, field_of_view
+from capsnet.analysis.regions import cell_spacing, window
 from capsnet.analysis.source import SINGULAR
 from capsnet.analysis.tracing import Trace
 from capsnet.explorer.examples import Examples
@@ -12,7 +12,6 @@ from capsnet.explorer.messages import Json
 from capsnet.explorer.subject import Subject
 from capsnet.explorer.views.answer import PREVIEW
 from capsnet.explorer.views.routing import iterations
-from capsnet.models import CapsNet
 
 
 def describe_model(subject: Subject) -> Json:
@@ -82,5 +81,5 @@ def _layer(subject: Subject, layer: Trace) -> Json:
     if layer.grid:
         sides = zip(subject.probe.pictures(slice(1), PREVIEW).shape[2:], layer.grid, strict=True)
         facts["spacing"] = [cell_spacing(model, pixels, cells) for pixels, cells in sides]
-        facts["sees"] = field_of_view(model) if isinstance(model, CapsNet) else None
+        facts["sees"] = seen.side if (seen := window(model)) else None
     return facts
