@@ -1,7 +1,6 @@
 """`python src/study.py`: train the runs of a study that its record lacks."""
 
 import argparse
-from contextlib import suppress
 from pathlib import Path
 
 from capsnet.cli.command import entry_point
@@ -67,9 +66,11 @@ def main() -> None:
 
 
 def _say_how_long(study: Study, record: Record) -> None:
-    with suppress(Exception):  # a setting that cannot take a step fails in its run, which says why
+    try:
         if sentence := estimate(study, record):
             print(sentence, flush=True)
+    except Exception as error:  # a user's routing may raise anything, and its run says more
+        print(f"There is no estimate of the time, since a trial step failed: {error}", flush=True)
 
 
 def _time_boards(study: Study, chosen: Study, record: Record, changed: bool) -> bool:

@@ -34,8 +34,10 @@ def estimate(study: Study, record: Record) -> str | None:
     began = time.perf_counter()
     import torch
 
-    on_gpu = torch.cuda.is_available() and "trainer=cpu" not in study.extra
-    device = "cuda" if on_gpu else "cpu"
+    from capsnet.core.devices import choose_device
+
+    trainer = config_of(study.overrides_of(next(iter(to_do)))).trainer
+    device = choose_device(trainer.accelerator).type
     seconds = step_seconds(study, to_do, device, torch.get_num_threads(), REPEATS)
     # Each run loads the libraries and the data too, as this has just done.
     start = time.perf_counter() - began - REPEATS * sum(seconds.values())
