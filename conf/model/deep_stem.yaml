@@ -10,4 +10,5 @@ primary_kernel: 3
 primary_stride: 2
 class_dim: 16
 decoder: [128, 256]
+class_std: null  # of the initial class weights. null is 0.05, unless the routing has its own
 fast: true

@@ -21,7 +21,7 @@ class DeepStemCapsNet(nn.Module):
 
     Args:
         channels, kernels, strides: One entry for each of the stem's unpadded convolutions.
-        background, routing, squash, decoder, fast: As for `CapsNet`.
+        background, routing, squash, decoder, class_std, fast: As for `CapsNet`.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class DeepStemCapsNet(nn.Module):
         routing: nn.Module | None = None,
         squash: Squash | None = None,
         decoder: Sequence[int] | None = (128, 256),
+        class_std: float | None = None,
         fast: bool = True,
     ) -> None:
         super().__init__()
@@ -53,8 +54,11 @@ class DeepStemCapsNet(nn.Module):
         nn.init.kaiming_normal_(self.primary.conv.weight, nonlinearity="linear")
         self.grid = self.primary.grid(*sides)
         sizes = self.grid[0] * self.grid[1] * primary_types, primary_dim, num_classes, class_dim
-        std = None if hasattr(routing, "initial_std") else CLASS_STD
-        self.classes = DenseCapsules(*sizes, routing, weight_std=std, squash=squash, fast=fast)
+        if class_std is None and not hasattr(routing, "initial_std"):
+            class_std = CLASS_STD
+        self.classes = DenseCapsules(
+            *sizes, routing, weight_std=class_std, squash=squash, fast=fast
+        )
         self.decoder = parts.optional_decoder(num_classes, class_dim, image_shape, decoder)
 
     def forward(self, images: Tensor) -> Output:
