@@ -97,7 +97,7 @@ bench-explore: $(DEV) ## Time the explorer in Chromium, and load its server
 	$(BIN)/python -m tests.explorer.benchmark $(ARGS)
 
 weights: $(ENV) ## Train the shipped weights again
-	$(BIN)/python src/train.py experiment=shipped model.class_std=0.05 hydra.run.dir=outputs/shipped
+	$(BIN)/python src/train.py experiment=shipped hydra.run.dir=outputs/shipped
 	$(BIN)/python -m capsnet.tools.ship outputs/shipped
 
 pictures: $(DEV) ## Draw the manual's pictures from the shipped weights, some in Chromium

@@ -1,4 +1,4 @@
-# mnist_continental with printed digits. In training, two in five images get a second digit.
+# mnist_continental with printed digits. In training, some images get a second digit.
 defaults:
   - mnist
   - _self_

@@ -1,17 +1,15 @@
 # @package _global_
 # The weights that ship with the package. Warps prepare them for other people's handwriting, and a
-# heavier reconstruction loss makes their reconstructions sharp. `make weights` adds model.class_std,
-# which stays out of this file because not every model has that key.
+# heavier reconstruction loss makes their reconstructions sharp.
 defaults:
-  - override /data: mnist_continental
-  - override /model: capsnet_small
+  - override /data: mnist_everyday
+  - override /model: shipped
   - override /optimizer: adamw
   - override /schedule: short_warmup
+  - override /callbacks: slow_ema
 
-model:
-  decoder: [256, 320]
 loss:
-  reconstruction_weight: 0.005
+  reconstruction_weight: 0.002
 data:
   rotate: 12
   stretch: 0.15
@@ -19,4 +17,7 @@ data:
 optimizer:
   lr: 5e-3
 trainer:
-  max_epochs: 18
+  max_epochs: 44
+callbacks:
+  best:  # accuracy would rest on some twenty mistakes, and so choose mostly by luck
+    monitor: val/margin

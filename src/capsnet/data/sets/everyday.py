@@ -25,7 +25,7 @@ FONTS = (
 PRINTS = 25  # of each digit in each font
 EM = 100  # pixels, as drawn
 WITH_A_LINE = 0.3  # the share of the prints that keep a side of their cell
-PAIRED = 0.4  # the share of the training examples that show two digits
+PAIRED = 0.15  # the share of the training examples that show two digits
 APART = 3  # pixels that each digit of a pair moves from the middle
 
 

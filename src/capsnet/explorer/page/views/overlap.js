@@ -101,13 +101,11 @@ export function overlapView({ about, refresh }) {
       title.textContent = `Each ${model.presence} for the mixture`;
       below.hidden = Boolean(model.without.decoder);
       say(why, model.without.decoder);
-      const advice = model.digits
-        ? " A model from experiment=multimnist_deep is trained on pairs."
-        : "";
+      const advice = model.digits ? " The shipped one did, and so does experiment=multimnist." : "";
       say(
         note,
         model.objects < 2 &&
-          `This model was trained on one object at a time, so it may miss the second.${advice}`,
+          `A model often misses one, unless it has trained on overlaid images.${advice}`,
       );
     },
     async load({ index, image, objects, truth }) {
