@@ -22,8 +22,8 @@ def main() -> None:
         return
     require_counts(jobs=options.jobs)
     study, home = Study.load(options.study), options.folder.expanduser().absolute()
-    study.extra, study.quick = options.overrides, options.quick
-    if study.quick and not study.tuning:
+    study.extra, study.seeds = options.overrides, [] if options.quick else study.seeds
+    if options.quick and not study.tuning:
         raise InputError(
             f"QUICK=1 (--quick) only searches for learning rates, and {study.name} has no "
             "`tuning`. Leave it out."
@@ -46,7 +46,7 @@ def main() -> None:
         _say_how_long(runner.study, record)
     added = runner.train()
     curved = runner.add_curves()
-    timed = bool(study.control and not study.quick) and _time_boards(
+    timed = bool(study.control and study.seeds) and _time_boards(
         study, runner.study, record, bool(added)
     )
     print(f"\n{tables_of(study, record)}\n")
@@ -58,7 +58,7 @@ def main() -> None:
             "after an edit, add AGAIN=1 (--again). To repeat them, name a new file with "
             "RECORD= (--record)."
         )
-    if is_the_pages and not study.quick and (added or curved or timed):
+    if is_the_pages and study.seeds and (added or curved or timed):
         before = PAGE.read_bytes()
         publish([study])
         if PAGE.read_bytes() != before:

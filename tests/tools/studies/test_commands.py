@@ -179,7 +179,7 @@ def test_the_estimate_counts_the_steps_that_the_record_lacks(tmp_path, monkeypat
     monkeypatch.setattr(estimate.time, "perf_counter", iter([0, 10.7] * 2).__next__)
     # Each run takes 10 s to start. Three search runs have 500 steps, and three seeds 1,500.
     assert "about 11 minutes, for 6 runs of 6,000 steps" in estimate.estimate(board, empty)
-    board.quick = True
+    board.seeds = []
     assert "about 3 minutes, for 3 runs of 1,500 steps" in estimate.estimate(board, empty)
     assert estimate.estimate(board, Record(RECORD)) is None
 

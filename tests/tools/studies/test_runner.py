@@ -99,7 +99,7 @@ def test_a_quick_study_ranks_by_its_search_which_the_full_one_keeps(tmp_path):
     def score(keys):
         return {"x": 0.8, "y": 0.9}[keys["model"]] - abs(keys["optimizer.lr"] - 0.01)
 
-    both = study("x", "y", tuning=TUNING, quick=True)
+    both = study("x", "y", tuning=TUNING, seeds=[])
     quick = runner(both, tmp_path, score)
     assert quick.train() == 6
     assert not any(keys["test"] for keys in quick.trained)

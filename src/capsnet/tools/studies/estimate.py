@@ -17,7 +17,7 @@ def steps_to_do(study: Study, record: Record) -> dict[str, list[int]]:
     for setting in study.settings:
         result = Result(study, setting, record)
         searches = sum(not record.find(run) for run in result.search)
-        seeds = 0 if study.quick else len(study.seeds) - len(result.rows)
+        seeds = len(study.seeds) - len(result.rows)
         kinds = [study.tuning.overrides if study.tuning else ""] * searches + [""] * seeds
         if kinds:
             configs = {each: config_of(study.overrides_of(setting, each)) for each in set(kinds)}

@@ -51,7 +51,7 @@ def publish(plotted: Iterable[Study]) -> None:
 
 def tables_of(study: Study, record: Record) -> str:
     """All of one study, for the terminal."""
-    if study.quick:
+    if not study.seeds:
         return search_table(study, record)
     if study.control:
         steps, boards = read_step_times(study, record), boards_of(study, record).items()

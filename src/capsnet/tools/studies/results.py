@@ -21,7 +21,7 @@ class Result:
         self.search, self.learning_rate = _search(study, setting, record)
         tuned = f"optimizer.lr={self.learning_rate:g}" if self.learning_rate else ""
         self.seeds, several = [], study.seeds != [0]
-        for seed in study.seeds if (tuned or not self.search) and not study.quick else []:
+        for seed in study.seeds if tuned or not self.search else []:
             overrides = shlex.join(study.overrides_of(setting, tuned, f"seed={seed}" * several))
             folder = f"{study.name}/{setting}" + f"_seed{seed}" * several
             self.seeds.append(StudyRun(study.name, setting, seed, overrides, folder))

@@ -57,7 +57,6 @@ class Study:
     as_error: bool = True  # show accuracies as errors
     columns: dict[str, str] = field(default_factory=dict)  # more of the record, by heading
     extra: list[str] = field(default_factory=list)  # overrides from the command line, which win
-    quick: bool = False  # only search for the learning rates, and rank by their validation accuracy
 
     @classmethod
     def load(cls, name: str) -> "Study":
