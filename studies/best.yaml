@@ -1,11 +1,7 @@
-# The lowest error on MNIST, with any capsule model and augmentation. Of these recipes, the one
-# with the lower validation margin loss counts.
+# The lowest error on MNIST, with any capsule model and augmentation.
 overrides: experiment=best callbacks.dashboard.enabled=false
 settings:
   averaged:  # the preset's own values, spelt out so that its rows hold at their commits too
     label: Five convolutions
     overrides: callbacks=ema callbacks.ema.decay=0.998 optimizer.lr=0.005
-  deep_stem:
-    label: The same without averaged weights, at twice the learning rate
-    overrides: callbacks=default optimizer.lr=0.01
 columns: {"Validation error, %": val/accuracy, Validation margin loss: val/margin}

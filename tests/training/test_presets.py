@@ -147,12 +147,13 @@ def test_a_routing_brings_its_loss_unless_one_is_named(config, overrides, loss):
     assert type(build_module(config(*overrides), SampleDataModule()).loss).__name__ == loss
 
 
-@pytest.mark.parametrize("preset", ["affine", "smallnorb", "viewpoint"])
+@pytest.mark.parametrize("preset", ["affine", "best", "multimnist", "smallnorb", "viewpoint"])
 def test_a_preset_runs_bare_as_in_its_study(config, preset):
     study = Study.load(preset)
     first = Result(study, next(iter(study.settings)), Record(RECORD)).seeds[0]
-    bare = config(f"experiment={preset}", "callbacks.dashboard.enabled=false")
-    assert config(*shlex.split(first.overrides)) == bare
+    no_figures = "callbacks.dashboard.enabled=false"
+    bare = config(f"experiment={preset}", no_figures)
+    assert config(*shlex.split(first.overrides), no_figures) == bare
 
 
 @pytest.mark.parametrize(("preset", "accuracy"), [("affine", 0.99), ("viewpoint", 0.93)])
