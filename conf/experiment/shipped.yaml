@@ -14,6 +14,7 @@ data:
   rotate: 12
   stretch: 0.15
   shear: 0.15
+  unwarped: 0.5  # or only pairs would be fully white, and a sharp digit would look like two
 optimizer:
   lr: 5e-3
 trainer:

@@ -10,7 +10,10 @@ from torch import Tensor
 from capsnet.data.transforms import Augmentation, warp
 from capsnet.errors import InputError
 
-FOR_PICTURES = "squeeze", "keep_in_frame", "trim", "fill", "brightness", "saturation", "hue"
+FOR_PICTURES = (
+    *("squeeze", "unwarped", "keep_in_frame", "trim", "fill"),
+    *("brightness", "saturation", "hue"),
+)
 
 
 def resample(arrays: Tensor, axis: int, places: Tensor) -> Tensor:

@@ -152,6 +152,7 @@ class Augmentation:
     flip_vertical: bool = False
     saturation: float = 0.0  # as a fraction
     hue: float = 0.0  # as a fraction of the colour circle
+    unwarped: float = 0.0  # the share that is not rotated, stretched, sheared or squeezed
     # For `ArrayAugmentation` alone:
     slide: float = 0.0  # a shift, as a fraction of each axis
     gain: float = 0.0  # about each channel's mean, as a fraction
@@ -162,6 +163,7 @@ class Augmentation:
         require_between(0, 180, rotate=self.rotate)
         require_between(0, 0.9, stretch=self.stretch, shear=self.shear)
         require_between(0, 1, brightness=self.brightness, contrast=self.contrast)
+        require_between(0, 1, unwarped=self.unwarped)
         require_between(0, 1, saturation=self.saturation, gain=self.gain, noise=self.noise)
         require_between(0, 0.5, hue=self.hue, slide=self.slide)
         require_flags(keep_in_frame=self.keep_in_frame, normal=self.normal)
@@ -181,7 +183,7 @@ class Augmentation:
     @property
     def draws(self) -> int:
         """How many random numbers an image takes. What is off takes none, so old runs repeat."""
-        moves = 9 if self.squeeze or self.erase else 6
+        moves = 10 if self.unwarped else 9 if self.squeeze or self.erase else 6
         return moves + 2 * bool(self.brightness or self.contrast) + 4 * self._flips_or_recolours
 
     @property
@@ -194,7 +196,10 @@ class Augmentation:
         if self._flips_or_recolours:
             images = self._flip_and_recolour(images, amounts[:, -4:])
             amounts = amounts[:, :-4]
-        images = filled(lambda each: self._move(each, amounts), images, self.fill or 0)
+        warps = 2 * amounts[:, 2:7] - 1
+        if self.unwarped:
+            warps = warps * (draws[:, 9:10] >= self.unwarped)
+        images = filled(lambda each: self._move(each, amounts, warps), images, self.fill or 0)
         if self.brightness or self.contrast:
             lighter, harder = (2 * amounts[:, -2:] - 1).unbind(dim=1)
             images = relight(images, self.brightness * lighter, 1 + self.contrast * harder)
@@ -217,9 +222,9 @@ class Augmentation:
             images = recolour(images, 1 + self.saturation * richer, hue)
         return images
 
-    def _move(self, images: Tensor, amounts: Tensor) -> Tensor:
+    def _move(self, images: Tensor, amounts: Tensor, warps: Tensor) -> Tensor:
         if self.rotate or self.stretch or self.shear or self.squeeze:
-            angle, x, y, slant, *extra = (2 * amounts[:, 2:] - 1).unbind(dim=1)
+            angle, x, y, slant, *extra = warps.unbind(dim=1)
             scale_x, scale_y = 1 + self.stretch * x, 1 + self.stretch * y
             if self.squeeze:
                 scale_x = scale_x * (1 - self.squeeze / images.shape[3] * extra[0].abs())
