@@ -73,6 +73,14 @@ def test_squeezing_only_narrows_and_by_its_pixels_at_most():
     assert (widths.min(), widths.max()) == pytest.approx((21, 28), abs=0.3)
 
 
+@pytest.mark.parametrize("others", [{}, {"normal": True}, {"squeeze": 3}])
+def test_the_unwarped_share_stays_as_it_was(others):
+    some = Augmentation(shift=0, rotate=30, stretch=0.2, shear=0.2, unwarped=0.25, **others)
+    images = torch.rand(2000, 1, 8, 8)
+    change = (some(images, torch.rand(2000, some.draws)) - images).abs().amax(dim=(1, 2, 3))
+    assert (change < 1e-5).float().mean() == pytest.approx(0.25, abs=0.04)
+
+
 def test_normal_amounts_have_their_limit_at_three_deviations():
     dots = torch.zeros(4000, 1, 25, 25)
     dots[..., 12, 12] = 1
