@@ -74,9 +74,11 @@ def _load_pretrained(backbone: Any, pretrained: object) -> None:
 
 
 def _fitting(donor: Checkpoint, model: Any) -> dict[str, Tensor]:
-    """The tensors of the same name and shape. A backbone fits as a whole or not at all."""
+    """The layers of the same name and shapes. A backbone fits as a whole or not at all."""
     own, theirs = model.state_dict(), donor.weights
-    names = {name for name in own.keys() & theirs.keys() if own[name].shape == theirs[name].shape}
+    layers = {name: name.rpartition(".")[0] for name in own.keys() & theirs.keys()}
+    differ = {layer for name, layer in layers.items() if own[name].shape != theirs[name].shape}
+    names = {name for name, layer in layers.items() if layer not in differ}
     if any(map(_in_backbone, (own.keys() | theirs.keys()) - names)):
         names = {name for name in names if not _in_backbone(name)}
     if names.isdisjoint(dict(model.named_parameters())):
