@@ -17,9 +17,12 @@ tuning:
   start: 0.01
 columns: {"Error per digit, %": test/object_accuracy}
 claims:
-  - text: Capsules separate [overlapping digits](#overlapping-digits) better than a CNN
+  - text: Capsules separate [overlapping digits](#overlapping-digits) better than a CNN, on seven convolutions
     better: pairs
     than: pairs_cnn
+  - text: The same on three
+    better: routing3
+    than: cnn
   - text: Routing helps with overlapping digits
     better: routing3
     than: routing1
