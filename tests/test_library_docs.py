@@ -51,7 +51,7 @@ def test_fine_tuning_learns_the_new_classes_and_keeps_the_stem(tmp_path, monkeyp
     with torch.no_grad():
         answers = model(test.images / 255).scores.argmax(dim=1)
     assert (answers == test.labels % 2).float().mean() > 0.9
-    assert torch.equal(model.stem.conv.weight, load().stem.conv.weight)
+    assert torch.equal(model.stem[0].weight, load().stem[0].weight)
 
 
 def test_no_example_is_left_out():

@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import capsnet
 from capsnet.analysis.robustness import blurred, change, noisy
 from capsnet.cli.robustness import robustness
 from capsnet.errors import InputError
-from capsnet.models import CapsNet
 from tests.commands import TINY, refusal, run
 from tests.inference.checkpoints import configured
 
@@ -86,11 +86,12 @@ def test_the_threshold_comes_from_validation_whichever_split_is_scored(tmp_path)
 
 
 def test_a_model_that_hides_its_gradient_does_not_pass_for_robust(tmp_path, monkeypatch, capsys):
-    forward, keys = CapsNet.forward, ("curves=pgd", "max_images=4", *BRIEFLY)
-    monkeypatch.setattr(CapsNet, "forward", lambda self, x: forward(self, (x + x.detach()) / 2))
+    kind = type(capsnet.load())
+    forward, keys = kind.forward, ("curves=pgd", "max_images=4", *BRIEFLY)
+    monkeypatch.setattr(kind, "forward", lambda self, x: forward(self, (x + x.detach()) / 2))
     robustness(configured("robustness", *keys, output=tmp_path))
     assert "may be less robust than these attacks show" in capsys.readouterr().err
-    monkeypatch.setattr(CapsNet, "forward", lambda self, x: forward(self, x.detach()))
+    monkeypatch.setattr(kind, "forward", lambda self, x: forward(self, x.detach()))
     with pytest.raises(InputError, match="An attack needs a gradient"):
         robustness(configured("robustness", *keys, output=tmp_path))
 

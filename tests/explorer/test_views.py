@@ -1,6 +1,7 @@
 """The server's numbers against the library's, and against the equations."""
 
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -95,9 +96,9 @@ def test_the_collection_lets_the_classes_take_turns_and_wraps_round(shipped, uns
 def test_the_routing_is_procedure_1(shipped, iterations):
     model = capsnet.load()
     primary = model.primary(model.stem(TWO[None] / 255))
-    votes, strength = model.classes.votes(primary)[0], primary[0].norm(dim=1).view(36, -1, 1)
+    votes, strength = model.classes.votes(primary)[0], primary[0].norm(dim=1).view(16, -1, 1)
     found = shipped.ask("routing", image=pixels(TWO), iterations=iterations)
-    assert (found["grid"], len(found["lengths"])) == ([6, 6], iterations)
+    assert (found["grid"], len(found["lengths"])) == ([4, 4], iterations)
     logits = torch.zeros(votes.shape[:2])
     rounds = zip(*map(found.get, ["lengths", "shares", "support", "whole"]), strict=True)
     for lengths, shares, support, whole in rounds:
@@ -106,8 +107,8 @@ def test_the_routing_is_procedure_1(shipped, iterations):
         logits += (votes * output).sum(dim=2)
         close(lengths, output.norm(dim=1))
         along = (votes * output).sum(dim=2) / output.norm(dim=1)
-        close(support, (coupling * along).view(36, -1, 10).sum(dim=1).T)
-        close(shares, ((coupling.view(36, -1, 10) * strength).sum(1) / strength.sum(1)).T)
+        close(support, (coupling * along).view(16, -1, 10).sum(dim=1).T)
+        close(shares, ((coupling.view(16, -1, 10) * strength).sum(1) / strength.sum(1)).T)
         close(whole, strength.flatten() @ coupling / strength.sum())
     close(found["answer"]["scores"], output.norm(dim=1))
     # The model is left as it was.
@@ -252,6 +253,16 @@ def test_an_overlap_is_multimnists_sum_and_each_capsule_is_decoded_alone(shipped
     first, second = model.decode(output.capsules, torch.tensor([[2, 6]]))[0, :, 0]
     red, _, blue = unpacked(found["drawn"][2]) / 255
     torch.testing.assert_close([red, blue], [first, second], atol=0.51 / 255, rtol=0)
+
+
+def test_the_shipped_weights_find_both_digits_of_most_pairs(shipped):
+    digits = zip(DIGITS.images[:200], DIGITS.labels[:200].tolist(), strict=True)
+    found = [
+        shipped.ask("overlap", image=pixels(one), other=pixels(other), right=6, truths=[a, b])
+        for (one, a), (other, b) in pairwise(digits)
+        if a != b
+    ]
+    assert np.mean([all(each["found"]) for each in found]) > 0.85
 
 
 def test_an_overlap_tells_when_the_shift_alone_changes_an_answer(shipped):

@@ -171,7 +171,7 @@ def test_init_from_keeps_what_its_model_met_out_of_the_test_at_any_size(here, co
 
 @pytest.mark.parametrize("data", ["mnist_sample", "mnist_placed", "affnist_style", "multimnist"])
 def test_the_shipped_weights_are_not_tested_on_the_bundled_digits(config, data):
-    keys = [*TINY, "init_from=shipped", "model.stem_channels=64", f"data={data}"]
+    keys = ["experiment=demo", "model=shipped", "init_from=shipped", f"data={data}"]
     keys += ["data.sample=true"] * (data != "mnist_sample")
     with pytest.raises(InputError, match="on every test image"):
         Experiment.build(config(*keys))

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import capsnet
 from capsnet.errors import InputError
-from tests.commands import OFFLINE_BACKBONE, TINY
+from tests.commands import OFFLINE_BACKBONE
 from tests.data.photos import write_photos
 from tests.experiment import Experiment
 
@@ -85,7 +85,7 @@ def test_frozen_random_weights_get_a_warning(build):
     [
         (["finetune.frozen_stages=6"], "has 5 stages"),
         (["finetune.frozen=true", "finetune.lr_factor=0.5"], "have no use"),
-        (["init_from=shipped"], "No weight of the CapsNet in .* fits this BackboneCapsNet"),
+        (["init_from=shipped"], "No weight of the DeepStemCapsNet in .* fits this BackboneCapsNet"),
         (["init_from=nowhere"], "There is no checkpoint at nowhere"),
         (["loss.class_weights=[1,2]"], "a number for each of the 3 classes"),
         (["loss.class_weights={rose:2}"], "names rose, and the classes are blue, green, red"),
@@ -118,14 +118,12 @@ def test_a_linear_head_takes_the_backbone_of_a_capsule_run(build):
     assert "left out the backbone" in other.start.notes[1]
 
 
-def test_the_shipped_weights_start_a_run(config):
-    shipped = capsnet.runs.checkpoint.Checkpoint.read()
-    sizes = {k: shipped.description.config["model"][k] for k in ("stem_channels", "primary_types")}
-    keys = [*TINY, *(f"model.{key}={size}" for key, size in sizes.items()), "init_from=shipped"]
-    pooled = Experiment.build(config(*keys, "test=false")).module.model
-    assert pooled.stem.conv.weight.equal(shipped.weights["stem.conv.weight"])
-    experiment = Experiment.build(config(*keys, "test=false", "model=capsnet_small"))
-    assert experiment.module.model.classes.weight.equal(shipped.weights["classes.weight"])
+def test_the_shipped_weights_start_a_run_of_their_model(config):
+    keys = "experiment=demo", "init_from=shipped", "test=false"
+    model = Experiment.build(config(*keys, "model=shipped")).module.model
+    assert_close(model.state_dict(), capsnet.load().state_dict())
+    with pytest.raises(InputError, match="No weight of"):  # though the decoder's last bias fits
+        Experiment.build(config(*keys))
 
 
 def test_one_image_is_too_few_for_batch_norm(build):
