@@ -8,6 +8,7 @@ model:
   layers:
     - {kind: conv, channels: 32, kernel_size: 5, stride: 2}
     - {kind: conv, channels: 64, pool: 2}
+    - {kind: conv, channels: 64}
     - {kind: conv, channels: 64, pool: 2}
     - {kind: conv, channels: 128, pool: 2}
-    - {kind: conv, channels: 128, kernel_size: 1}
+    - {kind: conv, channels: 256, kernel_size: 1}
