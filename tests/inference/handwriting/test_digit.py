@@ -103,6 +103,7 @@ def test_the_thick_sides_of_a_sudokus_cell_are_erased(lines, read):
         framed, alone = (extent(prepare_digit(each)) for each in (cell(digit, *lines), cell(digit)))
         assert framed == pytest.approx(alone, abs=2)
     assert read([cell(digit, *lines) for digit in range(10)]).tolist() == list(range(10))
+    assert prepare_digit(cell("", *lines)) is None
 
 
 def test_a_narrow_seven_or_four_is_no_typed_one(read):

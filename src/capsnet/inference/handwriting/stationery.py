@@ -113,7 +113,7 @@ def _without_frame(ink: np.ndarray) -> np.ndarray:
     pieces, _ = ndimage.label(_marks(ink), TOUCHING)
     inner = np.bincount(pieces.ravel(), ((pieces > 0) & ~near_edge(ink.shape, FRAME)).ravel())
     if not (digit := inner.argmax()):
-        return ink
+        return 0 * ink if _is_empty_cell(pieces > 0) else ink
     boxes = [(slice(0, 0),) * 2, *ndimage.find_objects(pieces)]
     ends = np.array([[(each.start, each.stop) for each in box] for box in boxes])
     starts, stops = ends[..., 0], ends[..., 1]
@@ -126,6 +126,15 @@ def _without_frame(ink: np.ndarray) -> np.ndarray:
         return ink
     cells, _ = ndimage.label(~ndimage.maximum_filter(is_frame[pieces], 5))
     return ink * np.isin(cells, np.setdiff1d(cells[pieces == digit], 0))
+
+
+def _is_empty_cell(marks: np.ndarray) -> bool:
+    """Whether the paper around a bare middle is a large square, which a 0's hole is not."""
+    rooms, _ = ndimage.label(~marks)
+    room = marks[bounds(rooms == rooms[len(marks) // 2, marks.shape[1] // 2])]
+    is_square = min(room.shape) > 0.6 * max(marks.shape) and room.size < marks.size
+    inside = marks[~near_edge(marks.shape, OUTER)], room[~near_edge(room.shape, 0.08)]
+    return is_square and not any(map(np.any, inside))
 
 
 def _without_box(ink: np.ndarray) -> np.ndarray:
