@@ -122,7 +122,7 @@ def test_the_shipped_weights_start_a_run_of_their_model(config):
     keys = "experiment=demo", "init_from=shipped", "test=false"
     model = Experiment.build(config(*keys, "model=shipped")).module.model
     assert_close(model.state_dict(), capsnet.load().state_dict())
-    with pytest.raises(InputError, match="No weight of"):  # though the decoder's last bias fits
+    with pytest.raises(InputError, match="Choose model=shipped"):  # though a bias fits
         Experiment.build(config(*keys))
 
 

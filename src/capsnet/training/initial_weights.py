@@ -11,7 +11,7 @@ from capsnet.data import ImageDataModule
 from capsnet.data.splits import Seen
 from capsnet.data.user.datamodule import UserDataModule
 from capsnet.errors import InputError, listed
-from capsnet.runs.checkpoint import Checkpoint
+from capsnet.runs.checkpoint import SHIPPED, Checkpoint
 from capsnet.runs.stored_split import met_by_name, restore_split, union
 
 if TYPE_CHECKING:
@@ -83,9 +83,10 @@ def _fitting(donor: Checkpoint, model: Any) -> dict[str, Tensor]:
         names = {name for name in names if not _in_backbone(name)}
     if names.isdisjoint(dict(model.named_parameters())):
         kind = donor.description.config["model"]["_target_"].rpartition(".")[2]
+        fix = "the model= and the sizes that it was trained with"
         raise InputError(
             f"No weight of the {kind} in {donor.path} fits this {type(model).__name__}. Choose "
-            "the model= and the sizes that it was trained with, or leave init_from out."
+            f"{'model=shipped' if donor.path == SHIPPED else fix}, or leave init_from out."
         )
     return {name: theirs[name] for name in names}
 
