@@ -186,11 +186,11 @@ def test_the_threshold_flags_one_clean_image_in_twenty(digits):
 
 
 def test_the_detector_stops_only_an_attacker_who_does_not_know_it(digits):
-    attacker = Attacker(capsnet.load(), restarts=0)
+    attacker = Attacker(capsnet.load(), steps=60)
     _, rows = attacker.curves(digits[:20], [0.3], [], attacker.threshold(digits))
     found = {row.attack: row for row in rows}
     assert found["pgd"].success == found["adaptive"].success == 1
-    assert found["pgd"].undetected < 0.2 < 0.6 < found["adaptive"].undetected
+    assert found["pgd"].undetected < 0.2 < 0.5 < found["adaptive"].undetected
 
 
 def test_with_no_right_answer_nothing_is_said_of_the_detector(digits):

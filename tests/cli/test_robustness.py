@@ -49,7 +49,8 @@ def test_the_shipped_model_is_best_on_unchanged_digits(tmp_path):
         assert accuracy[name, most] < 0.7 < accuracy[name, 0] == accuracy["rotation", 0]
     detected = read(tmp_path / "figures/detection.csv")
     assert [row["attack"] for row in detected] == ["fgsm", "pgd", "adaptive"]
-    assert {float(row["false_alarms"]) for row in detected} == {0.05}
+    (false_alarms,) = {float(row["false_alarms"]) for row in detected}
+    assert false_alarms == pytest.approx(0.05, abs=0.056)  # two standard errors, for 60 images
     assert all((tmp_path / f"figures/{name}.png").exists() for name in ("robustness", "detection"))
     svg = (tmp_path / "figures/robustness.svg").read_text(encoding="utf-8")
     assert "Validation split: a random 60 of 420 images" in svg
