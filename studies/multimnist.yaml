@@ -23,6 +23,6 @@ claims:
   - text: The same on three
     better: routing3
     than: cnn
-  - text: Routing helps with overlapping digits
+  - text: Routing helps with overlapping digits, on three convolutions
     better: routing3
     than: routing1
