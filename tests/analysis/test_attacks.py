@@ -117,12 +117,12 @@ def test_no_pixel_moves_further_than_epsilon_or_out_of_range(digits):
 
 def test_on_the_shipped_model_pgd_beats_fgsm_which_beats_noise(digits):
     model = capsnet.load()
-    curves, _ = Attacker(model, steps=10, restarts=0).curves(digits, [0.1, 0.5])
-    noise = 0.1 * torch.randn(digits.images.shape).sign()
+    curves, _ = Attacker(model, steps=10, restarts=0).curves(digits, [0.1, 0.15, 0.5])
+    noise = 0.15 * torch.randn(digits.images.shape).sign()
     with torch.no_grad():
         answers = model((digits.images / 255 + noise).clamp(0, 1)).scores.argmax(dim=1)
     under_noise = (answers == digits.labels).float().mean()
-    assert under_noise > 0.75 >= curves["fgsm"][0.1] > curves["pgd"][0.1]
+    assert under_noise > 0.75 >= curves["fgsm"][0.15] > curves["pgd"][0.15]
     assert 0.465 >= curves["pgd"][0.1] > curves["pgd"][0.5] == 0
 
 

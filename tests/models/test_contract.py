@@ -22,7 +22,7 @@ CHOICES = [
     *(["model=deep_stem", f"routing={name}"] for name in ROUTINGS),
     *(["model=backbone", "model.backbone=test_resnet", f"routing={name}"] for name in ROUTINGS),
 ]
-SHAPE = (3, 19, 22)
+SHAPE = (3, 23, 22)
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_the_contract(build, choice):
     twin = build(*choice, shape=SHAPE, classes=7).eval()
     twin.load_state_dict(model.state_dict())
     assert_close(twin(images[2:3]).scores, model.eval()(images).scores[2:3])
-    with pytest.raises(InputError, match=r"\[B, 3, 19, 22\]"):
+    with pytest.raises(InputError, match=r"\[B, 3, 23, 22\]"):
         model(images.mT)
 
 

@@ -26,7 +26,7 @@ ROUTINGS = [f"routing={file.stem}" for file in sorted((CONF / "routing").glob("*
 ON_A_GRID = [f"model=matrix_shallow model.types=[3] {each}" for each in ROUTINGS]
 DENSE = [f"model=capsnet_small {each}" for each in ROUTINGS]
 FUSED_NORMS = "model=backbone model.backbone=test_efficientnet"
-SHAPE = (3, 19, 22)
+SHAPE = (3, 23, 22)
 
 
 class Recorded(TorchDispatchMode):
