@@ -194,11 +194,11 @@ def test_the_routing_steps_by_class_and_by_region(page):
         dots = page.locator(".stage g circle").evaluate_all("a => a.map(d => +d.dataset.share)")
         torch.testing.assert_close(torch.tensor(dots), shares[step, 7], atol=1e-5, rtol=0)
 
-    page.locator(".stage g circle").nth(10).click()
-    expect(page.locator("#routing-view .story")).to_contain_text("row 2, column 5")
-    shows(page, "#routing-view .bars .extra", 100 * shares[2, :, 10], digits=1)
+    page.locator(".stage g circle").nth(6).click()
+    expect(page.locator("#routing-view .story")).to_contain_text("row 2, column 3")
+    shows(page, "#routing-view .bars .extra", 100 * shares[2, :, 6], digits=1)
     page.keyboard.press("ArrowDown")
-    shows(page, "#routing-view .bars .extra", 100 * shares[2, :, 16], digits=1)
+    shows(page, "#routing-view .bars .extra", 100 * shares[2, :, 10], digits=1)
 
 
 def test_play_runs_from_the_first_iteration_to_the_last(page):
