@@ -11,7 +11,7 @@ rotate: 0  # degrees
 stretch: 0  # along each axis: 0.1 is up to 10%
 shear: 0
 squeeze: 0  # pixels of width
-unwarped: 0  # the share of images that are only shifted, since the other moves blur
+unwarped: 0  # the share of images that skip rotate, stretch, shear and squeeze, which blur
 erase: 0  # the side of a black square
 brightness: 0  # added to pixels that run from 0 to 1
 contrast: 0  # about the image's mean: 0.2 is up to 20%

@@ -196,10 +196,7 @@ class Augmentation:
         if self._flips_or_recolours:
             images = self._flip_and_recolour(images, amounts[:, -4:])
             amounts = amounts[:, :-4]
-        warps = 2 * amounts[:, 2:7] - 1
-        if self.unwarped:
-            warps = warps * (draws[:, 9:10] >= self.unwarped)
-        images = filled(lambda each: self._move(each, amounts, warps), images, self.fill or 0)
+        images = filled(lambda each: self._move(each, amounts, draws), images, self.fill or 0)
         if self.brightness or self.contrast:
             lighter, harder = (2 * amounts[:, -2:] - 1).unbind(dim=1)
             images = relight(images, self.brightness * lighter, 1 + self.contrast * harder)
@@ -222,8 +219,11 @@ class Augmentation:
             images = recolour(images, 1 + self.saturation * richer, hue)
         return images
 
-    def _move(self, images: Tensor, amounts: Tensor, warps: Tensor) -> Tensor:
+    def _move(self, images: Tensor, amounts: Tensor, draws: Tensor) -> Tensor:
         if self.rotate or self.stretch or self.shear or self.squeeze:
+            warps = 2 * amounts[:, 2:] - 1
+            if self.unwarped:
+                warps = warps * (draws[:, 9:10] >= self.unwarped)
             angle, x, y, slant, *extra = warps.unbind(dim=1)
             scale_x, scale_y = 1 + self.stretch * x, 1 + self.stretch * y
             if self.squeeze:
